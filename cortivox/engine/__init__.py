@@ -1,0 +1,1 @@
+"""What is done: search, recognition, alignment, spotting, training and batches."""

@@ -1,0 +1,95 @@
+"""The decorators through which every kernel is compiled and cached."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba.core.caching import FunctionCache
+
+_log = logging.getLogger(__name__)
+_FOLDER = Path(__file__).parent
+_SIBLING_IMPORT = re.compile(r"^from cortivox\.kernels\.(\w+) import", re.MULTILINE)
+
+# Fast-math is stated because a callee would inherit its first caller's, and it breaks -inf.
+_OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+Compiled = Callable[..., Any]
+
+
+def target_features() -> frozenset[str]:
+    """Return the instruction-set features that kernels are compiled for."""
+    listed = numba.config.CPU_FEATURES
+    if listed is None:
+        listed = binding.get_host_cpu_features().flatten()
+    return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
+
+
+def kernel(function: Compiled) -> Compiled:
+    """Compile a function that Python calls. It may not allocate: the caller owns every buffer.
+
+    Reference counting is off, which makes passing tuples of arrays between steps free.
+    """
+    return _cached(function, _nrt=False)
+
+
+def allocating_kernel(function: Compiled) -> Compiled:
+    """Compile a function that Python calls and that creates arrays."""
+    return _cached(function, _nrt=True)
+
+
+def step(function: Compiled) -> Compiled:
+    """Compile a small part of a kernel, to be inlined into its callers. It may not allocate."""
+    return numba.njit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def routine(function: Compiled) -> Compiled:
+    """Compile a part of a kernel that is too large or too rarely run to force inline. It may not allocate."""
+    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
+
+
+class _ForgivingCache(FunctionCache):
+    """Numba's disk cache, except that a damaged file or a full disk costs a compilation and not the run."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, target_context)
+        except Exception:
+            compiled = None
+            with suppress(OSError):
+                self.flush()
+        if compiled is None:
+            _notify_once("Compiling kernels for this processor; later runs load them from a cache.")
+        return compiled
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, data)
+
+
+def _cached(function: Compiled, **options: bool) -> Compiled:
+    # Numba watches only the function's own file and ignores bounds checking, so both go into the cached name.
+    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
+    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    with suppress(RuntimeError):  # no writable folder: run uncached
+        dispatcher._cache = _ForgivingCache(function)
+    return dispatcher
+
+
+@cache
+def _notify_once(message: str) -> None:
+    _log.info(message)
+
+
+@cache
+def _fingerprint(path: Path) -> str:
+    """Hash a module together with the kernel modules that it imports."""
+    source = path.read_text(encoding="utf-8")
+    imported = [_fingerprint(_FOLDER / f"{name}.py") for name in _SIBLING_IMPORT.findall(source)]
+    return hashlib.sha256(repr((source, imported, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:10]

@@ -1,0 +1,1 @@
+"""What is known: sounds, words and what may be said."""
