@@ -1,0 +1,28 @@
+"""Files that may be gzipped."""
+
+import gzip
+import io
+import zlib
+
+from cortivox.errors import InputError
+from cortivox.files import PathLike, read_bytes
+
+MAX_UNPACKED_BYTES = 2 * 1024**3
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_unpacked(path: PathLike) -> bytes:
+    """Return the content of a file, unpacked if it is gzipped, whatever its name."""
+    data = read_bytes(path)
+    if not data.startswith(_GZIP_MAGIC):
+        return data
+    unpacked = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while block := file.read(1 << 20):
+                unpacked.write(block)
+                if unpacked.tell() > MAX_UNPACKED_BYTES:
+                    raise InputError(f"{path}: unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: damaged gzip file ({error})") from error
+    return unpacked.getvalue()
