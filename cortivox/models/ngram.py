@@ -1,17 +1,7 @@
-"""Back-off n-gram language models.
-
-Every n-gram is a node of one trie, held in flat arrays that are sorted by `key = history * n_words + last word`:
-
-    node     0       1 .. n_words     ...        ...
-             empty   unigrams         bigrams    trigrams ...
-
-Each node also knows its suffix: the longest shorter ending of its words that is a node too. A query that
-finds nothing at a history pays its back-off weight and goes on at that suffix.
-"""
+"""Back-off n-gram language models: reading, querying, and turning one into an automaton."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -22,12 +12,19 @@ from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.cache import Arrays, content_digest
 from cortivox.models.formats.arpa import parse_arpa
 from cortivox.models.formats.compressed import read_unpacked
-from cortivox.models.formats.ngram_rows import LOG_ZERO, MAX_ORDER, NGramListing, NGramRows
+from cortivox.models.formats.ngram_rows import (
+    LOG_ZERO,
+    MARKERS,
+    SENTENCE_END,
+    SENTENCE_START,
+    UNKNOWN,
+    NGramListing,
+    NGramRows,
+)
 from cortivox.models.formats.sphinx_lm import DMP_MAGIC, DMP_MAGIC_OFFSET, TRIE_MAGIC, parse_dmp, parse_trie
+from cortivox.models.ngram_trie import EMPTY, find_levels, join_keys, sort_into_trie, split_keys
 from cortivox.models.strings import StringTable, fold
 
-SENTENCE_START, SENTENCE_END, UNKNOWN = MARKERS = ("<s>", "</s>", "<unk>")
-EMPTY = 0  # the node of the empty history
 NO_WORD = -1
 
 _QUERY_BLOCK = 1 << 18
@@ -38,14 +35,17 @@ _ARRAY_TYPES = {"words": np.uint8, "keys": np.int64, "log_probs": np.float32, "b
 class NGramModel:
     """A back-off n-gram model of any order, with natural logs as weights. `read_ngrams` gives one.
 
-    `keys`, `log_probs` and `backoffs` are (n_nodes,) arrays, which the model takes over. A NaN in `log_probs`
-    marks an n-gram that is there only as a history; it gets the probability that backing off would give.
+    `keys`, `log_probs` and `backoffs` are (n_nodes,) arrays as `ngram_trie` lays them out; the model takes them over.
+    A NaN in `log_probs` marks an n-gram that is there only as a history: it gets what backing off would give.
+
+    Each node also knows its suffix, the longest shorter ending of its words that is a node too. A query that
+    finds nothing at a history pays its back-off weight and goes on at that suffix.
     """
 
     def __init__(self, words: Sequence[str], keys: np.ndarray, log_probs: np.ndarray, backoffs: np.ndarray) -> None:
         self.words = tuple(words)
         self.keys, self.log_probs, self.backoffs = keys, log_probs, backoffs
-        self.levels = _levels(keys, len(words))  # the slice of nodes of each order, unigrams first
+        self.levels = find_levels(keys, len(words))  # the slice of nodes of each order, unigrams first
         self.backoffs[self.levels[-1]] = 0  # nothing backs off from the highest order
         self.suffixes = np.zeros(len(keys), np.int32)
         for level in self.levels[1:]:
@@ -61,7 +61,7 @@ class NGramModel:
             _check_rows(rows, len(words))
         if all(word in MARKERS for word in words):
             raise ModelError("the language model has no words")
-        return cls(words, *_sort_into_trie(listing.orders, len(words)))
+        return cls(words, *sort_into_trie(listing.orders, len(words)))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
@@ -110,14 +110,15 @@ class NGramModel:
         word_ids = self.word_ids(words.split() if isinstance(words, str) else words)
         if not len(word_ids):
             raise InputError("log_prob needs at least one word")
-        word_ids[word_ids == NO_WORD] = self._marker(UNKNOWN)
-        return self.ngram_log_probs(word_ids[None, -self.order :]).item()
+        word_ids = word_ids[-self.order :]
+        return self.running_log_probs(word_ids, np.arange(len(word_ids)) == 0)[-1].item()
 
-    def ngram_log_probs(self, word_ids: np.ndarray) -> np.ndarray:
-        """Return (n_rows,) log probabilities of the last word of each row of (n_rows, length) word ids or NO_WORD."""
+    def running_log_probs(self, word_ids: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        """Return the log probability of each of (n,) words after those since the last one that `is_first` marks."""
+        word_ids = np.where(word_ids == NO_WORD, self._marker(UNKNOWN), word_ids)
         nodes = np.full(len(word_ids), EMPTY, np.int32)
-        for column in word_ids.T:
-            log_probs, nodes = self.advance(nodes, column)
+        for _ in range(self.order):  # each pass looks one word further back
+            log_probs, nodes = self.advance(np.where(is_first, EMPTY, np.roll(nodes, 1)), word_ids)
         return log_probs
 
     def advance(self, histories: np.ndarray, word_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -135,11 +136,21 @@ class NGramModel:
                 nodes[waiting] = self.suffixes[nodes[waiting]]
         return log_probs, nodes
 
-    def split_keys(self, nodes: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the history and the last word of some nodes, as int32."""
-        keys = self.keys[nodes]
-        histories = keys // len(self.words)
-        return histories.astype(np.int32), (keys - histories * len(self.words)).astype(np.int32)
+    def listing(self) -> NGramListing:
+        """Return every n-gram spelled out in word ids."""
+        orders = []
+        word_ids, shorter = np.zeros((1, 0), np.int32), slice(EMPTY, EMPTY + 1)
+        for level in self.levels:
+            histories, last_words = split_keys(self.keys[level], len(self.words))
+            word_ids, shorter = np.column_stack([word_ids[histories - shorter.start], last_words]), level
+            orders.append(NGramRows(word_ids, self.log_probs[level], self.backoffs[level]))
+        return NGramListing(list(self.words), orders)
+
+    def write_arpa(self, path: PathLike) -> None:
+        """Write the model atomically as ARPA text, gzipped if the name ends in `.gz`."""
+        from cortivox.models.formats.arpa_writer import write_arpa  # loads Numba, which reading does not need
+
+        write_arpa(self.listing(), path)
 
     def automaton(self) -> WordAutomaton:
         """Return the model as an acceptor with the same probabilities, whose words exclude the markers.
@@ -147,7 +158,7 @@ class NGramModel:
         Its histories are the empty one, number 0, and each n-gram that can occur and has successors or a
         back-off weight. A model without `</s>` lets speech end anywhere at no cost.
         """
-        parents, last_words = self.split_keys(slice(None))
+        parents, last_words = split_keys(self.keys, len(self.words))
         is_label = np.array([word not in MARKERS for word in self.words])
         is_arc, is_history = self._arcs_and_histories(parents, is_label[last_words])
         histories = np.flatnonzero(is_history)
@@ -185,14 +196,14 @@ class NGramModel:
         return self.advance(histories, np.full(len(histories), end, np.int32))[0]
 
     def _link_suffixes(self, level: slice) -> None:
-        histories, last_words = self.split_keys(level)
+        histories, last_words = split_keys(self.keys[level], len(self.words))
         backed_off, self.suffixes[level] = self.advance(self.suffixes[histories], last_words)
         unlisted = np.flatnonzero(np.isnan(self.log_probs[level]))
         self.log_probs[level][unlisted] = np.minimum(backed_off[unlisted] + self.backoffs[histories[unlisted]], 0)
 
     def _find(self, histories: np.ndarray, word_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Say which n-grams exist, and return the nodes of those that do."""
-        wanted = histories.astype(np.int64) * len(self.words) + word_ids
+        wanted = join_keys(histories, word_ids, len(self.words))
         order = np.argsort(wanted)  # searching in order stays in the processor's cache
         nodes = np.empty_like(order)
         nodes[order] = np.searchsorted(self.keys[:-1], wanted[order])
@@ -238,45 +249,3 @@ def _check_rows(rows: NGramRows, n_words: int) -> None:
 def _check_weights(*weights: np.ndarray) -> None:
     if not all(np.all(array <= _MAX_LOG_WEIGHT) for array in weights):
         raise ModelError("the language model is damaged: a weight is NaN or far above any log probability")
-
-
-def _sort_into_trie(orders: list[NGramRows], n_words: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the keys, log probabilities and back-off weights of the rows and of every beginning of a row."""
-    keys = [np.arange(-1, n_words, dtype=np.int64)]
-    nodes = [1 + rows.word_ids[:, 0] for rows in orders]  # for each row, the node of its first `depth` words
-    for depth in range(1, len(orders)):
-        longer = range(depth, len(orders))
-        wanted = np.concatenate([nodes[n].astype(np.int64) * n_words + orders[n].word_ids[:, depth] for n in longer])
-        distinct, positions = distinct_keys(wanted)
-        positions += sum(map(len, keys))
-        nodes[depth:] = np.split(positions, np.cumsum([len(nodes[n]) for n in longer])[:-1])
-        keys.append(distinct)
-    log_probs = np.full(sum(map(len, keys)), np.nan, np.float32)
-    log_probs[: 1 + n_words] = LOG_ZERO
-    backoffs = np.zeros_like(log_probs)
-    for rows, row_nodes in zip(orders, nodes, strict=True):
-        log_probs[row_nodes] = np.maximum(rows.log_probs, LOG_ZERO)
-        backoffs[row_nodes] = np.maximum(rows.backoffs, LOG_ZERO)
-    return np.concatenate(keys), log_probs, backoffs
-
-
-def distinct_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return what `np.unique(keys, return_inverse=True)` does, with int32 positions and in half the memory."""
-    order = np.argsort(keys)
-    keys = keys[order]
-    is_first = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
-    positions = np.empty(len(keys), np.int32)
-    positions[order] = np.cumsum(is_first, dtype=np.int32) - 1
-    return keys[is_first], positions
-
-
-def _levels(keys: np.ndarray, n_words: int) -> list[slice]:
-    """Find the nodes of each order, and refuse keys that do not form a trie."""
-    starts = [1, 1 + n_words]
-    while starts[-1] < len(keys) and len(starts) <= MAX_ORDER:
-        starts.append(int(np.searchsorted(keys, starts[-1] * n_words)))
-    has_unigrams = n_words and np.array_equal(keys[: 1 + n_words], np.arange(-1, n_words))
-    if not (has_unigrams and starts[-1] == len(keys) and np.all(keys[1:] > keys[:-1])):
-        raise ModelError("the language model is damaged: its n-grams are not in order")
-    return [slice(start, stop) for start, stop in pairwise(starts)]

@@ -73,8 +73,7 @@ class _RowParser:
         self.word_ids: defaultdict[bytes, int] = defaultdict(count().__next__)
 
     def section(self, order: int, start: int, end: int) -> NGramRows:
-        blocks = [self._block(order, *bounds) for bounds in self._block_bounds(start, end)]
-        return NGramRows(*map(np.concatenate, zip(*blocks, strict=True)))
+        return NGramRows.joined(self._block(order, *bounds) for bounds in self._block_bounds(start, end))
 
     def _block_bounds(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         while (cut := self._text.find(b"\n", start + _BLOCK_BYTES, end)) >= 0:

@@ -51,6 +51,7 @@ class _Reader:
         except UnicodeDecodeError as error:
             raise ModelError(f"{self._source}: the words of the language model are not UTF-8") from error
         self.require(len(words) == count, f"it has {len(words)} words where its header says {count}")
+        self.require(all(words) and len(set(words)) == count, "a word is empty or listed twice")
         return words
 
     def look_up(self, table: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -128,9 +129,13 @@ def _dmp_counts(reader: _Reader) -> tuple[int, int, int]:
 
 def _dmp_trigram_rows(reader: _Reader, trigrams: np.ndarray, offsets: np.ndarray, histories: np.ndarray) -> NGramRows:
     table, segment_starts = reader.counted("f4"), reader.counted("u4")
-    bigrams = np.arange(len(histories) + 1)
-    first_children = reader.look_up(segment_starts, bigrams >> _DMP_SEGMENT_BITS) + offsets[bigrams]
-    parents = reader.parents(first_children, len(trigrams))
+    starts = reader.look_up(segment_starts, np.arange(len(histories) + 1) >> _DMP_SEGMENT_BITS)
+    # Some of CMU's own files leave most segment starts at zero. There a word's bigrams keep the start of their
+    # first segment, and offsets wrap; a history has fewer than 2**16 successors, so 16 bits of each step suffice.
+    first_bigrams = np.searchsorted(histories[:, 0], histories[:, 0])
+    starts[:-1] = np.where(starts[:-1] > 0, starts[:-1], starts[first_bigrams])
+    steps = np.diff(starts + offsets[: len(starts)], prepend=0).astype(np.uint16)
+    parents = reader.parents(np.cumsum(steps, dtype=np.int64), len(trigrams))
     used = trigrams[: len(parents)]
     log_probs = reader.look_up(table, used["log_prob"])
     return _rows(np.column_stack([histories[parents], used["word"]]), log_probs, np.zeros_like(log_probs), LN_10)
