@@ -1,0 +1,187 @@
+"""Chooses the kernel for a trellis and gives it its workspace.
+
+Dense matrices take the scaled kernels. Sparse ones, and the sequences on which scaling cannot be trusted, take the
+kernels that work in logarithms.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cortivox.kernels import hmm_dense, hmm_small, hmm_sparse
+from cortivox.kernels.vectors import VECTOR_BYTES, padded
+from cortivox.models.trellis import Transitions, Trellis
+
+_SPARSE_BELOW = 1 / 16  # a dense matrix with a smaller share of arcs is quicker as a list of them
+
+
+class PathSums(NamedTuple):
+    """The outcome of summing over paths."""
+
+    log_likelihoods: np.ndarray  # (sequences,)
+    beliefs: np.ndarray  # (T, N): filtered or smoothed
+    counts: Transitions  # (N, N); meaningful only if smoothed
+
+
+class Filtering(NamedTuple):
+    """Every quantity of the predict-and-update cycle, in float64 logarithms."""
+
+    log_predictions: np.ndarray  # (T, N)
+    log_beliefs: np.ndarray  # (T, N)
+    log_evidence: np.ndarray  # (T,)
+
+
+def sum_paths(trellis: Trellis, smooth: bool) -> PathSums:
+    """Run the forward pass and, with `smooth`, the backward pass."""
+    if _has_few_arcs(trellis):
+        unknown = np.full(len(trellis.bounds) - 1, np.nan)
+        counts = None if trellis.is_sparse else np.zeros(trellis.transitions.shape)
+        return _sum_in_logs(trellis, smooth, PathSums(unknown, np.empty(trellis.log_emissions.shape), counts))
+    sums = (_sum_small if len(trellis.initial) <= hmm_small.MOST_STATES else _sum_dense)(trellis, smooth)
+    return _sum_in_logs(trellis, smooth, sums) if math.isnan(sums.log_likelihoods.sum()) else sums
+
+
+def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log-probability of each sequence's best path, and the paths end to end (-1 where there is none)."""
+    log_probabilities, path = np.empty(len(trellis.bounds) - 1), np.empty(len(trellis.log_emissions), np.int64)
+    if _has_few_arcs(trellis):
+        _best_in_logs(trellis, path, log_probabilities)
+    else:
+        (_best_small if len(trellis.initial) <= hmm_small.MOST_STATES else _best_dense)(
+            trellis, path, log_probabilities
+        )
+    if not math.isfinite(log_probabilities.sum()):
+        _best_in_logs(trellis, path, log_probabilities)  # names a bad emission, and outlasts float32's range
+        path[np.repeat(log_probabilities == -np.inf, np.diff(trellis.bounds))] = -1
+    return log_probabilities, path
+
+
+def predict_and_update(trellis: Trellis, closed_loop: bool, reverse: bool = False) -> Filtering:
+    """Run the filter; with `reverse`, from the end vector against the arcs and through the frames from the last."""
+    trellis.check_emissions()
+    frames, bounds = trellis.log_emissions, trellis.bounds
+    if reverse:
+        frames, bounds = frames[::-1], bounds[-1] - bounds[::-1]
+    frames = np.ascontiguousarray(frames, np.float64)
+    out = Filtering(np.empty(frames.shape), np.empty(frames.shape), np.empty(len(frames)))
+    first, arcs = _log_ends(trellis)[[int(reverse)]], _pack(trellis, outgoing=reverse)
+    vectors = _rows(hmm_sparse.N_VECTORS, trellis, np.float64)
+    hmm_sparse.predict_and_update(first, arcs, frames, bounds, closed_loop, vectors, *out)
+    return out
+
+
+def safe_log(probabilities: np.ndarray) -> np.ndarray:
+    """Return logarithms, with -inf for 0 and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+def _has_few_arcs(trellis: Trellis) -> bool:
+    return trellis.is_sparse or trellis.n_arcs < _SPARSE_BELOW * len(trellis.initial) ** 2
+
+
+def _width(trellis: Trellis, dtype: DTypeLike) -> int:
+    return padded(len(trellis.initial), max(VECTOR_BYTES // np.dtype(dtype).itemsize, 4))
+
+
+def _rows(count: int, trellis: Trellis, dtype: DTypeLike) -> np.ndarray:
+    """Return uninitialised state vectors that start on cache lines."""
+    width, size = _width(trellis, dtype), np.dtype(dtype).itemsize
+    memory = np.empty(count * width * size + 64, np.uint8)
+    return np.ndarray((count, width), dtype, memory, -memory.ctypes.data % 64)
+
+
+def _padded_matrix(matrix: np.ndarray, trellis: Trellis, filler: float) -> np.ndarray:
+    dtype = trellis.log_emissions.dtype
+    result = _rows(padded(len(matrix), 4), trellis, dtype)
+    result.fill(filler)
+    result[: len(matrix), : matrix.shape[1]] = matrix
+    return result
+
+
+def _sum_small(trellis: Trellis, smooth: bool) -> PathSums:
+    initial, transitions, bounds = tuple(trellis.initial.tolist()), trellis.transitions, trellis.bounds
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    log_likelihoods, beliefs, pairs = np.empty(len(bounds) - 1), np.empty(frames.shape), np.zeros(transitions.shape)
+    gains = np.empty((trellis.longest if smooth else 0, len(initial)))
+    hmm_small.scale_emissions(initial, frames, bounds, beliefs, beliefs.reshape(1, -1), log_likelihoods)
+    reverse = transitions.T.copy()
+    hmm_small.sum_paths(initial, transitions, reverse, trellis.end, bounds, beliefs, gains, pairs, log_likelihoods)
+    return PathSums(log_likelihoods, beliefs, pairs * transitions)
+
+
+def _sum_dense(trellis: Trellis, smooth: bool) -> PathSums:
+    frames, transitions, bounds = trellis.log_emissions, trellis.transitions, trellis.bounds
+    log_likelihoods, beliefs = np.empty(len(bounds) - 1), np.empty_like(frames)
+    vectors = _rows(hmm_dense.N_VECTORS, trellis, frames.dtype)
+    vectors.fill(0)
+    work = hmm_dense.Smoothing(vectors, vectors[:0], vectors, vectors, np.zeros((0, 0)))
+    if smooth:
+        work = hmm_dense.Smoothing(
+            reverse=_padded_matrix(transitions.T, trellis, 0),
+            gains=_rows(trellis.longest, trellis, frames.dtype),
+            leaving=np.zeros((len(transitions), hmm_dense.BLOCK_FRAMES), frames.dtype),
+            arriving=_padded_matrix(np.zeros((hmm_dense.BLOCK_FRAMES, 0)), trellis, 0),
+            pairs=np.zeros(transitions.shape),
+        )
+    matrix = _padded_matrix(transitions, trellis, 0)
+    hmm_dense.sum_paths(trellis.initial, matrix, trellis.end, frames, bounds, vectors, work, beliefs, log_likelihoods)
+    return PathSums(log_likelihoods, beliefs, work.pairs * transitions if smooth else None)
+
+
+def _sum_in_logs(trellis: Trellis, smooth: bool, sums: PathSums) -> PathSums:
+    """Complete `sums` with the sequences whose log-likelihood is NaN."""
+    trellis.check_emissions()
+    incoming = _pack(trellis, outgoing=False)
+    outgoing = _pack(trellis, outgoing=True) if smooth else incoming
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    with np.errstate(invalid="ignore"):  # the rows still to be written hold anything
+        beliefs = sums.beliefs.astype(np.float64, copy=False)
+    vectors, packed = _rows(hmm_sparse.N_VECTORS, trellis, np.float64), np.zeros(outgoing.terms.shape)
+    vectors.fill(-np.inf)
+    hmm_sparse.sum_paths(
+        _log_ends(trellis), incoming, outgoing, frames, trellis.bounds, smooth, vectors, beliefs, packed, sums[0]
+    )
+    counts = sums.counts
+    if smooth and trellis.is_sparse:
+        counts = trellis.transitions.copy()
+        counts.data = packed.take(outgoing.places)
+    elif smooth:
+        counts[trellis.transitions > 0] += packed.take(outgoing.places)
+    return PathSums(sums.log_likelihoods, beliefs, counts)
+
+
+def _best_small(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+    with np.errstate(divide="ignore"):
+        initial, transitions, end = np.log(trellis.initial), np.log(trellis.transitions), np.log(trellis.end)
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    sources = np.empty((trellis.longest, len(initial)), np.uint8)
+    hmm_small.best_paths(
+        tuple(initial.tolist()), transitions, end, frames, trellis.bounds, sources, path, log_probabilities
+    )
+
+
+def _best_dense(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+    frames, (initial, end), logs = trellis.log_emissions, _log_ends(trellis), safe_log(trellis.transitions)
+    matrices = [_padded_matrix(matrix, trellis, -np.inf) for matrix in (logs, logs.T, end[None])]
+    vectors, scores = _rows(hmm_dense.N_VECTORS, trellis, frames.dtype), _rows(trellis.longest, trellis, frames.dtype)
+    hmm_dense.best_paths(initial, *matrices, frames, trellis.bounds, vectors, scores, path, log_probabilities)
+
+
+def _best_in_logs(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+    trellis.check_emissions()
+    frames, scores = trellis.log_emissions.astype(np.float64, copy=False), _rows(trellis.longest, trellis, np.float64)
+    incoming = _pack(trellis, outgoing=False)
+    hmm_sparse.best_paths(_log_ends(trellis), incoming, frames, trellis.bounds, scores, path, log_probabilities)
+
+
+def _log_ends(trellis: Trellis) -> np.ndarray:
+    return safe_log(np.array((trellis.initial, trellis.end)))
+
+
+def _pack(trellis: Trellis, outgoing: bool) -> hmm_sparse.Arcs:
+    sources, targets, weights = trellis.arc_list()
+    owners, neighbours = (sources, targets) if outgoing else (targets, sources)
+    return hmm_sparse.pack_arcs(owners, neighbours, weights, len(trellis.initial))
