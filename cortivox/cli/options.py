@@ -1,0 +1,83 @@
+"""The options that several commands share, as decorators. Each parameter is named as in the Python interface."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+FORMATS = ("text", "jsonl", "srt", "vtt", "ctm", "textgrid")
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Return one decorator for several options, which the help lists in this order."""
+
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def given(**arguments: Any) -> dict[str, Any]:
+    """Return the arguments that the user gave, leaving the others to the library's defaults."""
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _name_or_path(_context: click.Context, _parameter: click.Parameter, value: str | None) -> str | Path | None:
+    """Mark a model on disk as a path, which a cluster's workers then find from any folder."""
+    return Path(value) if value and value not in ("en-us", "en-us-gaussian") and Path(value).exists() else value
+
+
+inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+model = click.option(
+    "--model",
+    metavar="NAME_OR_PATH",
+    callback=_name_or_path,
+    help="en-us (the default), en-us-gaussian, a Cortivox model file or a Sphinx model folder.",
+)
+dictionary = click.option("--dict", "dictionary", type=EXISTING_FILE, help="Pronunciations; default: the model's.")
+language = together(
+    click.option("--lm", type=EXISTING_FILE, help="An n-gram language model; default: the model's."),
+    click.option("--grammar", type=EXISTING_FILE, help="A JSGF or FSG grammar of what may be said."),
+    click.option("--phrases", type=EXISTING_FILE, help="The phrases that may be said, one a line."),
+    click.option("--words", type=EXISTING_FILE, help="Names and jargon to add to the language model, one a line."),
+)
+search = click.option(
+    "--search", type=click.Choice(["viterbi", "cortical"]), help="Beam search (the default), or the cortical decoder."
+)
+preset = click.option(
+    "--preset", type=click.Choice(["fast", "balanced", "accurate"]), help="Speed against errors; default: balanced."
+)
+rate = click.option(
+    "--rate",
+    "sample_rate",
+    type=click.IntRange(1_000, 768_000),
+    metavar="HZ",
+    help="The rate of headerless 16-bit PCM.",
+)
+jobs = click.option(
+    "--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Threads; default: the cores that may be used."
+)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+stream = click.option("--stream", is_flag=True, help="Give results as the audio arrives.")
+
+# What `cortivox.cli.runner.Batch` takes, besides the inputs.
+batch = together(
+    click.option(
+        "--format",
+        "-f",
+        "output_format",
+        type=click.Choice(FORMATS, case_sensitive=False),
+        help="Default: from the suffix of --output, else text.",
+    ),
+    click.option("--output", "-o", metavar="PATH", help="A file, or a folder for one file per input."),
+    click.option("--skip-existing", is_flag=True, help="Resume: leave out the inputs whose output is already there."),
+    rate,
+    jobs,
+    scheduler,
+)

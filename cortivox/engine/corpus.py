@@ -1,0 +1,181 @@
+"""Finding the utterances that paths stand for: audio files, folders, and Kaldi-style data folders."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cortivox.errors import InputError
+from cortivox.files import PathLike, read_text
+from cortivox.frontend.containers import CONTAINER_SUFFIXES, HEADERLESS_SUFFIXES
+
+STANDARD_INPUT = "-"
+_AUDIO_SUFFIXES = CONTAINER_SUFFIXES | HEADERLESS_SUFFIXES
+_TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A recording, or the part of it from `start` to `end` seconds, with what is known about it.
+
+    `error` says why it cannot be used, when that is known without opening it.
+    """
+
+    id: str | None
+    path: str | None
+    text: str | None = None
+    speaker: str | None = None
+    start: float = 0.0
+    end: float | None = None
+    error: str | None = None
+
+    @property
+    def usable_path(self) -> str:
+        """The path to read, unless the entry is faulty, which raises `InputError`."""
+        if self.error or self.path is None:
+            raise InputError(self.error or f"{self.id}: has no recording")
+        return self.path
+
+
+def find_utterances(path: PathLike) -> Iterator[Utterance]:
+    """Yield the utterances of an audio file, a folder (searched recursively), a data folder or its `wav.scp`.
+
+    >>> [utterance.id for utterance in find_utterances("talks/monday.mp3")]
+    ['monday']
+    """
+    if listing := _listing(Path(path)):
+        yield from _listed_utterances(listing)
+    elif os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
+        yield from _folder_utterances(Path(path))
+    else:
+        yield Utterance(Path(path).stem, os.fspath(path))
+
+
+def read_corpus(path: PathLike) -> list[Utterance]:
+    """Return the utterances of a corpus, each with its `text` and `speaker`.
+
+    A corpus is a Kaldi-style data folder, or a folder of audio files with a `.txt` or `.lab` beside each, where each
+    subfolder is a speaker. An utterance that lacks a transcript or is listed wrongly carries an `error`.
+    """
+    listing = _listing(Path(path))
+    if not listing and not Path(path).is_dir():
+        raise InputError(
+            f"{path}: is not a corpus: expected a folder with wav.scp and text, or with audio and .txt files"
+        )
+    utterances = _listed_corpus(listing) if listing else list(map(_with_transcript, _folder_utterances(Path(path))))
+    if all(utterance.text is None for utterance in utterances):
+        raise InputError(utterances[0].error if utterances else f"{path}: holds no utterances")
+    return utterances
+
+
+def read_table(path: PathLike) -> dict[str, str]:
+    """Return a Kaldi table, such as `text` or `utt2spk`: on each line an id, white space, and the rest."""
+    table = {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if fields := line.split(maxsplit=1):
+            if fields[0] in table:
+                raise InputError(f"{path}, line {number}: the id {fields[0]!r} is used twice")
+            table[fields[0]] = fields[1].strip() if len(fields) > 1 else ""
+    return table
+
+
+def matched_to(ids: Iterable[str], table: dict[str, str]) -> dict[str, str]:
+    """Return the table with each key spelled as in `ids`, where the two differ only in letter case."""
+    ids = set(ids)
+    unmatched = {name.casefold(): name for name in ids.difference(table)}
+    return {key if key in ids else unmatched.pop(key.casefold(), key): value for key, value in table.items()}
+
+
+def _listing(path: Path) -> Path | None:
+    if path.suffix.lower() == ".scp":
+        return path
+    return path / "wav.scp" if os.path.isfile(path / "wav.scp") else None  # noqa: PTH113
+
+
+def _folder_utterances(root: Path) -> Iterator[Utterance]:
+    visited, found_any = set(), False
+    unreadable: list[OSError] = []
+    for folder, subfolders, names in os.walk(root, onerror=unreadable.append, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:  # a link back into the tree
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        relative = Path(folder).relative_to(root)
+        for name in sorted(names):
+            if not name.startswith(".") and Path(name).suffix.lower() in _AUDIO_SUFFIXES:
+                found_any = True
+                identifier = (relative / Path(name).stem).as_posix()
+                yield Utterance(identifier, str(Path(folder, name)), speaker=relative.as_posix())
+    for error in unreadable:
+        yield Utterance(Path(error.filename).name, error.filename, error=f"{error.filename}: {error.strerror}")
+    if not found_any and not unreadable:
+        yield Utterance(root.name, str(root), error=f"{root}: holds no audio files")
+
+
+def _with_transcript(utterance: Utterance) -> Utterance:
+    if utterance.error:
+        return utterance
+    beside = (Path(utterance.usable_path).with_suffix(suffix) for suffix in _TRANSCRIPT_SUFFIXES)
+    if (transcript := next(filter(Path.is_file, beside), None)) is None:
+        return replace(utterance, error=f"{utterance.path}: has no .txt or .lab file beside it")
+    try:
+        return replace(utterance, text=read_text(transcript).strip())
+    except InputError as error:
+        return replace(utterance, error=str(error))
+
+
+def _listed_utterances(listing: Path) -> Iterator[Utterance]:
+    recordings = read_table(listing)
+    if not recordings:
+        raise InputError(f"{listing}: lists no recordings")
+    segments = listing.with_name("segments")
+    if listing.name == "wav.scp" and segments.is_file():
+        for name, entry in read_table(segments).items():
+            yield _segment(name, entry, recordings, listing)
+    else:
+        for name, entry in recordings.items():
+            yield _recording(name, entry, listing)
+
+
+def _recording(name: str, entry: str, listing: Path) -> Utterance:
+    if entry.endswith("|") or entry.startswith("|"):
+        return Utterance(name, entry, error=f"{listing}: {name} is a shell pipeline, which is never run; list a file")
+    if not entry:
+        return Utterance(name, None, error=f"{listing}: {name} has no path; each line needs an id and a path")
+    return Utterance(name, str(listing.parent / entry))
+
+
+def _segment(name: str, entry: str, recordings: dict[str, str], listing: Path) -> Utterance:
+    where = f"{listing.with_name('segments')}: {name}"
+    try:
+        recording, start_text, end_text = entry.split()
+        start, end = float(start_text), float(end_text)
+    except ValueError:
+        return Utterance(name, None, error=f"{where} needs a recording, a start and an end, not {entry!r}")
+    if recording not in recordings:
+        return Utterance(name, None, error=f"{where} is part of {recording}, which {listing.name} does not list")
+    if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)):
+        return Utterance(name, None, error=f"{where} cannot run from {start_text} to {end_text} s")
+    return replace(_recording(name, recordings[recording], listing), start=start, end=None if end == -1 else end)
+
+
+def _listed_corpus(listing: Path) -> list[Utterance]:
+    listed = {str(utterance.id): utterance for utterance in _listed_utterances(listing)}
+    text_path, speaker_path = listing.with_name("text"), listing.with_name("utt2spk")
+    texts = matched_to(listed, read_table(text_path))
+    speakers = matched_to(listed, read_table(speaker_path)) if speaker_path.is_file() else {}
+    if unheard := [name for name in texts if name not in listed]:
+        _log.warning("%s: %d transcripts have no recording, such as %s", text_path, len(unheard), unheard[0])
+    return [
+        replace(
+            utterance,
+            text=texts.get(name),
+            speaker=speakers.get(name) or name,
+            error=utterance.error or (None if name in texts else f"{text_path}: has no line for {name}"),
+        )
+        for name, utterance in listed.items()
+    ]

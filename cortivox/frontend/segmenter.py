@@ -1,0 +1,173 @@
+"""Cutting a signal into utterances, and dropping the long pauses between them.
+
+Speech is told from its background by change, not by level: it rises, in some frequency band, above the quietest
+moment of the last second and a half. Silence, steady noise and tones never do. Lengths here count steps of 50 ms.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cortivox.frontend.samples import NO_SAMPLES
+from cortivox.kernels.speech_detection import N_BANDS, Detector, measure_steps
+
+_STEP_SECONDS = 0.05
+_BANDS_HZ = np.array([(250, 800), (900, 2000), (2200, 3800)])
+_BACKGROUND_STEPS = 30
+_RISE = 2.5  # the ratio of energies by which two steps in a row must exceed the background
+_AUDIBLE = 10**-3.5  # beside the recent peak; anything fainter is breath or echo
+_PEAK_DECAY = 10**-0.05  # 10 dB a second
+_DIGITAL_SILENCE = 1e-24
+
+_MARGIN = 5
+_OPENING = 20  # speech may have been there from the first sample, before any background was heard
+_FILE_PAUSE, _LIVE_PAUSE, _HURRIED_PAUSE = 20, 10, 4
+_LONG, _LONGEST = 400, 600
+_SHORTEST_REST = 30  # a forced cut leaves at least this much for the next utterance
+
+
+class Piece(NamedTuple):
+    """Consecutive samples of an utterance. `final` ends the utterance; a final piece of a live one may be empty."""
+
+    start_sample: int
+    samples: np.ndarray
+    final: bool
+
+
+class Segmenter:
+    """Finds the utterances of one signal, whatever its level and however it is split among calls to `feed`.
+
+    With `live`, samples are passed on while the speech continues, and half a second of pause ends an utterance.
+    Without, each piece is a whole utterance, and only a pause of a second ends one. None is longer than 30 s.
+
+    >>> segmenter = Segmenter(16000, live=False)
+    >>> segmenter.feed(np.zeros(48000, np.float32)) + segmenter.finish()
+    []
+    """
+
+    def __init__(self, sample_rate: int, live: bool) -> None:
+        self._live = live
+        self._step = round(_STEP_SECONDS * sample_rate)
+        self._detector = _new_detector(sample_rate)
+        self._kept = [NO_SAMPLES]  # the samples from `_kept_from` on
+        self._kept_from = self._n_samples = 0
+        self._now = 0  # steps judged so far
+        self._energies: deque[float] = deque(maxlen=_LONGEST)
+        self._peak = 0.0
+        self._rising = False
+        self._start: int | None = None  # the first step of the open utterance
+        self._speech_end = 0  # the step after the latest speech
+        self._passed = 0  # samples before this one were passed on or dropped
+
+    def feed(self, samples: np.ndarray) -> list[Piece]:
+        """Take mono float32 samples of shape (samples,), and return the pieces that they complete."""
+        self._kept.append(samples)
+        self._n_samples += len(samples)
+        if self._n_samples < (self._now + 1) * self._step:
+            self._kept[-1] = samples.copy()  # the caller may fill its buffer again
+            return []
+        self._kept = [np.concatenate(self._kept, dtype=np.float32)]
+        pieces = []
+        for energy, contrast in self._measure_new_steps():
+            if self._is_speech(energy, contrast):
+                self._hear_speech()
+            if self._start is not None and (cut := self._cut(self._now - self._start)) is not None:
+                pieces.append(self._close(cut))
+        if self._live and self._start is not None:
+            certain = min(self._now, self._speech_end + _MARGIN) * self._step
+            if certain > self._passed:
+                pieces.append(self._take(certain, final=False))
+        self._forget()
+        return pieces
+
+    def finish(self) -> list[Piece]:
+        """End the signal, and return what is left of its last utterance."""
+        self._kept = [np.concatenate(self._kept, dtype=np.float32)]
+        if not self._speech_end and self._now <= _OPENING and self._n_samples and np.ptp(self._kept[0]) > 0:
+            self._start, self._speech_end = 0, self._now  # too short to show a background; perhaps a trimmed word
+        if self._start is None:
+            return []
+        self._start = None
+        return [self._take(min(self._n_samples, (self._speech_end + _MARGIN) * self._step), final=True)]
+
+    def _measure_new_steps(self) -> list[list[float]]:
+        first, stop = self._now * self._step, self._n_samples // self._step * self._step
+        steps = self._kept[0][first - self._kept_from : stop - self._kept_from].reshape(-1, self._step)
+        if not self._now:
+            self._detector.delays[N_BANDS] = steps[0, 0]  # a constant offset is no onset
+        measures = np.empty((len(steps), 2))
+        measure_steps(self._detector, steps, self._now, measures)
+        return measures.tolist()
+
+    def _is_speech(self, energy: float, contrast: float) -> bool:
+        self._now += 1
+        self._energies.append(energy)
+        self._peak = max(energy, self._peak * _PEAK_DECAY, _DIGITAL_SILENCE)
+        was_rising = self._rising
+        self._rising = contrast > _RISE and energy > _AUDIBLE * self._peak
+        return (was_rising and self._rising) or (not self._speech_end and self._opening_has_faded())
+
+    def _opening_has_faded(self) -> bool:
+        """Whether the signal began louder than it is now, as one does that starts in the middle of a word."""
+        if not 4 <= self._now <= _OPENING:
+            return False
+        energies = self._energies
+        return min(energies[0], energies[1]) > _RISE * max(energies[-1], energies[-2], _DIGITAL_SILENCE)
+
+    def _hear_speech(self) -> None:
+        if self._start is None:
+            from_the_top = not self._speech_end and self._now <= _OPENING
+            self._start = 0 if from_the_top else max(self._now - 2 - _MARGIN, self._passed // self._step)
+            self._passed = self._start * self._step
+        self._speech_end = self._now
+
+    def _cut(self, length: int) -> int | None:
+        """Return the step at which the open utterance ends, if that can be said now."""
+        pause = self._now - self._speech_end
+        if self._live:
+            if pause >= (_LIVE_PAUSE if length < _LONG else _HURRIED_PAUSE) or length >= _LONGEST:
+                return min(self._speech_end + _MARGIN, self._now)
+        elif pause >= _FILE_PAUSE or (length >= _LONGEST and pause >= _MARGIN):
+            return self._speech_end + _MARGIN
+        elif length >= _LONGEST:
+            return self._quietest_late_step()
+        return None
+
+    def _quietest_late_step(self) -> int:
+        levels = np.log(np.array(self._energies)[_LONG:-_SHORTEST_REST])
+        window = np.hanning(2 * _MARGIN + 2)
+        return self._now - _LONGEST + _LONG + int(np.convolve(levels, window, "valid").argmin()) + len(window) // 2
+
+    def _close(self, cut: int) -> Piece:
+        self._start = cut if cut < self._speech_end else None
+        return self._take(cut * self._step, final=True)
+
+    def _take(self, stop: int, final: bool) -> Piece:
+        first, self._passed = self._passed, stop
+        return Piece(first, self._kept[0][first - self._kept_from : stop - self._kept_from], final)
+
+    def _forget(self) -> None:
+        needed = self._passed
+        if self._start is None:
+            needed = max(needed, (self._now - _OPENING) * self._step)
+        self._kept = [self._kept[0][needed - self._kept_from :]]
+        self._kept_from = needed
+
+
+def whole_utterances(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[Piece]:
+    """Yield one piece for each utterance in the blocks of a recording."""
+    segmenter = Segmenter(sample_rate, live=False)
+    for block in blocks:
+        yield from segmenter.feed(block)
+    yield from segmenter.finish()
+
+
+def _new_detector(sample_rate: int) -> Detector:
+    """Design a second-order band-pass filter for each band, by the bilinear transform."""
+    low, high = np.tan(np.pi * _BANDS_HZ.T / max(sample_rate, 8000))
+    width, centre_squared = high - low, low * high
+    scale = 1 + width + centre_squared
+    feedback = np.stack((2 * (1 - centre_squared) / scale, (width - 1 - centre_squared) / scale), axis=1)
+    return Detector(feedback, (width / scale) ** 2, np.zeros((N_BANDS + 1, 2)), np.zeros((_BACKGROUND_STEPS, N_BANDS)))
