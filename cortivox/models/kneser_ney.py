@@ -50,7 +50,7 @@ def kneser_ney(sentences: Sentences, order: int = 3) -> NGramModel:
         own = (counts[level] - discounts) / totals[histories]
         probabilities[level] = own + backoffs[histories] * probabilities[suffixes[level]]
     log_probs = np.log(np.minimum(probabilities, 1))
-    log_probs[1 + START_ID] = LOG_ZERO
+    log_probs[[EMPTY, 1 + START_ID]] = LOG_ZERO
     backoffs[EMPTY] = 1
     return NGramModel(sentences.words, keys, log_probs, np.log(backoffs))
 
