@@ -2,24 +2,21 @@
 
 import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from cortivox.models.lexicon import Lexicon, Pronunciation
+from cortivox.models.strings import fold
 from cortivox.models.text import Memo, Reading, TextReader, Token, clean, likeliest_combinations
 
 if TYPE_CHECKING:
     from cortivox.models.g2p import SpellingRules
-    from cortivox.models.lexicon import Lexicon
-
-Pronunciation = tuple[str, ...]
 
 REMEMBERED_WORDS = 1 << 16
 
 _SIBILANTS = frozenset({"S", "Z", "SH", "ZH", "CH", "JH"})
 _VOICELESS = frozenset({"P", "T", "K", "F", "TH"})
-_learning = threading.Lock()
 
 
 class Pronouncer:
@@ -27,7 +24,6 @@ class Pronouncer:
 
     `added` maps further words to their pronunciations, which come before the dictionary's.
 
-    >>> from cortivox.models.lexicon import Lexicon
     >>> pronouncer = Pronouncer(Lexicon({"ten": [("T", "EH", "N")]}), "en")
     >>> pronouncer.tokens("10!")[0].readings
     (('ten',),)
@@ -35,15 +31,16 @@ class Pronouncer:
 
     def __init__(
         self,
-        lexicon: "Lexicon",
+        lexicon: Lexicon,
         language: str | None = "en",
         added: Mapping[str, Iterable[Pronunciation]] | None = None,
     ) -> None:
         self.lexicon = lexicon
         self.language = language
-        self._added = {clean(word).lower(): tuple(listed) for word, listed in (added or {}).items()}
+        self._added = {fold(word): tuple(listed) for word, listed in (added or {}).items()}
         self._reader = TextReader(self, language)
         self._rules: SpellingRules | None = None
+        self._learning = threading.Lock()
         self._listed = lru_cache(REMEMBERED_WORDS)(self._look_up)
         self._guessed = lru_cache(REMEMBERED_WORDS)(self._guess)
 
@@ -69,7 +66,7 @@ class Pronouncer:
         """
         sayable = Memo(self._sayable)
         return [
-            token if sayable[token.readings] == token.readings else replace(token, readings=sayable[token.readings])
+            token if sayable[token.readings] == token.readings else token._replace(readings=sayable[token.readings])
             for token in self._reader.tokens(text)
         ]
 
@@ -86,7 +83,7 @@ class Pronouncer:
 
     def _look_up(self, word: str) -> tuple[Pronunciation, ...]:
         listed = self.lexicon.pronunciations(word)
-        added = self._added.get(word.lower())
+        added = self._added.get(fold(word))
         return tuple(dict.fromkeys(added + listed)) if added else listed
 
     def _guess(self, word: str) -> tuple[Pronunciation, ...]:
@@ -107,10 +104,12 @@ class Pronouncer:
         return tuple(stem + _s_ending(stem[-1]) for stem in stems)
 
     def _spell_out(self, word: str) -> tuple[Pronunciation, ...]:
+        if not self.lexicon:
+            return ()
         if self._rules is None:
             from cortivox.models.g2p import SpellingRules
 
-            with _learning:
+            with self._learning:
                 self._rules = self._rules or SpellingRules.cached(self.lexicon)
         return self._rules.pronunciations(word)
 

@@ -115,7 +115,7 @@ def _say_integer(digits: str) -> list[str]:
         return one_by_one
     number, quantity = int(digits), _say_quantity(digits)
     if len(digits) == 2:
-        return quantity
+        return [*quantity, one_by_one[0]]
     if len(digits) > 4 or number % 1000 == 0 or (len(digits) == 3 and number % 100 == 0):
         return quantity + (one_by_one if number % 100 else [])
     in_pairs = f"{_spell(number // 100)} {_say_pair(digits[-2:], 'hundred')}"
@@ -131,6 +131,8 @@ def _say_quantity(digits: str, purpose: str = "CARDINAL") -> list[str]:
     phrases = [plain, with_and]
     if re.match(r"one (hundred|thousand|\w+illion)", plain):
         phrases.append("a" + with_and.removeprefix("one"))
+    if purpose == "CARDINAL" and re.fullmatch("[1-9][1-9]00", digits):
+        phrases.append(f"{_spell(int(digits) // 100)} hundred")
     return list(dict.fromkeys(phrases))
 
 

@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cortivox.models import spoken_forms
+from cortivox.models.strings import fold
 
 MAX_READINGS = 8
 LONGEST_UNSPACED_WORD = 8
@@ -43,8 +43,7 @@ _ENGLISH_CONTEXTS = [
 ]
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(NamedTuple):
     """A stretch of text between spaces: `text[start:end]`, and the ways to say it, likeliest first."""
 
     written: str
@@ -92,7 +91,7 @@ class TextReader:
 
     def readings(self, token: str) -> tuple[Reading, ...]:
         """Return at most MAX_READINGS ways to say one token, and none if it is only punctuation."""
-        lower = token.lower()
+        lower = fold(token)
         if lower in _MARKUP:
             return ()
         if not lower.endswith(".") and self._knows(lower):

@@ -1,0 +1,53 @@
+"""Lists with one entry a line, and phrase lists as networks."""
+
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from cortivox.errors import GrammarError
+from cortivox.files import PathLike, read_text
+from cortivox.models.grammar_network import FINAL, START, Match, Network, Place, check_length
+
+_COMMENT = re.compile(r"#+(\s|$)")
+
+
+def listed_lines(text: str, source: str) -> list[tuple[str, Place]]:
+    """Return the lines of a list, without outer spaces, blank lines and comments ("# " at the start)."""
+    check_length(text, source)
+    return [
+        (entry, Place(source, number, line.index(entry[0]) + 1))
+        for number, line in enumerate(text.split("\n"), 1)
+        if (entry := line.strip()) and not _COMMENT.match(entry)
+    ]
+
+
+def phrase_network(phrases: Iterable[str] | PathLike) -> Network:
+    """Return the network of equally likely phrases, given as strings or as the path of a file."""
+    if isinstance(phrases, str | os.PathLike):
+        source = os.fspath(phrases)
+        entries = listed_lines(read_text(source), source)
+    else:
+        source = "<phrases>"
+        entries = _listed_strings(phrases, source)
+    places: dict[str, Place] = {}
+    for entry, place in entries:
+        places.setdefault(unicodedata.normalize("NFC", " ".join(entry.split())), place)
+    if not places:
+        raise GrammarError(f"{source}: has no phrases")
+    network, log_prob = Network(source), -math.log(len(places))
+    for phrase, place in places.items():
+        network.add(START, FINAL, place, text=phrase, log_prob=log_prob, meaning=Match(phrase=phrase))
+    return network
+
+
+def _listed_strings(phrases: Iterable[str], source: str) -> list[tuple[str, Place]]:
+    if not isinstance(phrases, Iterable):
+        raise GrammarError(f"{source}: expected a list of strings or a path, found {type(phrases).__name__}")
+    entries = [(phrase, Place(source, number, 1)) for number, phrase in enumerate(phrases, 1)]
+    for phrase, place in entries:
+        if not isinstance(phrase, str):
+            raise place.error(f"a phrase must be a string, not {type(phrase).__name__}")
+    check_length("".join(phrase for phrase, _ in entries), source)
+    return [(phrase, place) for phrase, place in entries if phrase.strip()]

@@ -1,0 +1,82 @@
+"""The form that JSGF, FSG and phrase lists are all read into: a network of written text, with empty arcs."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cortivox.errors import GrammarError
+
+MAX_CHARACTERS = 4_000_000
+MAX_SIZE = 500_000  # words and operators, with every rule written out where it is used
+START, FINAL = 0, 1
+
+
+class Match(NamedTuple):
+    """What a word sequence means: its public rule, its tags in spoken order, and the listed phrase as written."""
+
+    rule: str | None = None
+    tags: tuple[str, ...] = ()
+    phrase: str | None = None
+
+
+class Place(NamedTuple):
+    """A position in a grammar's source, counted from one."""
+
+    source: str
+    line: int
+    column: int
+
+    def error(self, cause: str) -> GrammarError:
+        return GrammarError(f"{self.source}, line {self.line}, column {self.column}: {cause}")
+
+
+class Arc(NamedTuple):
+    source: int
+    target: int
+    text: str | None  # one or more tokens as written; None on an empty arc
+    log_prob: float  # at most zero
+    meaning: Match | None  # this arc's share of the match
+    place: Place
+
+
+@dataclass
+class Network:
+    """The paths from START to FINAL are what may be said. No arc enters START."""
+
+    source: str
+    arcs: list[Arc] = field(default_factory=list)
+    n_states: int = 2
+    size: int = 0
+
+    def new_state(self) -> int:
+        self.n_states += 1
+        return self.n_states - 1
+
+    def add(
+        self,
+        source: int,
+        target: int,
+        place: Place,
+        *,
+        text: str | None = None,
+        log_prob: float = 0.0,
+        meaning: Match | None = None,
+    ) -> None:
+        self.arcs.append(Arc(source, target, text, log_prob, meaning, place))
+        self.grow(len(text.split()) if text else 1, place)
+
+    def grow(self, amount: int, place: Place) -> None:
+        """Count work against the size limit."""
+        self.size += amount
+        if self.size > MAX_SIZE:
+            raise place.error(f"the grammar is too large: written out, it has over {MAX_SIZE:,} words and operators")
+
+
+def check_length(text: str, source: str) -> None:
+    """Refuse a source that is too long before any time goes into parsing it."""
+    if len(text) > MAX_CHARACTERS:
+        raise GrammarError(f"{source}: too large: {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+
+
+def quoted(text: str) -> str:
+    """Return the beginning of a user's text, fit for a one-line message."""
+    return repr(text if len(text) <= 40 else text[:40] + "...")
