@@ -4,6 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
+_HOPELESS = -1e4
+
 
 class Scorer(Protocol):
     """The changing state of one source of scores, for one utterance after another.
@@ -32,3 +34,58 @@ class Scorer(Protocol):
 
         `rows` is float32, C-contiguous and has at least `padded(n_senones)` columns; the spare ones may be overwritten.
         """
+
+
+class RowScorer:
+    """A scorer whose input is already scores: `feed` takes (n_steps, n_senones) rows."""
+
+    def __init__(self, step_seconds: float) -> None:
+        self.step_seconds = step_seconds
+        self.start()
+
+    def start(self) -> None:
+        """Begin an utterance."""
+        self._waiting = np.zeros((0, 0), np.float32)
+
+    @property
+    def ready(self) -> int:
+        """How many rows `fill` can give now."""
+        return len(self._waiting)
+
+    def feed(self, samples: np.ndarray, final: bool) -> None:
+        """Take the next rows."""
+        self._waiting = np.concatenate([self._waiting, samples]) if self.ready else samples
+
+    def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
+        """Write or add `weight` times the next rows, with impossible scores made merely hopeless."""
+        given, self._waiting = self._waiting[: len(rows)], self._waiting[len(rows) :]
+        own, scores = rows[:, : given.shape[1]], np.maximum(weight * given, _HOPELESS)
+        own[:] = own + scores if add else scores
+
+
+class ScoreSum:
+    """Several scorers with the same steps and senones, as weighted streams of one."""
+
+    def __init__(self, *streams: tuple[Scorer, float]) -> None:
+        self._streams = streams
+        self.step_seconds = streams[0][0].step_seconds
+
+    def start(self) -> None:
+        """Begin an utterance."""
+        for scorer, _ in self._streams:
+            scorer.start()
+
+    @property
+    def ready(self) -> int:
+        """How many rows every stream can give now."""
+        return min(scorer.ready for scorer, _ in self._streams)
+
+    def feed(self, samples: np.ndarray, final: bool) -> None:
+        """Give the next samples to every stream."""
+        for scorer, _ in self._streams:
+            scorer.feed(samples, final)
+
+    def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
+        """Write or add `weight` times the weighted sum of the streams' next rows."""
+        for place, (scorer, share) in enumerate(self._streams):
+            scorer.fill(rows, weight * share, add or place > 0)

@@ -1,3 +1,152 @@
-"""The arrays that the search reads and writes."""
+"""The arrays that the beam search reads and writes.
+
+Time is counted in boundaries: boundary `b` is the moment after `b` rows of scores.
+
+One HMM is one vector of `HMM_LANES` path scores. Lane 0 holds the path that waits to enter:
+
+    lane     0        1         2         3
+           entry -> state 0 -> state 1 -> state 2 -> leave       each state may also stay, or skip one
+"""
+
+from typing import NamedTuple
+
+import numpy as np
 
 INSIDE, BEGIN, END, SINGLE = range(4)  # a phone's position in its word
+HMM_LANES = 8
+STAY, MOVE, SKIP, LEAVE = range(4)  # the first three are indexed by the lane that they reach
+
+ROOT, PAUSE = 0, 1  # tree nodes: any word or filler comes next; a filler comes next
+NO_HISTORY = -1
+NO_RECORD = -1
+NO_WORD, FILLER = -1, -2  # in place of a pronunciation
+ANY_PHONE = 0  # the look-ahead column for an unknown next phone; right-context class c has column c + 1
+
+IMPOSSIBLE = np.float32(-np.inf)
+
+
+def _struct(integers: str, floats: str = "") -> np.dtype:
+    fields = [(name, np.int32) for name in integers.split()] + [(name, np.float32) for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+# Pronunciations are numbered in tree order: those from `first` to `stop` pass through a node, those before `middle`
+# end at it. A node's children are adjacent.
+NODE = _struct("phone position first_child stop_child first middle stop")
+HISTORY = _struct("first stop shorter", "backoff final")
+
+
+class Graph(NamedTuple):
+    """What may be said: a tree of pronunciations, and for each history its entries sorted by pronunciation."""
+
+    nodes: np.ndarray  # NODE
+    histories: np.ndarray  # HISTORY; first and stop delimit its entries
+    pronunciations: np.ndarray  # (n_entries + spare,) int32; the spare ones let a vector read past the end
+    log_probs: np.ndarray  # likewise, float32
+    targets: np.ndarray  # likewise, int32 histories
+
+
+PHONE = _struct("left_class column repeat", "cost")  # cost: of starting it in the phone loop or as a filler
+
+
+class Acoustics(NamedTuple):
+    """The phone HMMs at the search's step length. The last phone is garbage, which fits any sound equally well."""
+
+    phones: np.ndarray  # PHONE
+    fillers: np.ndarray  # (n_fillers,) int32, silence first
+    triphones: np.ndarray  # (4, n_phones, n_left, n_right) int32
+    senones: np.ndarray  # (n_hmms, at least 3) int32
+    matrices: np.ndarray  # (n_hmms,) int32
+    moves: np.ndarray  # (n_matrices, 4, HMM_LANES) float32 log probabilities
+    senone_ranges: np.ndarray  # (n_phones, n_states, 2) int32
+
+
+class Weights(NamedTuple):
+    """Costs and beams as the kernels take them; `SearchSettings` explains each."""
+
+    language_weight: np.float32
+    word_penalty: np.float32
+    language_lookahead: np.float32
+    garbage_cost: np.float32
+    beam: np.float32
+    word_beam: np.float32
+    max_active: int
+
+
+class Scores(NamedTuple):
+    """A ring of the rows that the search and its look-ahead still need."""
+
+    rows: np.ndarray  # (n_ring, n_columns) float32
+    best: np.ndarray  # (n_ring,) the best senone of each row
+    states: np.ndarray  # (n_ring, n_phones, HMM_LANES) the best senone of each phone state, less the row's best
+
+
+class Outlook(NamedTuple):
+    """For each boundary of one block, the best score that the coming sound allows to a path through any phones..."""
+
+    states: np.ndarray  # (n_block, n_phones, HMM_LANES) ...that is in this state
+    entries: np.ndarray  # (n_block, n_phones, n_columns) ...that starts this phone, with this column's phone after it
+    starts: np.ndarray  # (n_block, n_columns) ...that starts this column's phone
+    message: np.ndarray  # (n_phones, n_states + 2, n_columns) working memory
+
+
+# An arc ends the pronunciation `target`, or leads to the child node `target`. `paid` is charged on taking it,
+# `ahead` is the best language score still to come, and `promise` is what pruning makes of the two.
+ARC = _struct("target history column", "paid ahead promise")
+ARC_LIST = _struct("history node first middle stop")  # word ends come before `middle`, children after
+
+
+class Arcs(NamedTuple):
+    """The arcs of each (history, node) that was visited lately. Forgetting them changes no result."""
+
+    pool: np.ndarray  # ARC
+    lists: np.ndarray  # ARC_LIST, a direct-mapped cache whose length is a power of two
+    used: np.ndarray  # (1,) int64
+    reserve: int  # the most arcs that one look-up can add
+
+
+# An active HMM sounds `phone`, and is committed to `node` as the phone after it. If `phone` is the last of a word,
+# `word` is that pronunciation and `node` starts the next word.
+HMM = _struct("history node model word phone matrix column bucket chain", "ahead priority")
+
+
+class Active(NamedTuple):
+    """The HMMs inside the beam."""
+
+    hmms: np.ndarray  # HMM, by slot
+    scores: np.ndarray  # (n_slots, HMM_LANES) float32
+    backs: np.ndarray  # (n_slots, HMM_LANES) int32: the record of each path's last finished word
+    slots: np.ndarray  # (n_slots,) uint32 permutation, the occupied slots first
+    buckets: np.ndarray  # int32 heads of hash chains; the length is a power of two
+    histogram: np.ndarray  # int32
+
+
+# A path between two phones, after `left`. With a `word`, that word's last `phone` is still to be sounded.
+TOKEN = _struct("back history node left phone word", "score")
+RECORD = _struct("word previous boundary history node phone", "score")  # a word or filler that a path finished
+PROGRESS = _struct("boundary n_active n_tokens n_records bucket_mask")
+
+
+class Paths(NamedTuple):
+    """The paths outside HMMs, and how far the search has come."""
+
+    tokens: np.ndarray  # TOKEN, a stack
+    records: np.ndarray  # RECORD, in order of time
+    progress: np.ndarray  # (1,) PROGRESS
+
+
+# The lattice joins records again under every history. A junction is a boundary and the phone that starts there.
+EDGE = _struct("history", "acoustic language prepaid posterior")  # one for each record; history < 0 if pruned
+STATE = _struct("history sibling", "best forward backward rest")  # sibling: the next state at the same junction
+LINK = _struct("source target record", "score")
+
+
+class Lattice(NamedTuple):
+    """The word sequences near the best one."""
+
+    edges: np.ndarray  # EDGE
+    states: np.ndarray  # STATE; 0 is the start and 1 the end
+    links: np.ndarray  # LINK, in order of time; those into the end have no record
+    junction_rests: np.ndarray  # (n_boundaries, n_phones + 2) float32 estimate of the best score still to come
+    junction_states: np.ndarray  # likewise, int32
+    counts: np.ndarray  # (2,) int64 states and links in use

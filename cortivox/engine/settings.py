@@ -1,0 +1,25 @@
+"""The costs and beams of a search."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """All scores are in the nats of the acoustic scores. The defaults suit Gaussian models at 10 ms steps."""
+
+    language_weight: float = 8.0  # multiplies the language model's log probabilities
+    word_penalty: float = -10.0
+    silence_penalty: float = -5.0
+    noise_penalty: float = -25.0
+    garbage_cost: float = float("inf")  # by how much the garbage phone trails the best senone at each step
+    frames_per_step: int = 1  # how many of the HMMs' own frames a row of scores stands for: 1 or 2
+    transition_weight: float = 1.0
+
+    beam: float = 110.0
+    word_beam: float = 0.7  # the share of the beam inside which a path may end a word
+    max_active: int = 1500  # the beam narrows to keep about this many HMMs
+    lattice_beam: float = 60.0
+    language_lookahead: float = 0.55  # how far pruning trusts the best language score that a path can still get
+    phone_change: float = -8.0  # what the acoustic look-ahead charges for each phone, in place of a language model
+    lookahead_steps: int = 24
+    block_steps: int = 16  # steps that share one look-ahead pass

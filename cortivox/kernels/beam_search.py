@@ -1,0 +1,239 @@
+"""Frame-synchronous Viterbi beam search over states, phones and words.
+
+A phone's HMM is entered together with the choice of the phone after it, inside a word or across words alike. That
+gives it its exact triphone, and lets the language model and the look-ahead judge both phones before either costs work.
+"""
+
+import numpy as np
+
+from cortivox.kernels.active import Key, advance, beam_width, best_way_out, find_or_add, prune
+from cortivox.kernels.arcs import arcs_of
+from cortivox.kernels.jit import kernel, step
+from cortivox.kernels.layout import (
+    ANY_PHONE,
+    END,
+    FILLER,
+    IMPOSSIBLE,
+    NO_WORD,
+    PAUSE,
+    ROOT,
+    Acoustics,
+    Active,
+    Arcs,
+    Graph,
+    Outlook,
+    Paths,
+    Scores,
+    Weights,
+)
+from cortivox.kernels.phone_loop import look_ahead
+
+Token = tuple[np.float32, int, int, int, int, int, int]  # score, back, history, node, left, phone and word
+Limits = tuple[np.float32, np.float32]  # the thresholds for any path and for one that ends a word
+
+
+@step
+def _push(paths: Paths, token: Token) -> None:
+    progress = paths.progress[0]
+    top = paths.tokens[np.uint32(progress.n_tokens)]
+    top.score, top.back, top.history, top.node, top.left, top.phone, top.word = token
+    progress.n_tokens += 1
+
+
+@step
+def _pop(paths: Paths) -> Token:
+    progress = paths.progress[0]
+    progress.n_tokens -= 1
+    top = paths.tokens[np.uint32(progress.n_tokens)]
+    return top.score, top.back, top.history, top.node, top.left, top.phone, top.word
+
+
+@step
+def _record(paths: Paths, hmm: np.void, score: np.float32, previous: int) -> np.int32:
+    progress = paths.progress[0]
+    record = paths.records[progress.n_records]
+    record.word, record.history, record.node, record.phone = hmm.word, hmm.history, hmm.node, hmm.phone
+    record.score, record.previous, record.boundary = score, previous, progress.boundary
+    progress.n_records += 1
+    return np.int32(progress.n_records - 1)
+
+
+@step
+def _leave_hmms(
+    moves: np.ndarray, outlook: Outlook, active: Active, paths: Paths, place: int, limit: np.float32
+) -> None:
+    """Stack a token for each path that finishes a phone inside the beam, and record the words that end so."""
+    for index in range(np.uint32(paths.progress[0].n_active)):
+        slot = active.slots[index]
+        hmm = active.hmms[slot]
+        score, back = best_way_out(moves, active, slot)
+        if score + hmm.ahead + outlook.starts[np.uint32(place), np.uint32(hmm.column)] > limit:
+            if hmm.word != NO_WORD:
+                back = _record(paths, hmm, score, back)
+            _push(paths, (score, back, hmm.history, hmm.node, hmm.phone, np.int32(0), np.int32(NO_WORD)))
+
+
+@step
+def _enter(
+    acoustics: Acoustics,
+    active: Active,
+    progress: np.void,
+    key: Key,
+    sound: tuple[int, int, np.float32],
+    score: np.float32,
+    back: int,
+) -> None:
+    """Offer a path to an HMM's entry lane. `sound` is the phone, the next phone's column and the language look-ahead."""
+    if progress.n_active == len(active.slots):
+        return
+    slot, is_new = find_or_add(active, progress, key)
+    if is_new:
+        hmm = active.hmms[slot]
+        hmm.phone, hmm.column, hmm.ahead = sound
+        hmm.matrix = acoustics.matrices[np.uint32(key[2])]
+    if score > active.scores[slot, 0]:
+        active.scores[slot, 0], active.backs[slot, 0] = score, back
+
+
+@step
+def _enter_fillers(
+    acoustics: Acoustics,
+    outlook: Outlook,
+    active: Active,
+    progress: np.void,
+    token: Token,
+    place: int,
+    limit: np.float32,
+) -> None:
+    score, back, history = token[:3]
+    for filler in acoustics.fillers:
+        entering = score + acoustics.phones[filler].cost
+        if entering + outlook.entries[place, filler, ANY_PHONE] > limit:
+            key = (history, np.int32(ROOT), filler, np.int32(FILLER))
+            _enter(acoustics, active, progress, key, (filler, np.int32(ANY_PHONE), np.float32(0)), entering, back)
+
+
+@step
+def _start_words(
+    pool: np.ndarray, listed: np.void, outlook: Outlook, paths: Paths, token: Token, place: int, limit: np.float32
+) -> None:
+    """After a filler, which commits to no next phone, choose one."""
+    score, back, _, _, left, phone, word = token
+    for index in range(np.uint32(listed.middle), np.uint32(listed.stop)):
+        arc = pool[index]
+        if score + arc.promise + outlook.starts[np.uint32(place), np.uint32(arc.column)] > limit:
+            _push(paths, (score + arc.paid, back, arc.history, arc.target, left, phone, word))
+
+
+@step
+def _end_words(pool: np.ndarray, listed: np.void, paths: Paths, token: Token, limit: np.float32) -> None:
+    """Pay for each word whose last phone comes now, and send it round to the root to choose the phone after it."""
+    score, back, _, _, left, phone, _ = token
+    for index in range(np.uint32(listed.first), np.uint32(listed.middle)):
+        arc = pool[index]
+        if score + arc.paid > limit:
+            _push(paths, (score + arc.paid, back, arc.history, np.int32(ROOT), left, phone, arc.target))
+
+
+@step
+def _enter_phones(
+    nodes: np.ndarray,
+    acoustics: Acoustics,
+    pool: np.ndarray,
+    listed: np.void,
+    outlook: Outlook,
+    active: Active,
+    progress: np.void,
+    token: Token,
+    place: int,
+    limit: np.float32,
+) -> None:
+    """Enter the token's phone once for each next phone that is worth it."""
+    score, back, _, _, left, placed_phone, word = token
+    phone, position = np.uint32(placed_phone >> 2), np.uint32(placed_phone & 3)
+    left_class, repeat = np.uint32(acoustics.phones[np.uint32(left)].left_class), acoustics.phones[phone].repeat
+    needed = limit - score
+    for index in range(np.uint32(listed.middle), np.uint32(listed.stop)):
+        arc = pool[index]
+        if arc.promise + outlook.entries[np.uint32(place), phone, np.uint32(arc.column)] > needed:
+            model = acoustics.triphones[position, phone, left_class, np.uint32(arc.column - 1)]
+            if repeat >= 0 and nodes[arc.target].phone == phone:
+                model = repeat
+            key = (arc.history, arc.target, model, word)
+            sound = (np.int32(phone), arc.column, arc.promise - arc.paid)
+            _enter(acoustics, active, progress, key, sound, score + arc.paid, back)
+
+
+@step
+def _expand_tokens(
+    graph: Graph,
+    acoustics: Acoustics,
+    weights: Weights,
+    outlook: Outlook,
+    arcs: Arcs,
+    active: Active,
+    paths: Paths,
+    place: int,
+    limits: Limits,
+) -> None:
+    """Carry every token through the tree and the language model until it enters HMMs or leaves the beam."""
+    progress, (limit, word_limit) = paths.progress[0], limits
+    while progress.n_tokens > 0:
+        token = _pop(paths)
+        score, back, history, node, left, _, word = token
+        if node == PAUSE:
+            _enter_fillers(acoustics, outlook, active, progress, token, place, limit)
+            continue
+        listed = arcs_of(graph, acoustics.phones, arcs, weights, history, node)
+        if node == ROOT and word == NO_WORD:
+            _start_words(arcs.pool, listed, outlook, paths, token, place, limit)
+            continue
+        if node != ROOT:
+            here = graph.nodes[np.uint32(node)]
+            placed_phone = here.phone << 2 | here.position
+            ending = (score, back, history, node, left, np.int32(placed_phone | END), word)
+            outlook_of_phone = outlook.entries[np.uint32(place), np.uint32(here.phone), ANY_PHONE]
+            _end_words(arcs.pool, listed, paths, ending, word_limit - outlook_of_phone)
+            token = (score, back, history, node, left, np.int32(placed_phone), word)
+        _enter_phones(graph.nodes, acoustics, arcs.pool, listed, outlook, active, progress, token, place, limit)
+
+
+@kernel
+def search(
+    graph: Graph,
+    acoustics: Acoustics,
+    weights: Weights,
+    scores: Scores,
+    outlook: Outlook,
+    arcs: Arcs,
+    active: Active,
+    paths: Paths,
+    n_rows: int,
+    depth: int,
+    final: bool,
+) -> bool:
+    """Search each whole block that has `depth` rows after it, or everything if the utterance ends at `n_rows`.
+
+    Returns False if it stopped because the records need more room.
+    """
+    progress, block = paths.progress[0], len(outlook.starts)
+    while progress.boundary + (0 if final else block + depth) <= n_rows:
+        if progress.n_records + block * len(active.slots) > len(paths.records):
+            return False
+        first = np.int64(progress.boundary)
+        look_ahead(acoustics, scores, outlook, first, min(first + block + depth, n_rows))
+        for boundary in range(first, min(first + block, n_rows + 1)):
+            place, row = boundary - first, (boundary - 1) % len(scores.rows)
+            best = advance(acoustics, scores, outlook.states, active, progress.n_active, row, place)
+            if boundary == 0:
+                best = outlook.starts[0, ANY_PHONE]
+            if final and boundary == n_rows:
+                _leave_hmms(acoustics.moves, outlook, active, paths, place, IMPOSSIBLE)
+            else:
+                beam = beam_width(active, progress.n_active, best, weights)
+                limits = (best - beam, best - beam * weights.word_beam)
+                prune(active, progress, limits[0])
+                _leave_hmms(acoustics.moves, outlook, active, paths, place, limits[0])
+                _expand_tokens(graph, acoustics, weights, outlook, arcs, active, paths, place, limits)
+            progress.boundary += 1
+    return True

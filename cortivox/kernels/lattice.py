@@ -1,0 +1,190 @@
+"""From the search's word records to a lattice with exact language scores, and each record's posterior."""
+
+import math
+
+import numpy as np
+
+from cortivox.kernels.arcs import first_entry
+from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.layout import FILLER, IMPOSSIBLE, NO_HISTORY, NO_RECORD, PAUSE, Graph, Lattice, Weights
+
+START_STATE, END_STATE = 0, 1
+NO_STATE = -1
+
+
+@step
+def _junction(nodes: np.ndarray, record: np.void) -> tuple[int, int]:
+    return record.boundary, record.node if record.node <= PAUSE else nodes[record.node].phone + PAUSE + 1
+
+
+@routine
+def _entries(graph: Graph, history: int, pronunciation: int) -> tuple[int, int, np.float32]:
+    """Return the range of entries that say a pronunciation after a history, and the back-off paid to reach them."""
+    paid = np.float32(0)
+    while history != NO_HISTORY:
+        first = stop = first_entry(graph, history, pronunciation)
+        while stop < graph.histories[history].stop and graph.pronunciations[stop] == pronunciation:
+            stop += 1
+        if stop > first:
+            return first, stop, paid
+        paid += graph.histories[history].backoff
+        history = graph.histories[history].shorter
+    return 0, 0, paid
+
+
+@step
+def _mark_promising(graph: Graph, records: np.ndarray, endings: np.ndarray, lattice: Lattice, floor: float) -> None:
+    """Going back in time, keep the records that lie on a path better than `floor`."""
+    first_ending = len(records) - len(endings)
+    for index in range(len(records) - 1, 0, -1):
+        record = records[index]
+        junction = _junction(graph.nodes, record)
+        rest = endings[index - first_ending] if index >= first_ending else lattice.junction_rests[junction]
+        promising = record.score + rest >= floor
+        lattice.edges[index].history = 0 if promising else NO_HISTORY
+        lattice.edges[index].posterior = 0
+        if promising:
+            lattice.junction_rests[junction] = max(lattice.junction_rests[junction], rest)
+            previous = records[record.previous]
+            before = _junction(graph.nodes, previous)
+            lattice.junction_rests[before] = max(lattice.junction_rests[before], record.score - previous.score + rest)
+
+
+@step
+def _split_score(graph: Graph, weights: Weights, records: np.ndarray, edges: np.ndarray, index: int) -> None:
+    """Part a record's gain into its language and acoustic shares."""
+    record, edge, before = records[index], edges[index], edges[records[index].previous]
+    edge.history, edge.language = before.history, 0
+    gain = record.score - records[record.previous].score
+    if record.word != FILLER:
+        first, stop, paid = _entries(graph, before.history, record.word)
+        taken = first
+        for entry in range(first + 1, stop):
+            if graph.targets[entry] == record.history != graph.targets[taken]:
+                taken = entry
+        edge.history, edge.language = graph.targets[taken], paid + graph.log_probs[taken]
+        gain -= weights.word_penalty
+    # The search has already paid to back off for the next word.
+    edge.prepaid, history = 0, edge.history
+    while history != record.history and history != NO_HISTORY:
+        edge.prepaid += graph.histories[history].backoff
+        history = graph.histories[history].shorter
+    edge.acoustic = gain - weights.language_weight * (edge.language + edge.prepaid - before.prepaid)
+
+
+@step
+def _new_state(states: np.ndarray, index: int, history: int, sibling: int) -> None:
+    state = states[index]
+    state.history, state.sibling = history, sibling
+    state.best = state.forward = state.backward = state.rest = IMPOSSIBLE
+
+
+@routine
+def _link(lattice: Lattice, counts: np.ndarray, source: int, target: int, record: int, score: float) -> None:
+    link = lattice.links[counts[1]]
+    link.source, link.target, link.record, link.score = source, target, record, score
+    lattice.states[target].best = max(lattice.states[target].best, lattice.states[source].best + link.score)
+    counts[1] += 1
+
+
+@step
+def _state_at(lattice: Lattice, counts: np.ndarray, junction: tuple[int, int], history: int) -> int:
+    state = np.int64(lattice.junction_states[junction])
+    while state != NO_STATE and lattice.states[state].history != history:
+        state = lattice.states[state].sibling
+    if state == NO_STATE:
+        state = counts[0]
+        counts[0] += 1
+        _new_state(lattice.states, state, history, lattice.junction_states[junction])
+        lattice.junction_states[junction] = state
+    return state
+
+
+@step
+def _link_record(
+    graph: Graph, weights: Weights, records: np.ndarray, lattice: Lattice, counts: np.ndarray, index: int, floor: float
+) -> bool:
+    """Link a record after each state where it starts. Returns False when the lattice is full."""
+    record, acoustic = records[index], lattice.edges[index].acoustic
+    junction = _junction(graph.nodes, record)
+    needed = floor - lattice.junction_rests[junction]
+    source = lattice.junction_states[_junction(graph.nodes, records[record.previous])]
+    while source != NO_STATE:
+        history = lattice.states[source].history
+        first, stop, paid = (0, 1, np.float32(0)) if record.word == FILLER else _entries(graph, history, record.word)
+        for entry in range(first, stop):
+            score, target = acoustic, history
+            if record.word != FILLER:
+                score += weights.language_weight * (paid + graph.log_probs[entry]) + weights.word_penalty
+                target = graph.targets[entry]
+            if lattice.states[source].best + score >= needed:
+                if counts[0] + counts[1] >= len(lattice.links):  # each state may yet need a link to the end
+                    return False
+                _link(lattice, counts, source, _state_at(lattice, counts, junction, target), index, score)
+        source = lattice.states[source].sibling
+    return True
+
+
+@step
+def _link_endings(graph: Graph, weights: Weights, lattice: Lattice, counts: np.ndarray, boundary: int) -> None:
+    for first_state in lattice.junction_states[boundary]:
+        source = first_state
+        while source != NO_STATE:
+            score = weights.language_weight * graph.histories[lattice.states[source].history].final
+            if score > IMPOSSIBLE:
+                _link(lattice, counts, source, END_STATE, NO_RECORD, score)
+            source = lattice.states[source].sibling
+
+
+@step
+def _log_add(left: float, right: float) -> float:
+    high, low = max(left, right), min(left, right)
+    return high if low == IMPOSSIBLE else high + math.log1p(math.exp(low - high))
+
+
+@step
+def _find_posteriors(lattice: Lattice, n_links: int, scale: float) -> None:
+    states = lattice.states
+    states[START_STATE].forward = states[END_STATE].backward = states[END_STATE].rest = 0
+    for link in lattice.links[:n_links]:
+        target = states[link.target]
+        target.forward = _log_add(target.forward, states[link.source].forward + scale * link.score)
+    for index in range(n_links - 1, -1, -1):
+        link = lattice.links[index]
+        source, onward = states[link.source], states[link.target].backward + scale * link.score
+        source.backward = _log_add(source.backward, onward)
+        source.rest = max(source.rest, link.score + states[link.target].rest)
+        if link.record != NO_RECORD and onward > IMPOSSIBLE:
+            lattice.edges[link.record].posterior += math.exp(source.forward + onward - states[END_STATE].forward)
+
+
+@kernel
+def build_lattice(
+    graph: Graph,
+    weights: Weights,
+    records: np.ndarray,
+    endings: np.ndarray,
+    lattice: Lattice,
+    floor: float,
+    scale: float,
+) -> int:
+    """Fill the lattice with the paths above `floor`; return its number of links, or -1 if they do not fit.
+
+    `endings` is the cost of stopping after each of the last records, which share one boundary.
+    """
+    _mark_promising(graph, records, endings, lattice, floor)
+    counts = lattice.counts
+    counts[0], counts[1] = END_STATE + 1, 0
+    _new_state(lattice.states, START_STATE, records[0].history, NO_STATE)
+    _new_state(lattice.states, END_STATE, NO_HISTORY, NO_STATE)
+    lattice.states[START_STATE].best = lattice.edges[0].prepaid = lattice.edges[0].posterior = 0
+    lattice.junction_states[_junction(graph.nodes, records[0])] = START_STATE
+    lattice.edges[0].history = records[0].history
+    for index in range(1, len(records)):
+        if lattice.edges[index].history != NO_HISTORY:
+            _split_score(graph, weights, records, lattice.edges, index)
+            if not _link_record(graph, weights, records, lattice, counts, index, floor):
+                return -1
+    _link_endings(graph, weights, lattice, counts, records[len(records) - 1].boundary)
+    _find_posteriors(lattice, counts[1], scale)
+    return counts[1]
