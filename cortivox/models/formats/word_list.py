@@ -21,6 +21,7 @@ LONGEST_ENTRY = 1000  # characters
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[\t|]")
 _LIKELY_SEPARATOR = re.compile(r";|(?<![0-9]),|,(?![0-9])| {2,}")  # these also occur inside names
+_INITIALS = re.compile(r"[b-df-hj-np-tv-z]( [b-df-hj-np-tv-z])*", re.IGNORECASE)  # phones too, but with no vowel
 _HEADING = re.compile(r"words?(\W+(pronunciations?|phones|boost))+\W*", re.IGNORECASE)
 
 WordList = PathLike | Mapping[str, Any] | Iterable[Any]
@@ -123,7 +124,8 @@ def _split_line(line: str, phones: Collection[str]) -> tuple[str, list[Any]]:
         word, *details = _SEPARATOR.split(line)
         return word, details
     word, *details = (field.strip(' "') for field in _LIKELY_SEPARATOR.split(line))
-    if details and all(_NUMBER.fullmatch(field) or _are_phones(field, phones) for field in details):
+    are_details = all(_NUMBER.fullmatch(field) or _are_phones(field, phones) for field in details)
+    if details and are_details and not any(map(_INITIALS.fullmatch, details)):
         return word, details
     return _split_dictionary_line(line, phones)
 
@@ -135,7 +137,7 @@ def _split_dictionary_line(line: str, phones: Collection[str]) -> tuple[str, lis
     start = end
     while start > 1 and _are_phones(tokens[start - 1], phones):
         start -= 1
-    if end - start < 2:
+    if end - start < 2 or _INITIALS.fullmatch(" ".join(tokens[start:end])):
         return line, []
     while start > 1 and tokens[start - 1].isupper() and len(tokens[start - 1]) <= 3:
         start -= 1  # a mistyped phone, which must be reported and not taken into the name
