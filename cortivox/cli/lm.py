@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
+from cortivox.cli.options import EXISTING_FILE
+
 _log = logging.getLogger(__name__)
-_TEXT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command("lm")
-@click.argument("text_files", metavar="TEXT_FILE...", nargs=-1, required=True, type=_TEXT_FILE)
+@click.argument("text_files", metavar="TEXT_FILE...", nargs=-1, required=True, type=EXISTING_FILE)
 @click.option(
     "--output",
     "-o",
@@ -20,14 +21,14 @@ _TEXT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--order", type=click.IntRange(1, 32), default=3, show_default=True, help="Words in the longest n-grams.")
 @click.option("--language", metavar="TAG", default="en", show_default=True, help="How numbers and symbols are read.")
-@click.option("--dict", "dictionary", type=_TEXT_FILE, help="Spell words as this dictionary does.")
+@click.option("--dict", "dictionary", type=EXISTING_FILE, help="Spell words as this dictionary does.")
 @click.option(
     "--mix",
     metavar="WEIGHT",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="Give the text this share of the probability, and the default English model the rest.",
 )
-@click.option("--test", type=_TEXT_FILE, help="Print the model's perplexity on this text.")
+@click.option("--test", type=EXISTING_FILE, help="Print the model's perplexity on this text.")
 def command(
     text_files: tuple[Path, ...],
     output: Path,

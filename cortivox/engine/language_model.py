@@ -40,7 +40,7 @@ def build_lm(
     check_order(order)
     if mix is not None:
         check_weight(mix)
-    model = kneser_ney(_read_sentences(text_files, language, dictionary), order)
+    model = kneser_ney(read_sentences(text_files, language, dictionary), order)
     return model if mix is None else mix_ngrams(model, read_ngrams(builtin_lm_path()), mix)
 
 
@@ -48,10 +48,11 @@ def measure_perplexity(
     model: NGramModel, text_files: TextFiles, *, language: str | None = "en", dictionary: PathLike | None = None
 ) -> Perplexity:
     """Return the perplexity of text files, read as `build_lm` reads them."""
-    return perplexity(model, _read_sentences(text_files, language, dictionary))
+    return perplexity(model, read_sentences(text_files, language, dictionary))
 
 
-def _read_sentences(text_files: TextFiles, language: str | None, dictionary: PathLike | None) -> Sentences:
+def read_sentences(text_files: TextFiles, language: str | None = "en", dictionary: PathLike | None = None) -> Sentences:
+    """Return the words that text files say, sentence by sentence."""
     paths = [text_files] if isinstance(text_files, str | os.PathLike) else list(text_files)
     if dictionary is None and TextReader(language=language).is_english:
         dictionary = builtin_dictionary_path()

@@ -152,6 +152,9 @@ def _pack(entries: Mapping[str, Iterable[Sequence[str]]]) -> Arrays:
     by_word = [merged[word] for word in words]
     pronunciations = list(chain.from_iterable(by_word))
     phones = sorted(set(chain.from_iterable(pronunciations)))
+    for phone in phones:
+        if not phone or "\0" in phone:
+            raise InputError(f"{phone!r} cannot be the name of a phone")
     numbers = {phone: number for number, phone in enumerate(phones)}
     return {
         "words": StringTable.of(words).text,

@@ -27,6 +27,7 @@ from cortivox.models.strings import StringTable, fold
 
 NO_WORD = -1
 
+_KENLM_MAGIC = b"mmap lm "
 _QUERY_BLOCK = 1 << 18
 _MAX_LOG_WEIGHT = -2 * LOG_ZERO
 _ARRAY_TYPES = {"words": np.uint8, "keys": np.int64, "log_probs": np.float32, "backoffs": np.float32}
@@ -237,6 +238,8 @@ def _parse(data: bytes, source: PathLike) -> NGramListing:
         return parse_trie(data, source)
     if data.startswith(DMP_MAGIC, DMP_MAGIC_OFFSET):
         return parse_dmp(data, source)
+    if data.startswith(_KENLM_MAGIC):
+        raise ModelError(f"{source}: KenLM's binary format is not read; give the ARPA file that it was built from")
     return parse_arpa(data, source)
 
 

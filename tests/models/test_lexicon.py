@@ -76,6 +76,8 @@ def test_look_up_ignores_case_and_unicode_form_but_not_letters():
     assert lexicon.pronunciations("unknown") == ()
     with pytest.raises(InputError, match="'empty'"):
         Lexicon({"empty": [""]})
+    with pytest.raises(InputError, match="name of a phone"):
+        Lexicon({"nameless": [("A", "")]})
 
 
 @pytest.mark.parametrize(

@@ -134,6 +134,7 @@ def test_a_model_without_sentence_markers_starts_empty_and_ends_anywhere():
     [
         ("", "not a language model"),
         ("RIFF\0\1 data", "binary"),
+        (b"mmap lm \0\xff", "KenLM"),
         (ARPA[:-10], "cut short"),
         (ARPA.replace("-0.6", "-0,6"), "line 9: .*-0,6"),
         (ARPA.replace("yes </s>", "yes"), "line 13: "),

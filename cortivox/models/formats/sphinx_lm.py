@@ -60,7 +60,7 @@ class _Reader:
 
     def parents(self, first_children: np.ndarray, capacity: int) -> np.ndarray:
         """Turn (n_parents + 1,) starts of ranges into the parent of each child."""
-        sizes = np.diff(first_children.astype(np.int64))
+        sizes: np.ndarray = np.diff(first_children.astype(np.int64))
         in_order = first_children[0] == 0 and first_children[-1] <= capacity and np.all(sizes >= 0)
         self.require(in_order, "its n-grams are not in order")
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
