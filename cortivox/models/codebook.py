@@ -1,5 +1,6 @@
 """Gaussian codebooks and the weights with which senones mix them: global, per phone or per state alike."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,6 +69,16 @@ class Codebook:
         """The scores that each frame gets."""
         return len(self.books)
 
+    def with_means(self, means: np.ndarray) -> "Codebook":
+        """Return a codebook with other means of the same shape, which shares this one's weights and their tables."""
+        if means.shape != self.means.shape:
+            raise InputError(f"the means have shape {means.shape}, expected {self.means.shape}")
+        moved, means = copy(self), means.astype(np.float32, order="C")
+        means.flags.writeable = False
+        vars(moved).update(means=means, _tables=self._tables if self._is_wide else None)
+        vars(moved).pop("_gaussians", None)
+        return moved
+
     def score(self, features: np.ndarray, senones: np.ndarray | None = None) -> np.ndarray:
         """Return log likelihoods (n_frames, n_senones) of `features` (n_frames, n_features), or of `senones` only.
 
@@ -90,7 +101,7 @@ class Codebook:
         for start in range(0, len(rows), _FRAMES_AT_ONCE):
             block = rows[start : start + _FRAMES_AT_ONCE]
             found = self.quantise(features[start : start + _FRAMES_AT_ONCE])
-            if self.n_senones >= _WIDE_BOOK * len(self.means):
+            if self._is_wide:
                 mix_all(*self._tables, found, block, float(scale), bool(add))
             else:
                 scores = self.mix(found, np.arange(self.n_senones))[: len(block)] * np.float32(scale)
@@ -115,6 +126,10 @@ class Codebook:
         columns = np.empty((len(chosen), found.offsets.shape[1]), np.float32)
         mix_chosen(self.weights, self.books, chosen, found, columns)
         return columns.T
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.n_senones >= _WIDE_BOOK * len(self.means)
 
     @cached_property
     def _stream_order(self) -> np.ndarray:
