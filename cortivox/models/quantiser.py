@@ -1,0 +1,141 @@
+"""The learned quantiser: a small network with 8-bit weights that scores senones from mel energies."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cortivox.errors import ModelError
+from cortivox.files import PathLike
+from cortivox.kernels import network
+from cortivox.kernels.network_dense import PANEL, Layers
+from cortivox.kernels.vectors import WIDEST, aligned_copy, padded
+from cortivox.models.formats.archive import Archive, load_archive, save_archive
+
+KIND = "quantiser"
+MAX_BLOCKS = 64
+MAX_WIDTH = 4096
+MAX_DELAY_STEPS = 9  # with the analysis window, this keeps the look-ahead under 0.4 s
+
+_LARGEST_VALUE = 1e4  # far above any trained value, and low enough that no sum overflows
+
+
+@dataclass(frozen=True)
+class NetworkShape:
+    """The sizes of a quantiser's layers, each a multiple of 16, and its number of blocks."""
+
+    stem: int = 64  # channels of the two convolutions
+    width: int = 256  # of the residual path
+    hidden: int = 384  # units in a block
+    n_blocks: int = 16
+    head: int = 128  # the vector from which a row of senone scores is made
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            unit, most = (1, MAX_BLOCKS) if name == "n_blocks" else (WIDEST, MAX_WIDTH)
+            if type(value) is not int or value % unit or not unit <= value <= most:
+                raise ModelError(f"the network's {name} is {value!r}, expected a multiple of {unit} up to {most}")
+
+    @property
+    def delay_steps(self) -> int:
+        """The steps of 40 ms that the network looks ahead."""
+        return min(self.n_blocks, MAX_DELAY_STEPS)
+
+    @property
+    def delays(self) -> np.ndarray:
+        """Which blocks look one step ahead: (n_blocks,) bool, spread evenly."""
+        return np.diff(np.arange(self.n_blocks + 1) * self.delay_steps // self.n_blocks) > 0
+
+    def layer_sizes(self, n_senones: int) -> dict[str, tuple[int, int]]:
+        """Return the outputs and inputs of each dense layer, in the order in which they run."""
+        sizes = {
+            "first": (self.stem, network.STEM_SPAN * network.FIRST_HEIGHT * network.CHANNELS),
+            "second": (self.stem, network.STEM_SPAN * network.SECOND_HEIGHT * self.stem),
+            "projection": (self.width, network.SECOND_PLACES * self.stem),
+        }
+        for block in range(self.n_blocks):
+            sizes[f"blocks.{block}.expand"] = (2 * self.hidden, self.width)
+            sizes[f"blocks.{block}.contract"] = (self.width, self.hidden)
+        return sizes | {"head": (network.ROWS_PER_STEP * self.head, self.width), "senones": (n_senones, self.head)}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiser:
+    """A trained network. Immutable, so threads may share it.
+
+    For each layer of `shape.layer_sizes`, `arrays` holds `NAME.weights` (outputs, inputs) as int8, and `NAME.scales`
+    and `NAME.biases` (outputs,) as float32. `filters` (n_blocks, TAPS + 2, hidden) are the blocks' filters over time.
+    The last layer's biases already have the senones' log priors taken off.
+    """
+
+    sample_rate: int
+    n_senones: int
+    shape: NetworkShape
+    arrays: Mapping[str, np.ndarray]
+
+    def __post_init__(self) -> None:
+        if type(self.sample_rate) is not int or not 1000 <= self.sample_rate <= 384000:
+            raise ModelError(f"the network's sample rate is {self.sample_rate!r}, expected 1000 to 384000")
+        if type(self.n_senones) is not int or self.n_senones < 1:
+            raise ModelError(f"the network's number of senones is {self.n_senones!r}, expected at least 1")
+        self._require("filters", (self.shape.n_blocks, network.TAPS + 2, self.shape.hidden), np.float32)
+        for name, size in self.shape.layer_sizes(self.n_senones).items():
+            self._require(f"{name}.weights", size, np.int8)
+            self._require(f"{name}.scales", size[:1], np.float32)
+            self._require(f"{name}.biases", size[:1], np.float32)
+
+    def _require(self, name: str, shape: tuple[int, ...], dtype: type) -> None:
+        array = self.arrays.get(name)
+        if array is None or array.shape != shape or array.dtype != dtype:
+            found = "missing" if array is None else f"{array.dtype} {array.shape}"
+            raise ModelError(f"the network's array {name!r} is {found}, expected {np.dtype(dtype)} {shape}")
+        if dtype is np.float32 and not np.abs(array).max() <= _LARGEST_VALUE:
+            raise ModelError(f"the network's array {name!r} holds values beyond {_LARGEST_VALUE:g}")
+
+    @cached_property
+    def trunk(self) -> network.Trunk:
+        """The weights, laid out for this processor's kernels."""
+        table, panels, columns = [], [], []
+        n_words = n_columns = 0
+        for name, (n_outputs, n_inputs) in self.shape.layer_sizes(self.n_senones).items():
+            weights, scales, biases = (self.arrays[f"{name}.{part}"] for part in ("weights", "scales", "biases"))
+            spare = padded(n_outputs, PANEL) - n_outputs
+            words = np.pad(np.ascontiguousarray(weights).view(np.int32), [(0, spare), (0, 0)])
+            panels.append(words.reshape(-1, PANEL, n_inputs // 4).transpose(0, 2, 1).ravel())
+            columns.append(np.pad([scales, scales * weights.sum(1, np.int32), biases], [(0, 0), (0, spare)]))
+            table.append((n_words, n_columns, n_inputs, n_outputs))
+            n_words, n_columns = n_words + words.size, n_columns + len(words)
+        scales, sums, biases = aligned_copy(np.hstack(columns))
+        layers = Layers(np.array(table, np.int64), aligned_copy(np.concatenate(panels), np.int32), scales, sums, biases)
+        return network.Trunk(layers, aligned_copy(self.arrays["filters"]), self.shape.delays)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # The layout of `trunk` suits one kind of processor, so it must not travel to another machine.
+        return Quantiser, (self.sample_rate, self.n_senones, self.shape, dict(self.arrays))
+
+    def to_archive(self) -> Archive:
+        """Return the settings and arrays of the model format."""
+        settings = {"sample_rate": self.sample_rate, "n_senones": self.n_senones, "shape": asdict(self.shape)}
+        return Archive(settings, dict(self.arrays))
+
+    @classmethod
+    def from_archive(cls, archive: Archive, source: PathLike) -> "Quantiser":
+        """Return the quantiser that `to_archive` gave. Errors name `source`."""
+        try:
+            settings = archive.settings
+            shape = NetworkShape(**settings["shape"])
+            return cls(settings["sample_rate"], settings["n_senones"], shape, archive.arrays)
+        except (KeyError, TypeError) as error:
+            raise ModelError(f"{source}: the network's settings are damaged ({error})") from error
+        except ModelError as error:
+            raise ModelError(f"{source}: {error}") from error
+
+    def save(self, path: PathLike) -> None:
+        """Write the quantiser as a file of its own."""
+        save_archive(path, KIND, *self.to_archive())
+
+
+def load_quantiser(path: PathLike) -> Quantiser:
+    """Read a file that `Quantiser.save` wrote."""
+    return Quantiser.from_archive(load_archive(path, KIND), path)
