@@ -1,7 +1,7 @@
 """The learned quantiser: a small network with 8-bit weights that scores senones from mel energies."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from cortivox.files import PathLike
 from cortivox.kernels import network
 from cortivox.kernels.network_dense import PANEL, Layers
 from cortivox.kernels.vectors import WIDEST, aligned_copy, padded
-from cortivox.models.formats.archive import Archive, load_archive, save_archive
+from cortivox.models.formats.archive import load_archive, save_archive
 
 KIND = "quantiser"
 MAX_BLOCKS = 64
@@ -114,28 +114,29 @@ class Quantiser:
         # The layout of `trunk` suits one kind of processor, so it must not travel to another machine.
         return Quantiser, (self.sample_rate, self.n_senones, self.shape, dict(self.arrays))
 
-    def to_archive(self) -> Archive:
-        """Return the settings and arrays of the model format."""
-        settings = {"sample_rate": self.sample_rate, "n_senones": self.n_senones, "shape": asdict(self.shape)}
-        return Archive(settings, dict(self.arrays))
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return everything as arrays, for the model format."""
+        return {**self.arrays, "sizes": np.array([self.sample_rate, self.n_senones, *astuple(self.shape)], np.int64)}
 
     @classmethod
-    def from_archive(cls, archive: Archive, source: PathLike) -> "Quantiser":
-        """Return the quantiser that `to_archive` gave. Errors name `source`."""
-        try:
-            settings = archive.settings
-            shape = NetworkShape(**settings["shape"])
-            return cls(settings["sample_rate"], settings["n_senones"], shape, archive.arrays)
-        except (KeyError, TypeError) as error:
-            raise ModelError(f"{source}: the network's settings are damaged ({error})") from error
-        except ModelError as error:
-            raise ModelError(f"{source}: {error}") from error
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Quantiser":
+        """Return the quantiser that `to_arrays` gave."""
+        weights = dict(arrays)
+        sizes = weights.pop("sizes", np.zeros(0))
+        if sizes.shape != (2 + len(fields(NetworkShape)),):
+            raise ModelError("the network's array 'sizes' is missing or damaged")
+        sample_rate, n_senones, *shape = sizes.tolist()
+        return cls(sample_rate, n_senones, NetworkShape(*shape), weights)
 
     def save(self, path: PathLike) -> None:
         """Write the quantiser as a file of its own."""
-        save_archive(path, KIND, *self.to_archive())
+        save_archive(path, KIND, {}, self.to_arrays())
 
-
-def load_quantiser(path: PathLike) -> Quantiser:
-    """Read a file that `Quantiser.save` wrote."""
-    return Quantiser.from_archive(load_archive(path, KIND), path)
+    @classmethod
+    def load(cls, path: PathLike) -> "Quantiser":
+        """Read a file that `save` wrote."""
+        arrays = load_archive(path, KIND).arrays
+        try:
+            return cls.from_arrays(arrays)
+        except ModelError as error:
+            raise ModelError(f"{path}: {error}") from error
