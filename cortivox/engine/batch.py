@@ -213,13 +213,10 @@ def _as_input(audio: Audio | Utterance) -> _Input:
 
 def _expanded(inputs: Iterable[Audio | Utterance]) -> Iterator[_Input]:
     for audio in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        if not isinstance(audio, str | os.PathLike):
-            yield _as_input(audio)
-            continue
-        try:
+        if isinstance(audio, str | os.PathLike):
             yield from map(_as_input, find_utterances(audio))
-        except CortivoxError as error:
-            yield Utterance(Path(audio).stem, os.fspath(audio), error=str(error)), None
+        else:
+            yield _as_input(audio)
 
 
 @dataclass(frozen=True)

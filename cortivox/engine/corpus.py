@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cortivox.errors import InputError
+from cortivox.errors import AudioError, InputError
 from cortivox.files import PathLike, read_text
 from cortivox.frontend.containers import CONTAINER_SUFFIXES, HEADERLESS_SUFFIXES
 
 STANDARD_INPUT = "-"
 _AUDIO_SUFFIXES = CONTAINER_SUFFIXES | HEADERLESS_SUFFIXES
-_TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 
 _log = logging.getLogger(__name__)
 
@@ -34,9 +34,9 @@ class Utterance:
 
     @property
     def usable_path(self) -> str:
-        """The path to read, unless the entry is faulty, which raises `InputError`."""
+        """The path to read, unless the entry is faulty, which raises `AudioError`."""
         if self.error or self.path is None:
-            raise InputError(self.error or f"{self.id}: has no recording")
+            raise AudioError(self.error or f"{self.id}: has no recording")
         return self.path
 
 
@@ -47,11 +47,27 @@ def find_utterances(path: PathLike) -> Iterator[Utterance]:
     ['monday']
     """
     if listing := _listing(Path(path)):
-        yield from _listed_utterances(listing)
+        try:
+            yield from _listed_utterances(listing)
+        except InputError as error:
+            yield Utterance(Path(path).stem, os.fspath(path), error=str(error))
     elif os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
         yield from _folder_utterances(Path(path))
     else:
-        yield Utterance(Path(path).stem, os.fspath(path))
+        yield Utterance("stdin" if path == STANDARD_INPUT else Path(path).stem, os.fspath(path))
+
+
+def files_behind(paths: Iterable[PathLike], utterances: Iterable[Utterance]) -> Iterator[Path]:
+    """Yield the names of all the files that may have been read to find these utterances in these paths."""
+    for path in map(Path, paths):
+        yield path
+        if listing := _listing(path):
+            yield from map(listing.with_name, ("wav.scp", "text", "utt2spk", "segments"))
+    for utterance in utterances:
+        if utterance.path and not utterance.error:
+            yield Path(utterance.path)
+            if utterance.text is not None:
+                yield from map(Path(utterance.path).with_suffix, TRANSCRIPT_SUFFIXES)
 
 
 def read_corpus(path: PathLike) -> list[Utterance]:
@@ -73,8 +89,13 @@ def read_corpus(path: PathLike) -> list[Utterance]:
 
 def read_table(path: PathLike) -> dict[str, str]:
     """Return a Kaldi table, such as `text` or `utt2spk`: on each line an id, white space, and the rest."""
+    return parse_table(read_text(path), path)
+
+
+def parse_table(text: str, path: PathLike) -> dict[str, str]:
+    """Return the table in the text of a file, as `read_table` does."""
     table = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if fields := line.split(maxsplit=1):
             if fields[0] in table:
                 raise InputError(f"{path}, line {number}: the id {fields[0]!r} is used twice")
@@ -119,7 +140,7 @@ def _folder_utterances(root: Path) -> Iterator[Utterance]:
 def _with_transcript(utterance: Utterance) -> Utterance:
     if utterance.error:
         return utterance
-    beside = (Path(utterance.usable_path).with_suffix(suffix) for suffix in _TRANSCRIPT_SUFFIXES)
+    beside = (Path(utterance.usable_path).with_suffix(suffix) for suffix in TRANSCRIPT_SUFFIXES)
     if (transcript := next(filter(Path.is_file, beside), None)) is None:
         return replace(utterance, error=f"{utterance.path}: has no .txt or .lab file beside it")
     try:

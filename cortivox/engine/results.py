@@ -1,7 +1,7 @@
 """What recognition, alignment and spotting return. Times are seconds from the start of the recording."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 
@@ -32,6 +32,13 @@ class Word:
     confidence: float | None = None
     phones: tuple[Phone, ...] | None = None
     line: int | None = None
+
+    def shifted(self, seconds: float) -> Self:
+        """Return the word, and its phones, that much later."""
+        if self.start is None or self.end is None:
+            return self
+        phones = self.phones and tuple(Phone(p.phone, p.start + seconds, p.end + seconds) for p in self.phones)
+        return replace(self, start=self.start + seconds, end=self.end + seconds, phones=phones)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the word as plain data, with `phones` only if they were asked for."""

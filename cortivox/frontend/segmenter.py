@@ -23,7 +23,7 @@ _DIGITAL_SILENCE = 1e-24
 
 _MARGIN = 5
 _OPENING = 20  # speech may have been there from the first sample, before any background was heard
-_FILE_PAUSE, _LIVE_PAUSE, _HURRIED_PAUSE = 20, 10, 4
+_FILE_PAUSE, _LIVE_PAUSE, _HURRIED_PAUSE = 20, 11, 4
 _LONG, _LONGEST = 400, 600
 _SHORTEST_REST = 30  # a forced cut leaves at least this much for the next utterance
 

@@ -1,0 +1,62 @@
+"""`cortivox transcribe`: speech to text."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cortivox.cli import options
+
+
+@click.command("transcribe")
+@options.inputs
+@options.model
+@options.dictionary
+@options.language
+@options.preset
+@options.search
+@click.option("--cortical-mode", metavar="MODE", help="The inference mode of --search cortical.")
+@click.option(
+    "--alternatives", type=click.IntRange(0), default=0, metavar="N", help="List the N best readings in jsonl."
+)
+@options.stream
+@options.batch
+def command(
+    inputs: tuple[str, ...],
+    model: str | Path | None,
+    dictionary: Path | None,
+    lm: Path | None,
+    grammar: Path | None,
+    phrases: Path | None,
+    words: Path | None,
+    preset: str | None,
+    search: str | None,
+    cortical_mode: str | None,
+    alternatives: int,
+    stream: bool,
+    **batch_options: Any,
+) -> None:
+    """Turn speech into text or subtitles.
+
+    INPUT is an audio or video file, a folder, a Kaldi-style data folder or its wav.scp, or - for standard input.
+    """
+    from cortivox.cli.runner import Batch
+
+    language = options.given(lm=lm, grammar=grammar, phrases=phrases)
+    if len(language) > 1:
+        raise click.UsageError("Give only one of --lm, --grammar and --phrases.")
+    if cortical_mode and search != "cortical":
+        raise click.UsageError("--cortical-mode needs --search cortical.")
+    batch = Batch(inputs, **batch_options)
+    if alternatives and (stream or batch.output_format != "jsonl"):
+        raise click.UsageError("--alternatives needs --format jsonl, and does not work with --stream.")
+
+    from cortivox.engine.recognizer import Recognizer
+
+    decoding = options.given(preset=preset, search=search, cortical_mode=cortical_mode)
+    recognizer = Recognizer(**options.given(model=model, dictionary=dictionary, words=words), **language, **decoding)
+    if stream:
+        batch.run_streams(recognizer.stream, recognizer.sample_rate)
+    else:
+        batch.run(partial(recognizer.transcribe_many, alternatives=alternatives))

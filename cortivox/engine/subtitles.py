@@ -1,0 +1,100 @@
+"""Cutting timed words into subtitle cues that can be read, and writing those as SubRip or WebVTT."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from cortivox.engine.results import Result, Word
+
+LINE_LENGTH = 42
+_LONGEST_SECONDS = 7.0
+_SHORTEST_SECONDS = 1.0
+_PAUSE_SECONDS = 0.7
+_CLAUSE_BONUS_SECONDS = 0.3
+_CLAUSE_END = re.compile(r"[.,;:!?…]\W*$")
+# SubRip has no escapes. An invisible word joiner keeps players from reading these as markup or as a time line.
+_MARKUP_START = re.compile(r"[<{\\]|--(?=>)")
+
+
+class Cue(NamedTuple):
+    """One or two lines of text, and the seconds between which they are shown."""
+
+    start: float
+    end: float
+    lines: tuple[str, ...]
+
+
+def cues(result: Result) -> list[Cue]:
+    """Return cues of at most two lines and seven seconds, cut at pauses or where a transcript has a new line.
+
+    A word without times is shown with its neighbours, and a run of words that were all unspoken is left out.
+
+    >>> cues(Result.from_words([Word("go", 0.5, 0.7), Word("on", 0.7, 1.75)], duration=2.0))
+    [Cue(start=0.5, end=1.75, lines=('go on',))]
+    """
+    groups = [group for phrase in _phrases(result.words) for group in _fitting(phrase)]
+    spoken = [Cue(*span, _wrapped(group)) for group in groups if (span := _span(group))]
+    limits = [*(cue.start for cue in spoken[1:]), result.offset + result.duration]
+    return [
+        cue._replace(end=max(min(max(cue.end, cue.start + _SHORTEST_SECONDS), limit), cue.start + 0.001))
+        for cue, limit in zip(spoken, limits, strict=False)
+    ]
+
+
+def subtitles(result: Result, kind: str) -> str:
+    """Return a whole subtitle file of the kind "srt" or "vtt"."""
+    import pysubs2
+
+    document = pysubs2.SSAFile()
+    for cue in cues(result):
+        lines = (html.escape(line, quote=False) if kind == "vtt" else line for line in cue.lines)
+        text = r"\N".join(_MARKUP_START.sub("\\g<0>\u2060", line) for line in lines)
+        document.append(pysubs2.SSAEvent(start=round(1000 * cue.start), end=round(1000 * cue.end), text=text))
+    return document.to_string(kind, keep_ssa_tags=True)
+
+
+def _phrases(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+    first = 0
+    for index, (before, after) in enumerate(pairwise(words), 1):
+        if before.line != after.line or (after.line is None and _pause(before, after) >= _PAUSE_SECONDS):
+            yield words[first:index]
+            first = index
+    yield words[first:]
+
+
+def _fitting(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+    """Halve the words, again and again, until each part fits in a cue."""
+    start, end = _span(words) or (0.0, 0.0)
+    if len(words) < 2 or (end - start <= _LONGEST_SECONDS and max(map(len, _wrapped(words))) <= LINE_LENGTH):
+        yield words
+        return
+
+    def merit(cut: int) -> float:
+        before, after = words[cut - 1], words[cut]
+        imbalance = (2 * cut / len(words) - 1) ** 2
+        return _pause(before, after) + _CLAUSE_BONUS_SECONDS * bool(_CLAUSE_END.search(before.word)) - imbalance / 2
+
+    margin = max(1, len(words) // 8)
+    cut = max(range(margin, len(words) - margin + 1), key=merit)
+    yield from _fitting(words[:cut])
+    yield from _fitting(words[cut:])
+
+
+def _wrapped(words: Sequence[Word]) -> tuple[str, ...]:
+    texts = [" ".join(word.word.split()) for word in words]
+    ends = list(accumulate(len(text) + 1 for text in texts))
+    if len(texts) == 1 or ends[-1] - 1 <= LINE_LENGTH:
+        return (" ".join(texts),)
+    cut = min(range(1, len(texts)), key=lambda index: abs(2 * ends[index - 1] - ends[-1]))
+    return " ".join(texts[:cut]), " ".join(texts[cut:])
+
+
+def _span(words: Sequence[Word]) -> tuple[float, float] | None:
+    times = [time for word in words for time in (word.start, word.end) if time is not None]
+    return (min(times), max(times)) if times else None
+
+
+def _pause(before: Word, after: Word) -> float:
+    return 0.0 if before.end is None or after.start is None else after.start - before.end
