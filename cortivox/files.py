@@ -41,6 +41,9 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     draft = target.with_name(f".draft-{secrets.token_hex(6)}{target.suffix}")
     try:
+        if Path(path).exists() and not target.is_file():  # a device or a pipe is written to, never replaced
+            yield Path(path)
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft

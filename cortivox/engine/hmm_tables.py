@@ -24,7 +24,7 @@ def step_transitions(phones: PhoneSet, settings: SearchSettings) -> tuple[np.nda
 
 
 def hmm_tables(phones: PhoneSet, settings: SearchSettings) -> Acoustics:
-    """Lay out the phones for the search. Garbage becomes the last phone and senone, and sounds like a pause to others."""
+    """Lay out the phones for the search. Garbage becomes the last phone and senone; as a context it is a pause."""
     if phones.n_states >= HMM_LANES:
         raise ModelError(f"the model's HMMs have {phones.n_states} states; the limit is {HMM_LANES - 1}")
     garbage = len(phones.names)  # its HMM takes the number of its phone, like every phone without context

@@ -83,7 +83,7 @@ def _enter(
     score: np.float32,
     back: int,
 ) -> None:
-    """Offer a path to an HMM's entry lane. `sound` is the phone, the next phone's column and the language look-ahead."""
+    """Offer a path to an HMM's entry lane. `sound` is its phone, the next column and the language look-ahead."""
     if progress.n_active == len(active.slots):
         return
     slot, is_new = find_or_add(active, progress, key)

@@ -33,11 +33,9 @@ class WordGraph:
         self.start, self.longest_list, self.deepest_backoff = map(int, arrays["numbers"])
 
     @cached_property
-    def unpronounced(self) -> list[str]:
-        """The words that were left out for want of a pronunciation."""
-        return [
-            self.words[index] for index in np.flatnonzero(np.bincount(self.word_ids, minlength=len(self.words)) == 0)
-        ]
+    def unpronounced(self) -> np.ndarray:
+        """The ids of the words that were left out for want of a pronunciation."""
+        return np.flatnonzero(np.bincount(self.word_ids, minlength=len(self.words)) == 0)
 
     def phones_of(self, pronunciation: int) -> tuple[int, ...]:
         """Return the phones of a pronunciation."""

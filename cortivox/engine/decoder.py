@@ -1,0 +1,42 @@
+"""One utterance from samples to readings: a scorer feeds a search, for files and streams alike."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from cortivox.engine.decoding import Path, Search
+from cortivox.engine.readings import Clock, Reading, readings_of
+from cortivox.engine.scorer import Scorer
+from cortivox.engine.search import BeamSearch
+from cortivox.engine.setup import Setup
+from cortivox.engine.vocabulary import Vocabulary
+from cortivox.engine.workspaces import Workspaces
+from cortivox.errors import InputError
+
+
+class Decoder:
+    """A model, a vocabulary and a kind of search. Threads may share it."""
+
+    def __init__(self, setup: Setup, vocabulary: Vocabulary, search: str, cortical_mode: str) -> None:
+        self.setup, self.vocabulary = setup, vocabulary
+        self.searches: Workspaces[Search] = Workspaces(self._search_maker(search, cortical_mode))
+
+    def paths(self, scorer: Scorer, samples: np.ndarray, n_best: int = 1) -> list[Path]:
+        """Search one whole utterance."""
+        scorer.start()
+        scorer.feed(samples, final=True)
+        with self.searches.borrowed() as search:
+            search.start()
+            search.advance(scorer)
+            return search.finish(n_best)
+
+    def readings(self, paths: list[Path], start: float, end: float) -> list[Reading]:
+        """Return the timed and judged words of an utterance that lies between two times."""
+        clock = Clock(start, end, self.setup.step_seconds)
+        return readings_of(paths, clock, self.setup.preset.judge, self.vocabulary)
+
+    def _search_maker(self, search: str, cortical_mode: str) -> Callable[[], Search]:
+        if search == "viterbi":
+            return partial(BeamSearch, self.vocabulary.graph, self.setup.acoustics, self.setup.preset.search)
+        raise InputError(f"search is {search!r}, expected 'viterbi' or 'cortical'")

@@ -1,0 +1,103 @@
+"""Speech to text."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from numbers import Integral
+from typing import Self
+
+from cortivox.engine.batch import Pipeline, Progress
+from cortivox.engine.corpus import Utterance
+from cortivox.engine.decoder import Decoder
+from cortivox.engine.presets import Preset
+from cortivox.engine.readings import Reading, result_of
+from cortivox.engine.results import Result
+from cortivox.engine.setup import Dictionary, Model, Setup
+from cortivox.engine.stream import Stream
+from cortivox.engine.vocabulary import GrammarSource, LanguageModel, Phrases, vocabulary_of
+from cortivox.errors import InputError
+from cortivox.frontend.audio import Audio
+from cortivox.frontend.segmenter import Piece
+from cortivox.models.formats.word_list import WordList
+
+MAX_ALTERNATIVES = 1000
+
+
+class Recognizer(Pipeline):
+    """Turns speech into words with times and confidences. One may serve many threads, and it pickles small.
+
+    Args:
+        model: "en-us", "en-us-gaussian", a model file or a Sphinx folder.
+        dictionary: pronunciations, in place of the model's.
+        lm: an n-gram model, in place of the model's.
+        grammar: a JSGF or FSG file, JSGF text or a `Grammar`. Speech that it does not cover gives empty text.
+        phrases: likewise, a list of phrases or a file with one on each line.
+        words: names and jargon to add, as a list, a file, or a mapping to a pronunciation, a boost or both.
+        search: "viterbi" for the beam search, or "cortical" for the CBHMM.
+        preset: "fast", "balanced" or "accurate".
+        cortical_mode: "gated", "fused", "bottom_up" or "literal".
+    """
+
+    def __init__(
+        self,
+        model: Model = "en-us",
+        *,
+        dictionary: Dictionary = None,
+        lm: LanguageModel = None,
+        grammar: GrammarSource = None,
+        phrases: Phrases = None,
+        words: WordList | None = None,
+        search: str = "viterbi",
+        preset: str | Preset = "balanced",
+        cortical_mode: str = "gated",
+    ) -> None:
+        setup = Setup(model, dictionary, preset)
+        self.sample_rate = setup.sample_rate
+        self._words, self._search = words, (search, cortical_mode)
+        self._decoder = Decoder(setup, vocabulary_of(setup, lm, grammar, phrases, words), *self._search)
+
+    def with_grammar(self, grammar: GrammarSource = None, *, phrases: Phrases = None) -> Self:
+        """Return a recogniser for another grammar or phrase list, which shares this one's loaded model."""
+        variant, setup = self._variant(lm=None, grammar=grammar, phrases=phrases), self._decoder.setup
+        variant._decoder = Decoder(setup, vocabulary_of(setup, None, grammar, phrases, self._words), *self._search)
+        return variant
+
+    def transcribe(
+        self, audio: Audio, sample_rate: float | None = None, *, alternatives: int = 0, jobs: int | None = None
+    ) -> Result:
+        """Transcribe a path, a binary file, or an array with its `sample_rate`, of any length.
+
+        `alternatives` asks for up to that many readings, best first. `jobs` threads share a long recording.
+        """
+        return self._run(audio, sample_rate, jobs, alternatives=_checked_count(alternatives))
+
+    def transcribe_many(
+        self,
+        inputs: Iterable[Audio | Utterance],
+        executor: Executor | None = None,
+        *,
+        jobs: int | None = None,
+        sample_rate: float | None = None,
+        alternatives: int = 0,
+        progress: Progress | None = None,
+    ) -> Iterator[Result]:
+        """Yield a result for each input in order, on `jobs` threads or any executor. A failure is in its `error`."""
+        return self._run_many(inputs, executor, jobs, sample_rate, progress, alternatives=_checked_count(alternatives))
+
+    def stream(self, sample_rate: float | None = None, *, alternatives: int = 0) -> Stream:
+        """Begin live recognition of audio at `sample_rate`, which defaults to the model's."""
+        rate = self.sample_rate if sample_rate is None else sample_rate
+        return Stream(self._decoder, rate, _checked_count(alternatives))
+
+    def _decode_piece(self, piece: Piece, alternatives: int) -> list[Reading]:
+        paths = self._decoder.paths(self._decoder.setup.new_scorer(), piece.samples, max(alternatives, 1))
+        start, end = piece.start_sample, piece.start_sample + len(piece.samples)
+        return self._decoder.readings(paths, start / self.sample_rate, end / self.sample_rate)
+
+    def _join(self, parts: list[list[Reading]], alternatives: int) -> Result:
+        return result_of(parts, alternatives)
+
+
+def _checked_count(alternatives: int) -> int:
+    if not isinstance(alternatives, Integral) or not 0 <= alternatives <= MAX_ALTERNATIVES:
+        raise InputError(f"alternatives is {alternatives!r}, expected a whole number from 0 to {MAX_ALTERNATIVES}")
+    return int(alternatives)

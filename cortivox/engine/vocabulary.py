@@ -1,0 +1,159 @@
+"""What a recogniser may say, from the user's language model, grammar, phrases and added words."""
+
+import logging
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cortivox.engine.setup import Setup
+from cortivox.errors import InputError, ModelError
+from cortivox.files import PathLike
+from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.builtin import builtin_lm_path
+from cortivox.models.cache import cached_arrays, file_digest
+from cortivox.models.formats.word_list import AddedWord, WordList, read_word_list
+from cortivox.models.grammar import Grammar
+from cortivox.models.grammar_network import Match
+from cortivox.models.ngram import NGramModel, read_ngrams
+from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.word_graph import LAYOUT_VERSION, WordGraph, compile_graph, with_words
+
+if TYPE_CHECKING:
+    from cortivox.models.lexicon import Pronunciation
+
+LanguageModel = NGramModel | PathLike | None
+GrammarSource = Grammar | PathLike | None
+Phrases = Iterable[str] | PathLike | None
+
+_ADDED_WORD_PROBABILITY = 3e-4  # that of a common word: whoever adds a name expects it to be said
+_WORTH_MENTIONING = 0.01  # the share of a language model's words that may go unpronounced in silence
+
+_log = logging.getLogger(__name__)
+
+
+class OpenVocabulary:
+    """Any sequence of the words of an n-gram model and those that the user added."""
+
+    is_closed = False
+
+    def __init__(self, setup: Setup, lm: LanguageModel, added: list[AddedWord]) -> None:
+        self._setup, self._added = setup, added
+        self._lm = lm if lm is not None else _own_language_model(setup)
+        # A user's dictionary limits the vocabulary; a user's language model extends it.
+        self._by_rule = lm is not None and setup.has_own_dictionary
+        self._name = "the language model" if isinstance(self._lm, NGramModel) else os.fspath(self._lm)
+
+    @cached_property
+    def automaton(self) -> WordAutomaton:
+        """The n-gram model's automaton, in lower case."""
+        automaton = (self._lm if isinstance(self._lm, NGramModel) else read_ngrams(self._lm)).automaton()
+        return replace(automaton, words=[word.lower() for word in automaton.words])
+
+    def pronounce(self, word: str) -> "tuple[Pronunciation, ...]":
+        """Return the pronunciations of one of the automaton's words."""
+        pronouncer = self._setup.pronouncer
+        listed = pronouncer.lexicon.pronunciations(word)
+        return listed or (pronouncer.phrase_pronunciations(word) if self._by_rule else ())
+
+    @cached_property
+    def graph(self) -> WordGraph:
+        """The search's graph, from the cache if it was built before."""
+        phones, pronouncer = self._setup.phones, self._setup.pronouncer
+        digest = self._lm.digest if isinstance(self._lm, NGramModel) else file_digest(self._lm)
+        key = (LAYOUT_VERSION, digest, pronouncer.lexicon.digest, pronouncer.language, phones.names, self._by_rule)
+        graph = WordGraph(cached_arrays("graph", key, self._compile))
+        self._report_unpronounced(graph)
+        if not self._added:
+            return graph
+        pronunciations = {word.word: word.pronunciations for word in self._added}
+        return with_words(graph, _unigrams(self._added), pronunciations.__getitem__, phones)
+
+    def match(self, words: Sequence[str]) -> Match | None:
+        """Free speech has no rule."""
+        return None
+
+    def _compile(self) -> dict[str, np.ndarray]:
+        _log.info("Preparing the vocabulary; later runs load it from a cache.")
+        arrays = compile_graph(self.automaton, self.pronounce, self._setup.phones).arrays
+        del self.automaton  # large, and needed no more
+        return dict(arrays)
+
+    def _report_unpronounced(self, graph: WordGraph) -> None:
+        if not len(graph.word_ids):
+            raise ModelError(f"{self._name}: the dictionary can pronounce none of its words with the model's phones")
+        if len(graph.unpronounced) > _WORTH_MENTIONING * len(graph.words):
+            examples = ", ".join(graph.words[index] for index in graph.unpronounced[:5])
+            message = "%s: %d of its %d words have no pronunciation and cannot be recognised, such as %s"
+            _log.warning(message, self._name, len(graph.unpronounced), len(graph.words), examples)
+
+
+class ClosedVocabulary:
+    """The sentences of a grammar or phrase list, and nothing else."""
+
+    is_closed = True
+
+    def __init__(self, setup: Setup, grammar: Grammar, added: list[AddedWord]) -> None:
+        self._phones, pronouncer = setup.phones, setup.pronouncer
+        if added:
+            pronouncer = Pronouncer(pronouncer.lexicon, pronouncer.language, {w.word: w.pronunciations for w in added})
+        spoken = grammar.compile(pronouncer)
+        self.automaton, self.match, self.pronounce = spoken.automaton, spoken.match, pronouncer.pronunciations
+
+    @cached_property
+    def graph(self) -> WordGraph:
+        """The search's graph."""
+        graph = compile_graph(self.automaton, self.pronounce, self._phones)
+        if len(graph.unpronounced):
+            word = graph.words[graph.unpronounced[0]]
+            missing = sorted(set().union(*self.pronounce(word)) - set(self._phones.names))
+            raise ModelError(
+                f"the dictionary pronounces {word!r} with phones that the model lacks: {' '.join(missing)}"
+            )
+        return graph
+
+
+Vocabulary = OpenVocabulary | ClosedVocabulary
+
+
+def vocabulary_of(
+    setup: Setup, lm: LanguageModel, grammar: GrammarSource, phrases: Phrases, words: WordList | None
+) -> Vocabulary:
+    """Read whichever of a language model, a grammar and phrases is given; with none, the model's own n-grams."""
+    given = [name for name, value in (("lm", lm), ("grammar", grammar), ("phrases", phrases)) if value is not None]
+    if len(given) > 1:
+        raise InputError(f"give one of lm, grammar and phrases, not {' and '.join(given)}")
+    added = [] if words is None else read_word_list(words, setup.pronouncer, setup.phones.names)
+    if phrases is not None:
+        return ClosedVocabulary(setup, Grammar.from_phrases(phrases), added)
+    if grammar is not None:
+        return ClosedVocabulary(setup, _as_grammar(grammar), added)
+    return OpenVocabulary(setup, lm, added)
+
+
+def _as_grammar(grammar: Grammar | PathLike) -> Grammar:
+    if isinstance(grammar, Grammar):
+        return grammar
+    is_jsgf_text = isinstance(grammar, str) and all(mark in grammar for mark in "<=;")
+    return Grammar.from_jsgf(str(grammar)) if is_jsgf_text else Grammar.read(grammar)
+
+
+def _own_language_model(setup: Setup) -> NGramModel | PathLike:
+    if setup.model.ngrams is not None:
+        return setup.model.ngrams
+    if setup.language != "en":
+        raise ModelError(f"{setup.model.name}: the model has no language model; give --lm, --grammar or --phrases")
+    return builtin_lm_path()
+
+
+def _unigrams(added: list[AddedWord]) -> WordAutomaton:
+    here = np.zeros(len(added), np.int32)
+    log_probs = np.array([min(0, math.log(_ADDED_WORD_PROBABILITY * word.boost)) for word in added], np.float32)
+    labels, free = np.arange(len(added), dtype=np.int32), np.zeros(1, np.float32)
+    return WordAutomaton(
+        [word.word for word in added], here, labels, here, log_probs, free, np.array([NO_HISTORY]), free, 0
+    )
