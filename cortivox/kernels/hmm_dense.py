@@ -1,11 +1,14 @@
 """Scaled recursions over a dense transition matrix, in float32 or float64.
 
-Matrices and state vectors are padded to whole registers. Sequence k covers the frames `bounds[k]:bounds[k + 1]`.
+State vectors are padded to whole registers. A matrix is stored as panels of columns, each `PANEL_VECTORS` registers
+wide, so that a product reads it in one sweep. Sequence k covers the frames `bounds[k]:bounds[k + 1]`.
 
 Scaling loses the states that fall too far behind a frame's best one, and such a state may be the only way into
 another. The loss adds at most exp(FLUSH_BELOW) of error to any entry of the next prediction. So if every entry of every
 prediction, and the mass that ends, exceeds that bound divided by the rounding error, nothing that matters was lost.
-Otherwise the sequence's log-likelihood is NaN, and the caller repeats it in logarithms.
+A prediction may also hold true zeros, if the frame before lost nothing: each of its states is either impossible, or
+strong enough to send a trusted amount along the weakest arc. When a frame meets neither condition, the sequence's
+log-likelihood is NaN, and the caller repeats it in logarithms.
 """
 
 import math
@@ -41,18 +44,19 @@ from cortivox.kernels.vectors import (
 TRUSTED_64 = math.exp(FLUSH_BELOW_64) / float(np.finfo(np.float64).eps)
 TRUSTED_32 = math.exp(FLUSH_BELOW_32) / float(np.finfo(np.float32).eps)
 
+PANEL_VECTORS = 4
 BLOCK_FRAMES = 32  # transition counts grow by a matrix product over this many frames
-N_VECTORS = 3  # rows of the workspace `vectors`:
-_JOINT, _PRODUCT, _EMISSIONS = range(N_VECTORS)
+N_VECTORS = 4  # rows of the workspace `vectors`:
+_JOINT, _PRODUCT, _EMISSIONS, _PREDICTED = range(N_VECTORS)
 
 
 class Smoothing(NamedTuple):
     """The workspace of the backward pass; P is the padded number of states."""
 
-    reverse: np.ndarray  # (P, P): the transitions, transposed
+    reverse: np.ndarray  # panels of the transitions, transposed
     gains: np.ndarray  # (longest sequence, P): emissions over each frame's mass; no rows to skip the backward pass
-    leaving: np.ndarray  # (P, BLOCK_FRAMES): filtered beliefs
-    arriving: np.ndarray  # (BLOCK_FRAMES, P): gains times backward values, one frame later
+    leaving: np.ndarray  # (N, BLOCK_FRAMES): filtered beliefs
+    arriving: np.ndarray  # panels of (BLOCK_FRAMES, P): gains times backward values, one frame later
     pairs: np.ndarray  # (N, N) float64: times the transitions, these are the expected counts
 
 
@@ -67,28 +71,46 @@ def _merge(left: Vector, right: Vector, best: bool) -> Vector:
 
 
 @step
-def _multiply(vectors: np.ndarray, source: int, depth: int, matrix: np.ndarray, out: np.ndarray, best: bool) -> None:
-    """Set `out[_PRODUCT]` to `vectors[source]` times `matrix`; with `best`, by max and plus. Padding must be neutral."""
+def _extend_four(
+    so_far: tuple[Vector, ...], matrix: np.ndarray, panel: int, row: int, factor: float, best: bool
+) -> tuple[Vector, ...]:
+    lanes = lanes_of(matrix)
+    return (
+        _extend(so_far[0], load(matrix, (panel, row, 0)), factor, best),
+        _extend(so_far[1], load(matrix, (panel, row, lanes)), factor, best),
+        _extend(so_far[2], load(matrix, (panel, row, 2 * lanes)), factor, best),
+        _extend(so_far[3], load(matrix, (panel, row, 3 * lanes)), factor, best),
+    )
+
+
+@step
+def _multiply(
+    factors: np.ndarray, source: int, depth: int, matrix: np.ndarray, vectors: np.ndarray, best: bool, turn: int
+) -> None:
+    """Set the product to `factors[source, :depth]` times `matrix`; with `best`, by max and plus.
+
+    Padding must be neutral. Odd turns take the panels backwards, so that the ones still in the cache come first.
+    """
     lanes, nothing = lanes_of(matrix), filled(matrix, -np.inf if best else 0.0)
-    wide = matrix.shape[1] - matrix.shape[1] % (4 * lanes)
-    for column in range(0, wide, 4 * lanes):
-        a = b = c = d = nothing
-        for row in range(depth):
-            factor = vectors[np.uint64(source), np.uint64(row)]
-            a = _extend(a, load(matrix, (row, column)), factor, best)
-            b = _extend(b, load(matrix, (row, column + lanes)), factor, best)
-            c = _extend(c, load(matrix, (row, column + 2 * lanes)), factor, best)
-            d = _extend(d, load(matrix, (row, column + 3 * lanes)), factor, best)
-        for place, part in enumerate((a, b, c, d)):
-            store(out, (_PRODUCT, column + place * lanes), part)
-    for column in range(wide, matrix.shape[1], lanes):
-        a = b = c = d = nothing
-        for row in range(0, depth, 4):
-            a = _extend(a, load(matrix, (row, column)), vectors[np.uint64(source), np.uint64(row)], best)
-            b = _extend(b, load(matrix, (row + 1, column)), vectors[np.uint64(source), np.uint64(row + 1)], best)
-            c = _extend(c, load(matrix, (row + 2, column)), vectors[np.uint64(source), np.uint64(row + 2)], best)
-            d = _extend(d, load(matrix, (row + 3, column)), vectors[np.uint64(source), np.uint64(row + 3)], best)
-        store(out, (_PRODUCT, column), _merge(_merge(a, b, best), _merge(c, d, best), best))
+    width, source = PANEL_VECTORS * lanes, np.uint64(source)
+    for place in range(len(matrix)):
+        panel = len(matrix) - 1 - place if turn & 1 else place
+        if (panel + 1) * width <= vectors.shape[1]:
+            even = odd = (nothing, nothing, nothing, nothing)
+            for row in range(0, depth, 2):
+                even = _extend_four(even, matrix, panel, row, factors[source, np.uint64(row)], best)
+                odd = _extend_four(odd, matrix, panel, row + 1, factors[source, np.uint64(row + 1)], best)
+            for part in range(PANEL_VECTORS):
+                store(vectors, (_PRODUCT, panel * width + part * lanes), _merge(even[part], odd[part], best))
+            continue
+        for column in range(0, vectors.shape[1] - panel * width, lanes):
+            a = b = c = d = nothing
+            for row in range(0, depth, 4):
+                a = _extend(a, load(matrix, (panel, row, column)), factors[source, np.uint64(row)], best)
+                b = _extend(b, load(matrix, (panel, row + 1, column)), factors[source, np.uint64(row + 1)], best)
+                c = _extend(c, load(matrix, (panel, row + 2, column)), factors[source, np.uint64(row + 2)], best)
+                d = _extend(d, load(matrix, (panel, row + 3, column)), factors[source, np.uint64(row + 3)], best)
+            store(vectors, (_PRODUCT, panel * width + column), _merge(_merge(a, b, best), _merge(c, d, best), best))
 
 
 @step
@@ -111,13 +133,31 @@ def _scale_emissions(log_emissions: np.ndarray, frame: int, vectors: np.ndarray)
 
 @step
 def _observe(vectors: np.ndarray, scale: float) -> float:
-    """Multiply the prediction by the emissions and return the mass."""
+    """Multiply the prediction by the emissions and return the mass. Unreachable states lose their emissions."""
     mass = filled(vectors, 0)
     for column in range(0, vectors.shape[1], lanes_of(vectors)):
-        joint = load(vectors, (_PRODUCT, column)) * scale * load(vectors, (_EMISSIONS, column))
+        predicted, emissions = load(vectors, (_PRODUCT, column)), load(vectors, (_EMISSIONS, column))
+        joint = predicted * scale * emissions
         store(vectors, (_JOINT, column), joint)
+        store(vectors, (_EMISSIONS, column), where(predicted > 0, emissions, 0))
+        store(vectors, (_PREDICTED, column), predicted)
         mass += joint
     return total(mass)
+
+
+@step
+def lost_states(joint: Vector, predicted: Vector, log_emissions: Vector, least: float) -> int:
+    """Return a bit for each state that is possible, yet weaker than `least`."""
+    return mask_bits((joint < least) & (predicted > 0) & (log_emissions > -np.inf))
+
+
+@step
+def _lost_any(log_emissions: np.ndarray, frame: int, vectors: np.ndarray, least: float) -> bool:
+    lost = 0
+    for column in range(0, log_emissions.shape[1], lanes_of(vectors)):
+        logs = load_part(log_emissions, frame, column, filled(vectors, -np.inf))
+        lost |= lost_states(load(vectors, (_JOINT, column)), load(vectors, (_PREDICTED, column)), logs, least)
+    return lost != 0
 
 
 @routine
@@ -125,6 +165,7 @@ def _filter(
     initial: np.ndarray,
     transitions: np.ndarray,
     end: np.ndarray,
+    weakest_arc: float,
     log_emissions: np.ndarray,
     start: int,
     stop: int,
@@ -134,14 +175,15 @@ def _filter(
 ) -> float:
     """Write filtered beliefs and return the log-likelihood, or NaN."""
     n_states, trusted = len(initial), TRUSTED_64 if vectors.itemsize == 8 else TRUSTED_32
-    for state in range(vectors.shape[1]):
-        vectors[_PRODUCT, state] = initial[state] if state < n_states else 0
+    least, tiny = trusted / weakest_arc, np.finfo(vectors.dtype).tiny
+    for state in range(vectors.shape[1]):  # rounding must not make a start impossible
+        vectors[_PRODUCT, state] = max(initial[state], tiny) if state < n_states and initial[state] > 0 else 0
     scale, likelihood, log_scale = 1.0, 1.0, 0.0
     for frame in range(start, stop):
         log_scale += _scale_emissions(log_emissions, frame, vectors)
         if frame > start:
-            _multiply(vectors, _JOINT, n_states, transitions, vectors, False)
-            if not _all_at_least(vectors, n_states, trusted):
+            _multiply(vectors, _JOINT, n_states, transitions, vectors, False, frame)
+            if not _all_at_least(vectors, n_states, trusted) and _lost_any(log_emissions, frame - 1, vectors, least):
                 return np.nan
         mass = _observe(vectors, scale)
         scale = 1 / mass
@@ -177,15 +219,15 @@ def _count_pairs(work: Smoothing, n_frames: int, vectors: np.ndarray) -> None:
     for state in range(len(work.pairs)):
         for frame in range(n_frames, BLOCK_FRAMES):
             work.leaving[state, frame] = 0
-        _multiply(work.leaving, state, n_frames, work.arriving, vectors, False)
+        _multiply(work.leaving, state, n_frames, work.arriving, vectors, False, state)
         for target in range(len(work.pairs)):
-            work.pairs[state, target] += vectors[_PRODUCT, target]
+            work.pairs[np.uint64(state), target] += vectors[_PRODUCT, target]
 
 
 @routine
 def _smooth(end: np.ndarray, start: int, stop: int, vectors: np.ndarray, beliefs: np.ndarray, work: Smoothing) -> None:
     """Replace filtered beliefs by posteriors, and add to the pair counts."""
-    n_states = len(end)
+    n_states, width = len(end), PANEL_VECTORS * lanes_of(vectors)
     for state in range(n_states):
         vectors[_PRODUCT, state] = end[state]
     scale = _weigh_beliefs(beliefs, stop - 1, vectors)
@@ -194,11 +236,12 @@ def _smooth(end: np.ndarray, start: int, stop: int, vectors: np.ndarray, beliefs
         for slot in range(n_frames):
             frame = block - slot
             for column in range(0, n_states, lanes_of(vectors)):
-                backward = load(vectors, (_PRODUCT, column)) * scale
-                store(work.arriving, (slot, column), load(work.gains, (frame + 1 - start, column)) * backward)
+                arriving = load(vectors, (_PRODUCT, column)) * scale * load(work.gains, (frame + 1 - start, column))
+                store(vectors, (_JOINT, column), arriving)
+                store(work.arriving, (column // width, slot, column % width), arriving)
             for state in range(n_states):
                 work.leaving[np.uint64(state), np.uint64(slot)] = beliefs[np.uint64(frame), np.uint64(state)]
-            _multiply(work.arriving, slot, n_states, work.reverse, vectors, False)
+            _multiply(vectors, _JOINT, n_states, work.reverse, vectors, False, frame)
             scale = _weigh_beliefs(beliefs, frame, vectors)
         _copy_row(vectors, _PRODUCT, _EMISSIONS)
         _count_pairs(work, n_frames, vectors)
@@ -216,6 +259,7 @@ def sum_paths(
     initial: np.ndarray,
     transitions: np.ndarray,
     end: np.ndarray,
+    weakest_arc: float,
     log_emissions: np.ndarray,
     bounds: np.ndarray,
     vectors: np.ndarray,
@@ -226,7 +270,9 @@ def sum_paths(
     """Run the forward pass on each sequence, and the backward pass too if `work.gains` has rows."""
     for sequence in range(len(log_likelihoods)):
         start, stop = bounds[sequence], bounds[sequence + 1]
-        log_likelihood = _filter(initial, transitions, end, log_emissions, start, stop, vectors, beliefs, work.gains)
+        log_likelihood = _filter(
+            initial, transitions, end, weakest_arc, log_emissions, start, stop, vectors, beliefs, work.gains
+        )
         log_likelihoods[sequence] = log_likelihood
         if len(work.gains) and not math.isnan(log_likelihood):
             _smooth(end, start, stop, vectors, beliefs, work)
@@ -261,7 +307,7 @@ def _score_paths(
     checksum, peak, offset = filled(scores, 0), 0.0, 0.0
     for frame in range(start, stop):
         if frame > start:
-            _multiply(scores, frame - start - 1, n_states, log_transitions, vectors, True)
+            _multiply(scores, frame - start - 1, n_states, log_transitions, vectors, True, frame)
         shift = peak if peak > -np.inf else 0.0
         best = impossible
         for column in range(0, n_states, lanes_of(scores)):
@@ -278,7 +324,6 @@ def best_paths(
     log_initial: np.ndarray,
     log_transitions: np.ndarray,
     log_reverse: np.ndarray,
-    log_end: np.ndarray,
     log_emissions: np.ndarray,
     bounds: np.ndarray,
     vectors: np.ndarray,
@@ -286,11 +331,14 @@ def best_paths(
     path: np.ndarray,
     log_probabilities: np.ndarray,
 ) -> None:
-    """Run Viterbi without back-pointers: finding each step again along the winning path alone is cheaper."""
+    """Run Viterbi without back-pointers: finding each step again along the winning path alone is cheaper.
+
+    `log_reverse` has a plain row for the arcs into each state, and a last one for stopping.
+    """
     for sequence in range(len(log_probabilities)):
         start, stop = bounds[sequence], bounds[sequence + 1]
         offset = _score_paths(log_initial, log_transitions, log_emissions, start, stop, vectors, scores)
-        state, score = _best_source(scores, stop - start - 1, log_end, 0)
+        state, score = _best_source(scores, stop - start - 1, log_reverse, len(log_initial))
         log_probabilities[sequence] = offset + score
         path[stop - 1] = state
         for frame in range(stop - 2, start - 1, -1):
@@ -299,16 +347,18 @@ def best_paths(
 
 
 @kernel
-def count_arcs(initial: np.ndarray, transitions: np.ndarray, end: np.ndarray, leaks: bool, tolerance: float) -> int:
-    """Return how many transitions are above zero, or -1 unless all three arrays are proper probabilities."""
-    n_arcs, initial_mass, proper = 0, 0.0, True
+def count_arcs(
+    initial: np.ndarray, transitions: np.ndarray, end: np.ndarray, leaks: bool, tolerance: float
+) -> tuple[int, float]:
+    """Return how many transitions are above zero, or -1 if any array is improper, and the least of them."""
+    n_arcs, weakest, initial_mass, proper = 0, 1.0, 0.0, True
     for state in range(len(initial)):
         mass = 0.0
         for target in range(len(initial)):
-            mass += transitions[state, target]
-            proper &= transitions[state, target] >= 0
-            n_arcs += transitions[state, target] > 0
+            weight = transitions[state, target]
+            mass, n_arcs = mass + weight, n_arcs + (weight > 0)
+            weakest = min(weakest, weight if weight != 0 else 1.0)
         initial_mass += initial[state]
         proper &= initial[state] >= 0 and 0 <= end[state] <= 1 + tolerance
         proper &= abs(mass - 1) <= tolerance or (leaks and abs(mass + end[state] - 1) <= tolerance)
-    return n_arcs if proper and abs(initial_mass - 1) <= tolerance else -1
+    return n_arcs if proper and weakest > 0 and abs(initial_mass - 1) <= tolerance else -1, weakest

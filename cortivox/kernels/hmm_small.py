@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from cortivox.kernels.hmm_dense import TRUSTED_64
+from cortivox.kernels.hmm_dense import TRUSTED_64, lost_states
 from cortivox.kernels.hmm_vectors import as_vector, exp, filled, load_part, store_part
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.vectors import (
@@ -19,8 +19,8 @@ from cortivox.kernels.vectors import (
     lanes_of,
     load,
     load_lanes,
+    mask_bits,
     maximum,
-    minimum,
     splat_like,
     store,
     where,
@@ -105,6 +105,8 @@ def _filter(
     initial: States,
     transitions: np.ndarray,
     end: Vector,
+    weakest_arc: float,
+    log_emissions: np.ndarray,
     beliefs: np.ndarray,
     gains: np.ndarray,
     start: int,
@@ -112,12 +114,14 @@ def _filter(
 ) -> tuple[float, float]:
     """Replace emissions by filtered beliefs. Return the log-likelihood, or NaN, and the probability of ending."""
     predicted = as_vector(initial)
-    lowest = splat_like(predicted, 1.0)
-    joint, mass, log_scale = predicted, 1.0, 0.0
+    joint, mass, log_scale, least = predicted, 1.0, 0.0, TRUSTED_64 / weakest_arc
     for frame in range(start, stop):
         if frame > start:
-            predicted = _times(joint, transitions, initial)
-            lowest = minimum(lowest, predicted)
+            earlier, predicted = predicted, _times(joint, transitions, initial)
+            if mask_bits(predicted < TRUSTED_64) and lost_states(
+                joint, earlier, _row(log_emissions, frame - 1, initial), least
+            ):
+                return np.nan, 0.0
             if mass < _RESCALE_BELOW:  # rarely, which keeps the division off the chain from frame to frame
                 predicted, log_scale, mass = predicted / mass, log_scale + math.log(mass), 1.0
         emissions = _row(beliefs, frame, initial)
@@ -126,10 +130,9 @@ def _filter(
         scale = 1 / mass
         store(beliefs, (frame, 0), joint * scale)
         if len(gains):
-            store(gains, (frame - start, 0), emissions * (earlier_mass * scale))
+            store(gains, (frame - start, 0), where(predicted > 0, emissions * (earlier_mass * scale), 0.0))
     ending = _sum(joint * end, initial)
-    trusted = ending >= TRUSTED_64 and _sum(where(lowest >= TRUSTED_64, splat_like(lowest, 0), 1.0), initial) == 0
-    return log_scale + math.log(ending) if trusted else np.nan, ending / mass
+    return log_scale + math.log(ending) if ending >= TRUSTED_64 else np.nan, ending / mass
 
 
 @step
@@ -159,6 +162,8 @@ def sum_paths(
     transitions: np.ndarray,
     reverse: np.ndarray,
     end: np.ndarray,
+    weakest_arc: float,
+    log_emissions: np.ndarray,
     bounds: np.ndarray,
     beliefs: np.ndarray,
     gains: np.ndarray,
@@ -169,7 +174,9 @@ def sum_paths(
     ends = load_lanes(end, 0, len(initial))
     for sequence in range(len(log_likelihoods)):
         start, stop = bounds[sequence], bounds[sequence + 1]
-        log_likelihood, ending = _filter(initial, transitions, ends, beliefs, gains, start, stop)
+        log_likelihood, ending = _filter(
+            initial, transitions, ends, weakest_arc, log_emissions, beliefs, gains, start, stop
+        )
         log_likelihoods[sequence] += log_likelihood
         if len(gains) and not math.isnan(log_likelihoods[sequence]):
             _smooth(initial, reverse, ends / ending, beliefs, gains, start, stop, pairs)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.hmm_vectors import DOUBLE_LANES, exp, load_part, log64, row_peak, softmax_row, store_part
+from cortivox.kernels.hmm_vectors import DOUBLE_LANES, exp, load_part, log64, softmax_row, store_part
 from cortivox.kernels.jit import kernel, routine, step
-from cortivox.kernels.vectors import Vector, fma, load, mask_bits, maximum, splat, store, with_lane
+from cortivox.kernels.vectors import Vector, fma, largest, load, mask_bits, maximum, splat, store, with_lane
 
 N_VECTORS = 4  # rows of the workspace `vectors`:
 _SCORES, _PREDICTED, _MASSES, _SPARE = range(N_VECTORS)
@@ -66,15 +66,20 @@ def _best_terms(arcs: Arcs, group: int, scores: np.ndarray, source: int) -> Vect
 @routine
 def _propagate(arcs: Arcs, vectors: np.ndarray) -> None:
     """Predict from the scores. An arc's share in its state's prediction is left as its term over that state's mass."""
-    for group in range(len(arcs.starts) - 1):
-        best, mass = _best_terms(arcs, group, vectors, _SCORES), splat(0.0)
-        shift = maximum(best, np.finfo(np.float64).min)
+    n_groups = len(arcs.starts) - 1  # three short loops overlap better in the processor than one long one
+    for group in range(n_groups):
+        store(vectors, (_PREDICTED, group * DOUBLE_LANES), _best_terms(arcs, group, vectors, _SCORES))
+    for group in range(n_groups):
+        mass, shift = splat(0.0), maximum(load(vectors, (_PREDICTED, group * DOUBLE_LANES)), np.finfo(np.float64).min)
         for row in range(arcs.starts[group], arcs.starts[group + 1]):
             terms = exp(load(arcs.terms, (row, 0)) - shift)
             store(arcs.terms, (row, 0), terms)
             mass += terms
         store(vectors, (_MASSES, group * DOUBLE_LANES), mass)
-        store(vectors, (_PREDICTED, group * DOUBLE_LANES), best + log64(mass))
+    for column in range(0, n_groups * DOUBLE_LANES, DOUBLE_LANES):
+        store(
+            vectors, (_PREDICTED, column), load(vectors, (_PREDICTED, column)) + log64(load(vectors, (_MASSES, column)))
+        )
 
 
 @step
@@ -94,10 +99,15 @@ def _copy_row(array: np.ndarray, row: int, out: np.ndarray, target: int, shift: 
 @routine
 def _observe(log_emissions: np.ndarray, frame: int, vectors: np.ndarray) -> float:
     """Add the emissions to the prediction, and take out and return the best score."""
-    _add_rows(vectors, _PREDICTED, log_emissions, frame, vectors, _SCORES)
-    peak = row_peak(vectors, _SCORES)
+    best = impossible = splat(-np.inf)
+    for column in range(0, log_emissions.shape[1], DOUBLE_LANES):
+        scores = load(vectors, (_PREDICTED, column)) + load_part(log_emissions, frame, column, impossible)
+        store(vectors, (_SCORES, column), scores)
+        best = maximum(best, scores)
+    peak = largest(best)
     if peak > -np.inf:
-        _copy_row(vectors, _SCORES, vectors, _SCORES, peak)
+        for column in range(0, log_emissions.shape[1], DOUBLE_LANES):
+            store(vectors, (_SCORES, column), load(vectors, (_SCORES, column)) - peak)
     return peak
 
 

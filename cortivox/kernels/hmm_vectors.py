@@ -38,8 +38,8 @@ _MANTISSA_BITS = 52
 _ROUNDER = 2.0**52 + 1023  # adding it leaves a rounded, biased exponent in the low bits
 _LOG_2_HIGH, _LOG_2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-_LOG_SERIES = tuple(2 / power for power in range(21, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_LOG_SERIES = tuple(2 / power for power in range(19, 0, -2))
 _INT32 = ir.IntType(32)
 
 
@@ -104,10 +104,11 @@ def filled(array: np.ndarray, value: float) -> Vector:
 
 @step
 def _polynomial(coefficients: tuple[float, ...], values: Vector) -> Vector:
-    result = splat_like(values, coefficients[0])
-    for place in range(1, len(coefficients)):
-        result = fma(result, values, coefficients[place])
-    return result
+    """Evaluate an even number of coefficients, highest power first, as two chains that run side by side."""
+    squares, odd, even = values * values, splat_like(values, coefficients[0]), splat_like(values, coefficients[1])
+    for place in range(2, len(coefficients), 2):
+        odd, even = fma(odd, squares, coefficients[place]), fma(even, squares, coefficients[place + 1])
+    return fma(odd, values, even)
 
 
 @step

@@ -59,7 +59,8 @@ def baum_welch(
     or priors can, the reason says so. With no tolerance every iteration runs. `on_iteration` receives each new model
     and the log-likelihood of the one before it.
 
-    >>> fitted = baum_welch(0.0, lambda mean: (-((mean - 3) ** 2), 3.0), lambda _, seen: seen, iterations=9, tolerance=0.1)
+    >>> expect = lambda mean: (-((mean - 3) ** 2), 3.0)
+    >>> fitted = baum_welch(0.0, expect, lambda _, seen: seen, iterations=9, tolerance=0.1)
     >>> fitted.model, fitted.training.iter, fitted.training.stop_reason
     (3.0, 3, 'converged')
     """

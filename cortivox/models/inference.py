@@ -33,7 +33,7 @@ class Likelihoods:
     @property
     def log_likelihood(self) -> float:
         """The log-likelihood of all sequences together."""
-        return float(self.log_likelihoods.sum())
+        return sum(self.log_likelihoods.tolist())
 
     @property
     def has_path(self) -> bool:
@@ -77,7 +77,7 @@ class ViterbiResult:
     @property
     def log_probability(self) -> float:
         """The joint log-probability of all frames and the path."""
-        return float(self.log_probabilities.sum())
+        return sum(self.log_probabilities.tolist())
 
     @property
     def has_path(self) -> bool:
@@ -87,7 +87,7 @@ class ViterbiResult:
 
 @dataclass(frozen=True, eq=False)
 class CorticalResult:
-    """Each frame's prediction (T, N), its belief (T, N), and the log-likelihood (T,) of the frame under the prediction."""
+    """Each frame's prediction (T, N), its belief (T, N), and its log-likelihood (T,) under that prediction."""
 
     predictions: np.ndarray
     beliefs: np.ndarray
@@ -133,7 +133,8 @@ def backward(
     [[0.74, 0.26], [1.0, 1.0]]
     """
     trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
-    log_backward, _, log_evidence = (array[::-1] for array in predict_and_update(trellis, True, reverse=True))
+    trellis.check_emissions()  # before the frames are renumbered
+    log_backward, _, log_evidence = (array[::-1] for array in predict_and_update(trellis.reversed(), True))
     for start, stop in pairwise(trellis.bounds):
         log_backward[start : stop - 1] += log_evidence[stop - 1 : start : -1].cumsum()[::-1, None]
     firsts = trellis.bounds[:-1]

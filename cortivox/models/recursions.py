@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cortivox.kernels import hmm_dense, hmm_small, hmm_sparse
+from cortivox.kernels.hmm_vectors import softmax_rows
 from cortivox.kernels.vectors import VECTOR_BYTES, padded
 from cortivox.models.trellis import Transitions, Trellis
 
@@ -39,8 +40,8 @@ def sum_paths(trellis: Trellis, smooth: bool) -> PathSums:
         unknown = np.full(len(trellis.bounds) - 1, np.nan)
         counts = None if trellis.is_sparse else np.zeros(trellis.transitions.shape)
         return _sum_in_logs(trellis, smooth, PathSums(unknown, np.empty(trellis.log_emissions.shape), counts))
-    sums = (_sum_small if len(trellis.initial) <= hmm_small.MOST_STATES else _sum_dense)(trellis, smooth)
-    return _sum_in_logs(trellis, smooth, sums) if math.isnan(sums.log_likelihoods.sum()) else sums
+    sums = _sum_scaled(trellis, smooth)
+    return _sum_in_logs(trellis, smooth, sums) if math.isnan(sum(sums.log_likelihoods.tolist())) else sums
 
 
 def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
@@ -48,57 +49,81 @@ def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
     log_probabilities, path = np.empty(len(trellis.bounds) - 1), np.empty(len(trellis.log_emissions), np.int64)
     if _has_few_arcs(trellis):
         _best_in_logs(trellis, path, log_probabilities)
+    elif len(trellis.initial) <= hmm_small.MOST_STATES:
+        _best_small(trellis, path, log_probabilities)
     else:
-        (_best_small if len(trellis.initial) <= hmm_small.MOST_STATES else _best_dense)(
-            trellis, path, log_probabilities
-        )
-    if not math.isfinite(log_probabilities.sum()):
-        _best_in_logs(trellis, path, log_probabilities)  # names a bad emission, and outlasts float32's range
+        _best_dense(trellis, path, log_probabilities)
+    if not math.isfinite(sum(log_probabilities.tolist())):
+        if not _has_few_arcs(trellis):  # name a bad emission, or get past an overflow
+            _best_in_logs(trellis, path, log_probabilities)
         path[np.repeat(log_probabilities == -np.inf, np.diff(trellis.bounds))] = -1
     return log_probabilities, path
 
 
-def predict_and_update(trellis: Trellis, closed_loop: bool, reverse: bool = False) -> Filtering:
-    """Run the filter; with `reverse`, from the end vector against the arcs and through the frames from the last."""
+def predict_and_update(trellis: Trellis, closed_loop: bool) -> Filtering:
+    """Run the predict-and-update cycle."""
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    if closed_loop and not _has_few_arcs(trellis):
+        sums = _sum_scaled(trellis._replace(log_emissions=frames, end=np.ones_like(trellis.end)), smooth=False)
+        if not math.isnan(sum(sums.log_likelihoods.tolist())):
+            return _filtering_from_beliefs(trellis, sums.beliefs)
     trellis.check_emissions()
-    frames, bounds = trellis.log_emissions, trellis.bounds
-    if reverse:
-        frames, bounds = frames[::-1], bounds[-1] - bounds[::-1]
-    frames = np.ascontiguousarray(frames, np.float64)
     out = Filtering(np.empty(frames.shape), np.empty(frames.shape), np.empty(len(frames)))
-    first, arcs = _log_ends(trellis)[[int(reverse)]], _pack(trellis, outgoing=reverse)
-    vectors = _rows(hmm_sparse.N_VECTORS, trellis, np.float64)
-    hmm_sparse.predict_and_update(first, arcs, frames, bounds, closed_loop, vectors, *out)
+    vectors, arcs = _log_vectors(trellis), _pack(trellis, outgoing=False)
+    hmm_sparse.predict_and_update(_log_ends(trellis), arcs, frames, trellis.bounds, closed_loop, vectors, *out)
     return out
 
 
-def safe_log(probabilities: np.ndarray) -> np.ndarray:
+def safe_log(probabilities: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Return logarithms, with -inf for 0 and no warning."""
     with np.errstate(divide="ignore"):
-        return np.log(probabilities)
+        return np.log(probabilities, out=out)
+
+
+def padded_rows(matrix: np.ndarray, dtype: DTypeLike = np.float64, filler: float = 0.0) -> np.ndarray:
+    """Return an aligned copy of a matrix whose rows are filled up to whole registers."""
+    result = _rows(*matrix.shape, dtype)
+    result[:, : matrix.shape[1]], result[:, matrix.shape[1] :] = matrix, filler
+    return result
 
 
 def _has_few_arcs(trellis: Trellis) -> bool:
     return trellis.is_sparse or trellis.n_arcs < _SPARSE_BELOW * len(trellis.initial) ** 2
 
 
-def _width(trellis: Trellis, dtype: DTypeLike) -> int:
-    return padded(len(trellis.initial), max(VECTOR_BYTES // np.dtype(dtype).itemsize, 4))
-
-
-def _rows(count: int, trellis: Trellis, dtype: DTypeLike) -> np.ndarray:
-    """Return uninitialised state vectors that start on cache lines."""
-    width, size = _width(trellis, dtype), np.dtype(dtype).itemsize
+def _rows(count: int, n_states: int, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """Return uninitialised state vectors of whole registers, starting on a cache line."""
+    size = np.dtype(dtype).itemsize
+    width = padded(n_states, max(VECTOR_BYTES // size, 4))
     memory = np.empty(count * width * size + 64, np.uint8)
     return np.ndarray((count, width), dtype, memory, -memory.ctypes.data % 64)
 
 
-def _padded_matrix(matrix: np.ndarray, trellis: Trellis, filler: float) -> np.ndarray:
-    dtype = trellis.log_emissions.dtype
-    result = _rows(padded(len(matrix), 4), trellis, dtype)
-    result.fill(filler)
-    result[: len(matrix), : matrix.shape[1]] = matrix
-    return result
+def _panels(matrix: np.ndarray, dtype: np.dtype, filler: float) -> np.ndarray:
+    """Cut a matrix into the panels of columns that `hmm_dense` reads: (panels, padded rows, panel width)."""
+    width = hmm_dense.PANEL_VECTORS * VECTOR_BYTES // dtype.itemsize
+    starts = range(0, matrix.shape[1], width)
+    panels = _rows(len(starts) * padded(len(matrix), 4), width, dtype).reshape(len(starts), -1, width)
+    panels.fill(filler)
+    for panel, start in zip(panels, starts, strict=True):
+        panel[: len(matrix), : matrix.shape[1] - start] = matrix[:, start : start + width]
+    return panels
+
+
+def _filtering_from_beliefs(trellis: Trellis, beliefs: np.ndarray) -> Filtering:
+    """Scaled beliefs may have underflowed, but the predictions made from them are trusted, and give all the rest."""
+    predictions, log_evidence = np.empty_like(beliefs), np.empty(len(beliefs))
+    np.matmul(beliefs[:-1], trellis.transitions, out=predictions[1:])
+    predictions[trellis.bounds[:-1]] = trellis.initial
+    log_predictions = safe_log(predictions, out=predictions)
+    softmax_rows(np.add(log_predictions, trellis.log_emissions, out=beliefs), log_evidence)
+    log_beliefs = np.add(log_predictions, trellis.log_emissions, out=beliefs)
+    log_beliefs -= log_evidence[:, None]
+    return Filtering(log_predictions, log_beliefs, log_evidence)
+
+
+def _sum_scaled(trellis: Trellis, smooth: bool) -> PathSums:
+    return (_sum_small if len(trellis.initial) <= hmm_small.MOST_STATES else _sum_dense)(trellis, smooth)
 
 
 def _sum_small(trellis: Trellis, smooth: bool) -> PathSums:
@@ -108,26 +133,49 @@ def _sum_small(trellis: Trellis, smooth: bool) -> PathSums:
     gains = np.empty((trellis.longest if smooth else 0, len(initial)))
     hmm_small.scale_emissions(initial, frames, bounds, beliefs, beliefs.reshape(1, -1), log_likelihoods)
     reverse = transitions.T.copy()
-    hmm_small.sum_paths(initial, transitions, reverse, trellis.end, bounds, beliefs, gains, pairs, log_likelihoods)
+    hmm_small.sum_paths(
+        initial,
+        transitions,
+        reverse,
+        trellis.end,
+        trellis.weakest_arc,
+        frames,
+        bounds,
+        beliefs,
+        gains,
+        pairs,
+        log_likelihoods,
+    )
     return PathSums(log_likelihoods, beliefs, pairs * transitions)
 
 
 def _sum_dense(trellis: Trellis, smooth: bool) -> PathSums:
     frames, transitions, bounds = trellis.log_emissions, trellis.transitions, trellis.bounds
     log_likelihoods, beliefs = np.empty(len(bounds) - 1), np.empty_like(frames)
-    vectors = _rows(hmm_dense.N_VECTORS, trellis, frames.dtype)
+    vectors = _rows(hmm_dense.N_VECTORS, len(trellis.initial), frames.dtype)
     vectors.fill(0)
-    work = hmm_dense.Smoothing(vectors, vectors[:0], vectors, vectors, np.zeros((0, 0)))
+    matrix = _panels(transitions, frames.dtype, 0)
+    work = hmm_dense.Smoothing(matrix, vectors[:0], vectors, matrix, transitions)  # no gains: unused
     if smooth:
         work = hmm_dense.Smoothing(
-            reverse=_padded_matrix(transitions.T, trellis, 0),
-            gains=_rows(trellis.longest, trellis, frames.dtype),
+            reverse=_panels(transitions.T, frames.dtype, 0),
+            gains=_rows(trellis.longest, len(trellis.initial), frames.dtype),
             leaving=np.zeros((len(transitions), hmm_dense.BLOCK_FRAMES), frames.dtype),
-            arriving=_padded_matrix(np.zeros((hmm_dense.BLOCK_FRAMES, 0)), trellis, 0),
+            arriving=_panels(np.zeros((hmm_dense.BLOCK_FRAMES, len(transitions))), frames.dtype, 0),
             pairs=np.zeros(transitions.shape),
         )
-    matrix = _padded_matrix(transitions, trellis, 0)
-    hmm_dense.sum_paths(trellis.initial, matrix, trellis.end, frames, bounds, vectors, work, beliefs, log_likelihoods)
+    hmm_dense.sum_paths(
+        trellis.initial,
+        matrix,
+        trellis.end,
+        trellis.weakest_arc,
+        frames,
+        bounds,
+        vectors,
+        work,
+        beliefs,
+        log_likelihoods,
+    )
     return PathSums(log_likelihoods, beliefs, work.pairs * transitions if smooth else None)
 
 
@@ -139,8 +187,7 @@ def _sum_in_logs(trellis: Trellis, smooth: bool, sums: PathSums) -> PathSums:
     frames = trellis.log_emissions.astype(np.float64, copy=False)
     with np.errstate(invalid="ignore"):  # the rows still to be written hold anything
         beliefs = sums.beliefs.astype(np.float64, copy=False)
-    vectors, packed = _rows(hmm_sparse.N_VECTORS, trellis, np.float64), np.zeros(outgoing.terms.shape)
-    vectors.fill(-np.inf)
+    vectors, packed = _log_vectors(trellis), np.zeros(outgoing.terms.shape)
     hmm_sparse.sum_paths(
         _log_ends(trellis), incoming, outgoing, frames, trellis.bounds, smooth, vectors, beliefs, packed, sums[0]
     )
@@ -165,16 +212,23 @@ def _best_small(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarra
 
 def _best_dense(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
     frames, (initial, end), logs = trellis.log_emissions, _log_ends(trellis), safe_log(trellis.transitions)
-    matrices = [_padded_matrix(matrix, trellis, -np.inf) for matrix in (logs, logs.T, end[None])]
-    vectors, scores = _rows(hmm_dense.N_VECTORS, trellis, frames.dtype), _rows(trellis.longest, trellis, frames.dtype)
+    matrices = _panels(logs, frames.dtype, -np.inf), padded_rows(np.vstack((logs.T, end)), frames.dtype, -np.inf)
+    vectors, scores = (
+        _rows(hmm_dense.N_VECTORS, len(trellis.initial), frames.dtype),
+        _rows(trellis.longest, len(trellis.initial), frames.dtype),
+    )
     hmm_dense.best_paths(initial, *matrices, frames, trellis.bounds, vectors, scores, path, log_probabilities)
 
 
 def _best_in_logs(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
     trellis.check_emissions()
-    frames, scores = trellis.log_emissions.astype(np.float64, copy=False), _rows(trellis.longest, trellis, np.float64)
+    frames, scores = trellis.log_emissions.astype(np.float64, copy=False), _rows(trellis.longest, len(trellis.initial))
     incoming = _pack(trellis, outgoing=False)
     hmm_sparse.best_paths(_log_ends(trellis), incoming, frames, trellis.bounds, scores, path, log_probabilities)
+
+
+def _log_vectors(trellis: Trellis) -> np.ndarray:
+    return padded_rows(np.full((hmm_sparse.N_VECTORS, len(trellis.initial)), -np.inf), filler=-np.inf)
 
 
 def _log_ends(trellis: Trellis) -> np.ndarray:

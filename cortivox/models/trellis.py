@@ -22,6 +22,7 @@ class Trellis(NamedTuple):
     log_emissions: np.ndarray  # (T, N) float32 or float64; searched for NaN only by `check_emissions`
     bounds: np.ndarray  # (sequences + 1,): sequence k covers the frames bounds[k]:bounds[k + 1]
     n_arcs: int
+    weakest_arc: float = 0.0  # the least probability above 0 of a dense matrix
 
     @property
     def is_sparse(self) -> bool:
@@ -30,6 +31,16 @@ class Trellis(NamedTuple):
     @property
     def longest(self) -> int:
         return len(self.log_emissions) if len(self.bounds) == 2 else int(np.diff(self.bounds).max())
+
+    def reversed(self) -> "Trellis":
+        """Return the trellis with time running backwards, whose forward pass is this one's backward pass."""
+        return self._replace(
+            initial=self.end,
+            transitions=self.transitions.T.tocsr() if self.is_sparse else self.transitions.T.copy(),
+            end=self.initial,
+            log_emissions=self.log_emissions[::-1].copy(),
+            bounds=self.bounds[-1] - self.bounds[::-1],
+        )
 
     def arc_list(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the sources, targets and probabilities of the arcs, row by row."""
@@ -71,8 +82,8 @@ def build_trellis(
         trellis = Trellis(initial, transitions, end, log_emissions, bounds, transitions.nnz)
     else:
         transitions = check_shape("transitions", as_floats("transitions", transitions), (n_states, n_states))
-        n_arcs = count_arcs(initial, transitions, end, leaks, TOLERANCE)
-        trellis = Trellis(initial, transitions, end, log_emissions, bounds, n_arcs)
+        arcs = count_arcs(initial, transitions, end, leaks, TOLERANCE)
+        trellis = Trellis(initial, transitions, end, log_emissions, bounds, *arcs)
     if trellis.is_sparse or trellis.n_arcs < 0:
         _check_chain(trellis, leaks)
     return trellis

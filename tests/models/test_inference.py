@@ -85,6 +85,27 @@ def test_every_size_and_precision_without_leaving_the_scaled_kernels(n_states, d
         assert_matches_reference(initial, transitions, frames.astype(dtype), end, tolerance=tolerance)
 
 
+@pytest.mark.parametrize(("n_states", "dtype"), [(3, np.float64), (12, np.float64), (12, np.float32)])
+def test_true_zeros_alone_do_not_need_logarithms(n_states, dtype, monkeypatch):
+    monkeypatch.delattr(recursions, "_sum_in_logs")
+    frames = random_problem(n_states, 15, spread=0.5)[2].astype(dtype)
+    frames[8, 0] = -np.inf
+    assert_matches_reference(*left_to_right(n_states), frames, np.ones(n_states), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("n_states", [2, 9])
+def test_a_state_that_is_never_reached_may_fit_far_better(n_states):
+    frames = np.zeros((200, n_states), np.float32)
+    frames[:, 0] = -30
+    assert_matches_reference(np.eye(n_states)[0], np.eye(n_states), frames, np.ones(n_states), tolerance=1e-6)
+
+
+def test_a_start_too_small_for_single_precision_still_counts():
+    frames = np.zeros((40, 9), np.float32)
+    frames[:, 0] = -5
+    assert_matches_reference(np.array([1, 1e-60, *[0] * 7]), np.eye(9), frames, np.ones(9), tolerance=1e-5)
+
+
 @given(
     seed=st.integers(0, 10**6),
     n_states=st.sampled_from([2, 3, 8, 11, 35]),
