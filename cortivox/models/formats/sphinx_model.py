@@ -36,10 +36,7 @@ def read_sphinx_model(folder: Path) -> tuple[PhoneSet, FeatureSettings, Codebook
         )
     order = np.argsort(np.concatenate(streams))
     stream_of_feature = np.repeat(range(len(streams)), list(map(len, streams)))[order]
-    try:
-        codebook = Codebook(means[..., order], variances[..., order], weights[senones], books, stream_of_feature)
-    except ModelError as error:
-        raise ModelError(f"{folder}: {error}") from None
+    codebook = Codebook(means[..., order], variances[..., order], weights[senones], books, stream_of_feature)
     return phones, settings, codebook
 
 
