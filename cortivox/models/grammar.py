@@ -3,10 +3,11 @@
 import heapq
 import os
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from cortivox.errors import GrammarError
 from cortivox.files import PathLike, read_bytes
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.empty_arcs import without_empty_arcs
@@ -16,8 +17,11 @@ from cortivox.models.grammar_network import FINAL, START, Arc, Match, Network, q
 from cortivox.models.pronouncer import Pronouncer
 from cortivox.models.text import Reading
 
+MAX_SPOKEN_WORDS = 1_000_000  # over all readings of all text
+
 _BETWEEN_TEXTS = "\n|\n"  # silent, and keeps one text from changing how the next is read
 
+_ReadingsByText = dict[str | None, list[tuple[Reading, ...]]]
 _Step = tuple[int, float, Match | None]  # target, log probability, meaning
 
 
@@ -97,6 +101,7 @@ class _SpokenNetwork:
         self._new_states = count(network.n_states)
         self._after: dict[tuple[int, Any], int] = {}
         spoken = _read_aloud(network.arcs, pronouncer)
+        _check_spoken_size(network, spoken)
         for arc in network.arcs:
             state = self._after_weight(arc.source, arc.log_prob) if arc.text is not None else arc.source
             for readings in spoken.get(arc.text, ()):
@@ -132,11 +137,11 @@ class _SpokenNetwork:
         return self._after[key]
 
 
-def _read_aloud(arcs: list[Arc], pronouncer: Pronouncer) -> dict[str | None, list[tuple[Reading, ...]]]:
+def _read_aloud(arcs: list[Arc], pronouncer: Pronouncer) -> _ReadingsByText:
     """Return the readings of each token of each text. One call for all texts reads a repeated token once."""
     places = {arc.text: arc.place for arc in arcs if arc.text is not None}
     tokens = pronouncer.tokens(_BETWEEN_TEXTS.join(places))[::-1]
-    spoken: dict[str | None, list[tuple[Reading, ...]]] = {}
+    spoken: _ReadingsByText = {}
     end = 0
     for text, place in places.items():
         end += len(text) + len(_BETWEEN_TEXTS)
@@ -149,6 +154,12 @@ def _read_aloud(arcs: list[Arc], pronouncer: Pronouncer) -> dict[str | None, lis
         if not spoken[text]:
             raise place.error(f"{quoted(text)} has nothing that can be said")
     return spoken
+
+
+def _check_spoken_size(network: Network, spoken: _ReadingsByText) -> None:
+    sizes = {text: sum(map(len, chain.from_iterable(tokens))) for text, tokens in spoken.items()}
+    if sum(sizes.get(arc.text, 0) for arc in network.arcs) > MAX_SPOKEN_WORDS:
+        raise GrammarError(f"{network.source}: too large: read aloud, it has over {MAX_SPOKEN_WORDS:,} words")
 
 
 def _combine(trail: Any) -> Match:

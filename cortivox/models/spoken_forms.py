@@ -1,7 +1,7 @@
 """How numbers, symbols and abbreviations are said. Each function gives phrases, the likeliest first."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 LONGEST_NUMBER = 15  # digits; anything longer is read out one digit at a time
@@ -116,6 +116,8 @@ def _say_integer(digits: str) -> list[str]:
     number, quantity = int(digits), _say_quantity(digits)
     if len(digits) == 2:
         return [*quantity, one_by_one[0]]
+    if len(digits) > 6 and not digits.endswith("000"):  # without commas, more likely a telephone number
+        return [*one_by_one, quantity[0]]
     if len(digits) > 4 or number % 1000 == 0 or (len(digits) == 3 and number % 100 == 0):
         return quantity + (one_by_one if number % 100 else [])
     in_pairs = f"{_spell(number // 100)} {_say_pair(digits[-2:], 'hundred')}"
@@ -195,6 +197,7 @@ def _join(*choices: list[str]) -> list[str]:
     return phrases
 
 
+@lru_cache(4096)
 def _spell(number: int, purpose: str = "CARDINAL", language: str = "en") -> str:
     from unicode_rbnf import FormatPurpose
 

@@ -29,6 +29,7 @@ def said(token, reader=READER):
         ("£2.01", "two pounds and one penny"), ("$1.5m", "one point five million dollars"), ("50%", "fifty percent"),
         ("9:05", "nine oh five"), ("9:00", "nine o'clock"), ("1½", "one and a half"), ("3/4", "three quarters"),
         ("5km", "five kilometers"), ("20°C", "twenty degrees celsius"), ("B-52's", "b fifty two's"),
+        ("5550123", "five five five zero one two three"), ("2000000", "two million"),
     ],
 )  # fmt: skip
 def test_the_likeliest_reading(token, likeliest):

@@ -191,7 +191,7 @@ def _is_null(node: Node) -> bool:
 
 def _join_words(nodes: list[Node]) -> list[Node]:
     """Make one text of neighbouring words, since "$5 million" is not read one token at a time."""
-    joined = []
+    joined: list[Node] = []
     for are_words, group in groupby(nodes, key=lambda node: isinstance(node.expression, Words)):
         run: list[Any] = list(group)
         joined += [Node(Words(" ".join(node.expression.text for node in run)), run[0].place)] if are_words else run

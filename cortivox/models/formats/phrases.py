@@ -10,12 +10,17 @@ from cortivox.errors import GrammarError
 from cortivox.files import PathLike, read_text
 from cortivox.models.grammar_network import FINAL, START, Match, Network, Place, check_length
 
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 _COMMENT = re.compile(r"#+(\s|$)")
 
 
 def listed_lines(text: str, source: str) -> list[tuple[str, Place]]:
     """Return the lines of a list, without outer spaces, blank lines and comments ("# " at the start)."""
     check_length(text, source)
+    if control := _CONTROL.search(text):
+        before = text[: control.start()].split("\n")
+        place = Place(source, len(before), len(before[-1]) + 1)
+        raise place.error(f"found the control character {control[0]!r}; save the list as plain text")
     return [
         (entry, Place(source, number, line.index(entry[0]) + 1))
         for number, line in enumerate(text.split("\n"), 1)

@@ -1,5 +1,6 @@
 """Words to add to a recogniser's vocabulary: names and jargon, each with an optional pronunciation and boost."""
 
+import logging
 import os
 import re
 import unicodedata
@@ -23,6 +24,8 @@ _SEPARATOR = re.compile(r"[\t|]")
 _LIKELY_SEPARATOR = re.compile(r";|(?<![0-9]),|,(?![0-9])| {2,}")  # these also occur inside names
 _INITIALS = re.compile(r"[b-df-hj-np-tv-z]( [b-df-hj-np-tv-z])*", re.IGNORECASE)  # phones too, but with no vowel
 _HEADING = re.compile(r"words?(\W+(pronunciations?|phones|boost))+\W*", re.IGNORECASE)
+
+_log = logging.getLogger(__name__)
 
 WordList = PathLike | Mapping[str, Any] | Iterable[Any]
 
@@ -101,9 +104,10 @@ def _rows(words: WordList, phones: Collection[str]) -> Iterator[tuple[str, Any, 
     elif isinstance(words, Iterable):
         for index, item in enumerate(words):
             if isinstance(item, tuple | list) and item:
-                yield f"words[{index}]", item[0], _flatten(item[1:])
+                word, details = item[0], _flatten(item[1:])
             else:
-                yield f"words[{index}]", *(_split_line(item, phones) if isinstance(item, str) else (item, []))
+                word, details = _split_line(item, phones) if isinstance(item, str) else (item, [])
+            yield f"words[{index}]", word, details
     else:
         raise InputError(f"words must be a path, a list or a mapping, not {type(words).__name__}")
 
@@ -121,13 +125,18 @@ def _flatten(details: Any) -> list[Any]:
 
 def _split_line(line: str, phones: Collection[str]) -> tuple[str, list[Any]]:
     if _SEPARATOR.search(line) or len(line) > LONGEST_ENTRY:
-        word, *details = _SEPARATOR.split(line)
+        word, *details = _fields(_SEPARATOR, line)
         return word, details
-    word, *details = (field.strip(' "') for field in _LIKELY_SEPARATOR.split(line))
+    word, *details = _fields(_LIKELY_SEPARATOR, line)
     are_details = all(_NUMBER.fullmatch(field) or _are_phones(field, phones) for field in details)
     if details and are_details and not any(map(_INITIALS.fullmatch, details)):
         return word, details
     return _split_dictionary_line(line, phones)
+
+
+def _fields(separator: re.Pattern[str], line: str) -> list[str]:
+    """Split a line, dropping the quotes that spreadsheets put around fields."""
+    return [re.sub(r'^"([^"]*)"$', r"\1", field.strip()) for field in separator.split(line)]
 
 
 def _split_dictionary_line(line: str, phones: Collection[str]) -> tuple[str, list[Any]]:
@@ -138,6 +147,8 @@ def _split_dictionary_line(line: str, phones: Collection[str]) -> tuple[str, lis
     while start > 1 and _are_phones(tokens[start - 1], phones):
         start -= 1
     if end - start < 2 or _INITIALS.fullmatch(" ".join(tokens[start:end])):
+        if 0 < end < len(tokens):
+            _log.info("Reading %s as one name. If the number is a boost, put a tab or | before it.", quoted(line))
         return line, []
     while start > 1 and tokens[start - 1].isupper() and len(tokens[start - 1]) <= 3:
         start -= 1  # a mistyped phone, which must be reported and not taken into the name

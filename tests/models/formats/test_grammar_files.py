@@ -52,6 +52,7 @@ JSGF_ERRORS = {
     "give the folder": "import <other.*>; public <a> = go;",
     "not the name of a grammar": "import <../secret.*>; public <a> = go;",
     "too large: written out": DOUBLING + "<r60> = go;",
+    "too large: read aloud": "public <a> = " + "<b> " * 2000 + "; <b> = " + "go-" * 1000 + ";",
     "nested too deeply": "public <a> = " + "[" * 5000 + "go" + "]" * 5000 + ";",
     "the limit is 4,000,000": "public <a> = " + "go " * 2_000_000 + ";",
 }
@@ -165,6 +166,11 @@ def test_a_bad_fsg_is_refused_with_place_and_cause(tmp_path, old, new, message):
 def test_bad_phrase_lists(phrases, message):
     with pytest.raises(GrammarError, match=message):
         Grammar.from_phrases(phrases)
+
+
+def test_terminal_colours_in_a_list_are_not_read_aloud(tmp_path):
+    with pytest.raises(GrammarError, match="line 2, column 4: found the control character"):
+        Grammar.from_phrases(write(tmp_path, {"phrases.txt": "stop\ngo \x1b[32mplease"}))
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -19,6 +19,7 @@ def read(words):
     "line",
     [
         "Nu Bee\tN UW B IY\t2.5",
+        '"Nu Bee"\t"N UW B IY"\t"2.5"',
         "Nu Bee | 2,5 | n uw1 b iy0",
         "Nu Bee,N UW B IY,2.5,",
         '"Nu Bee";"N UW B IY";2,5',
