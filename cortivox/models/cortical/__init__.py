@@ -1,0 +1,1 @@
+"""The parts of the CBHMM: its layers, recursions, best paths, projection and training."""

@@ -1,0 +1,149 @@
+"""Best routes through a circuit, for a whole sequence or while its frames arrive."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cortivox.kernels import cbhmm_paths as kernels
+from cortivox.kernels.cbhmm_paths import FOOTPRINT, N_BINS, NO_RECORD, PROGRESS, RECORD, Routes, Tokens
+from cortivox.models.cortical.circuit import Circuit
+from cortivox.models.recursions import safe_log
+
+_FEWEST_ENTRIES = 1 << 14  # of the records and the trail
+
+
+class Route(NamedTuple):
+    """The marked nodes that the best token passed, the frame that each led into, and its score there."""
+
+    nodes: np.ndarray
+    frames: np.ndarray
+    scores: np.ndarray
+    last_score: float  # after the last frame; -inf if no token is left
+    log_probability: float  # with the end
+    partial: bool  # it does not reach the end
+
+
+class RouteMap:
+    """A circuit prepared for searching, shared by any number of searches. Its log weights are multiplied by `scale`."""
+
+    def __init__(self, circuit: Circuit, marks: np.ndarray, scale: float = 1.0) -> None:
+        marked = np.zeros(circuit.n_nodes, bool)
+        marked[marks] = True
+        sizes, arcs = np.bincount(circuit.stages), circuit.weights
+        self.routes = Routes(
+            first_arcs=arcs.indptr.astype(np.uint32),
+            targets=arcs.indices.astype(np.uint32),
+            weights=arcs.data,
+            log_weights=scale * safe_log(arcs.data),
+            scale=float(scale),
+            stages=circuit.stages,
+            first_places=np.cumsum(sizes) - sizes,
+            marked=marked,
+            columns=circuit.columns,
+        )
+        self.start, self.n_marks = circuit.start, len(marks)
+        self.log_ends = np.zeros(circuit.n_leaves) if circuit.layers[0].end is None else scale * _log_ends(circuit)
+
+
+class RouteSearch:
+    """One search. It drops the leaves more than `beam` below the best, and those beyond about the best `most`.
+
+    With `smoothing` it keeps the others of every frame for `beliefs_in`; no emission may then be above zero.
+    """
+
+    def __init__(
+        self, route_map: RouteMap, beam: float = np.inf, most: int = np.iinfo(np.int64).max, smoothing: bool = False
+    ) -> None:
+        self._map, self._beam, self._most = route_map, float(beam), most
+        n_nodes, n_leaves = len(route_map.routes.stages), len(route_map.routes.columns)
+        self._futures = np.zeros(n_nodes if smoothing else 0)
+        self._tokens = Tokens(
+            scores=np.full(n_nodes, -np.inf),
+            histories=np.empty(n_nodes, np.int32),
+            masses=np.empty(n_nodes),
+            queue=np.empty(n_nodes, np.uint32),
+            queue_ends=route_map.routes.first_places.copy(),
+            records=np.empty(2 * route_map.n_marks + _FEWEST_ENTRIES, RECORD),
+            trail=np.empty(2 * n_leaves + _FEWEST_ENTRIES if smoothing else 0, FOOTPRINT),
+            progress=np.zeros(1, PROGRESS),
+            bins=np.zeros(N_BINS, np.int64),
+        )
+        self.start()
+
+    @property
+    def n_frames(self) -> int:
+        """The frames taken since the start."""
+        return int(self._tokens.progress["n_frames"][0])
+
+    def start(self) -> None:
+        """Forget the frames so far."""
+        tokens, start = self._tokens, self._map.start
+        tokens.scores[self._active()] = -np.inf
+        tokens.scores[start], tokens.histories[start], tokens.masses[start] = 0.0, NO_RECORD, 1.0
+        tokens.queue[0], tokens.queue_ends[0], tokens.progress[0] = start, 1, (-np.inf, 0, 0, 0)
+        self._trail_bounds = [np.zeros(1, np.int64)]
+
+    def advance(self, log_emissions: np.ndarray) -> None:
+        """Take C-contiguous rows that hold every column of the circuit."""
+        while len(log_emissions):
+            limits, ends = (self._beam, self._most, self._map.n_marks), np.empty(len(log_emissions), np.int64)
+            n_taken = kernels.advance_tokens(self._map.routes, self._tokens, log_emissions, *limits, ends)
+            self._trail_bounds.append(ends[:n_taken].copy())
+            log_emissions = log_emissions[n_taken:]
+            if len(log_emissions):
+                self._make_room()
+
+    def best(self, ended: bool = True) -> Route:
+        """Return the best route: one that ends here, if `ended` is true and there is one."""
+        tokens, leaves = self._tokens, self._active()
+        if self.n_frames == 0 or len(leaves) == 0:
+            return Route(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0), -np.inf, -np.inf, partial=True)
+        partial = not ended or bool((self._map.log_ends[leaves] == -np.inf).all())
+        totals = tokens.scores[leaves] + (0 if partial else self._map.log_ends[leaves])
+        leaf = leaves[totals == totals.max()].min()
+        chain, record, earlier = [], tokens.histories[leaf], tokens.records["earlier"]
+        while record != NO_RECORD:
+            chain.append(record)
+            record = earlier.item(record)
+        found = tokens.records[chain[::-1]]
+        return Route(found["node"], found["frame"], found["score"], tokens.scores[leaf], float(totals.max()), partial)
+
+    def beliefs_in(self, wanted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """End the search, and return each frame's smoothed belief in the leaves whose `labels` are its `wanted` one."""
+        tokens, bounds, beliefs = self._tokens, np.concatenate(self._trail_bounds), np.zeros(len(wanted))
+        tokens.scores[self._active()] = -np.inf
+        last = tokens.trail["leaf"][bounds[-2] : bounds[-1]]
+        ends = np.exp(self._map.log_ends[last] / self._map.routes.scale)
+        self._futures[last] = ends if ends.any() else 1.0
+        kernels.smooth_trail(self._map.routes, tokens, bounds, self._futures, labels, wanted, beliefs)
+        self.start()
+        return beliefs
+
+    def _active(self) -> np.ndarray:
+        return self._tokens.queue[: self._tokens.queue_ends[0]]
+
+    def _make_room(self) -> None:
+        tokens, progress = self._tokens, self._tokens.progress[0]
+        kernels.drop_dead_records(tokens, np.zeros(progress["n_records"], np.int32))
+        n_leaves = len(self._map.routes.columns)
+        records = _grown(tokens.records, progress["n_records"], self._map.n_marks + progress["n_records"])
+        trail = _grown(tokens.trail, progress["n_prints"], n_leaves) if len(tokens.trail) else tokens.trail
+        self._tokens = tokens._replace(records=records, trail=trail)
+
+
+def _grown(entries: np.ndarray, n_used: int, n_spare: int) -> np.ndarray:
+    """Return `entries`, or a longer array that begins with the used ones, so that `n_spare` are free."""
+    if n_used + n_spare <= len(entries):
+        return entries
+    grown = np.empty(2 * (n_used + n_spare), entries.dtype)
+    grown[:n_used] = entries[:n_used]
+    return grown
+
+
+def _log_ends(circuit: Circuit) -> np.ndarray:
+    """Return the log weight of ending the sequence from each leaf."""
+    log_ends = np.zeros(1)
+    for layer in circuit.layers:
+        above = log_ends if layer.parents is None else log_ends[layer.parents]
+        log_ends = above + safe_log(np.zeros(len(layer)) if layer.end is None else layer.end)
+    return log_ends

@@ -1,0 +1,72 @@
+"""The emissions of the frames that a CBHMM is trained on: given once, or trained along with its layers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from cortivox.errors import InputError
+from cortivox.models.emissions import Counter, Parameters
+from cortivox.models.hmm import HMM
+
+
+class Scores(Protocol):
+    """The emissions at one step of training."""
+
+    @property
+    def log_emissions(self) -> Any:
+        """(T, V) natural logs."""
+
+    def trained(self, posteriors: np.ndarray) -> "Scores":
+        """Return the next step's, given each frame's smoothed belief in each column."""
+
+    def keep(self) -> None:
+        """Make this step the outcome of training."""
+
+
+@dataclass(frozen=True)
+class FixedScores:
+    """Scores from elsewhere, which training leaves alone."""
+
+    log_emissions: Any
+
+    def trained(self, posteriors: np.ndarray) -> Scores:
+        return self
+
+    def keep(self) -> None:
+        """There is nothing to keep."""
+
+
+@dataclass(frozen=True)
+class TrainedScores:
+    """Scores from the emission parameters of an HMM, whose chain plays no part."""
+
+    owner: HMM
+    parameters: Parameters
+    observations: np.ndarray
+
+    @classmethod
+    def of(cls, owner: HMM, values: Any) -> "TrainedScores":
+        """Begin with the parameters that an HMM has."""
+        if not isinstance(owner, HMM):
+            raise InputError(f"emissions is {owner!r:.60}, expected an HMM")
+        kind, parameters = owner._emissions(), owner._parameters()
+        return cls(owner, parameters, kind.observations(values, parameters[kind.sized_by].shape[-1]))
+
+    @property
+    def log_emissions(self) -> np.ndarray:
+        return self._scored[0]
+
+    def trained(self, posteriors: np.ndarray) -> Scores:
+        kind, letters = self.owner._emissions(), self.owner.params
+        new = kind.update(self.parameters, self._scored[1](posteriors), letters)
+        changes = {name: values for name, values in new.items() if kind.letters[name] in letters}
+        return replace(self, parameters=self.parameters | changes)
+
+    def keep(self) -> None:
+        self.owner._adopt(self.parameters)
+
+    @cached_property
+    def _scored(self) -> tuple[np.ndarray, Counter]:
+        return self.owner._emissions().score(self.parameters, self.observations)
