@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,13 +15,17 @@ from cortivox.engine.vocabulary import Vocabulary
 from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
 
+if TYPE_CHECKING:
+    from cortivox.engine.cortical_search import CorticalGraph
+
 
 class Decoder:
     """A model, a vocabulary and a kind of search. Threads may share it."""
 
     def __init__(self, setup: Setup, vocabulary: Vocabulary, search: str, cortical_mode: str) -> None:
-        self.setup, self.vocabulary = setup, vocabulary
-        self.searches: Workspaces[Search] = Workspaces(self._search_maker(search, cortical_mode))
+        self.setup, self.vocabulary, self.cortical_mode = setup, vocabulary, cortical_mode
+        self.cortical_graph: CorticalGraph | None = None
+        self.searches: Workspaces[Search] = Workspaces(self._search_maker(search))
 
     def paths(self, scorer: Scorer, samples: np.ndarray, n_best: int = 1) -> list[Path]:
         """Search one whole utterance."""
@@ -36,7 +41,13 @@ class Decoder:
         clock = Clock(start, end, self.setup.step_seconds)
         return readings_of(paths, clock, self.setup.preset.judge, self.vocabulary)
 
-    def _search_maker(self, search: str, cortical_mode: str) -> Callable[[], Search]:
+    def _search_maker(self, search: str) -> Callable[[], Search]:
         if search == "viterbi":
             return partial(BeamSearch, self.vocabulary.graph, self.setup.acoustics, self.setup.preset.search)
+        if search == "cortical":  # imported here because it brings SciPy, which a short run can do without
+            from cortivox.engine.cortical_search import CorticalSearch
+            from cortivox.engine.cortical_vocabulary import cortical_graph
+
+            self.cortical_graph = cortical_graph(self.setup, self.vocabulary, self.cortical_mode)
+            return partial(CorticalSearch, self.cortical_graph)
         raise InputError(f"search is {search!r}, expected 'viterbi' or 'cortical'")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from numbers import Integral
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from cortivox.engine.batch import Pipeline, Progress
 from cortivox.engine.corpus import Utterance
@@ -15,9 +15,12 @@ from cortivox.engine.setup import Dictionary, Model, Setup
 from cortivox.engine.stream import Stream
 from cortivox.engine.vocabulary import GrammarSource, LanguageModel, Phrases, vocabulary_of
 from cortivox.errors import InputError
-from cortivox.frontend.audio import Audio
+from cortivox.frontend.audio import Audio, read_samples
 from cortivox.frontend.segmenter import Piece
 from cortivox.models.formats.word_list import WordList
+
+if TYPE_CHECKING:
+    from cortivox.engine.cortical_beliefs import SpeechBeliefs
 
 MAX_ALTERNATIVES = 1000
 
@@ -87,6 +90,23 @@ class Recognizer(Pipeline):
         """Begin live recognition of audio at `sample_rate`, which defaults to the model's."""
         rate = self.sample_rate if sample_rate is None else sample_rate
         return Stream(self._decoder, rate, _checked_count(alternatives))
+
+    def beliefs(
+        self,
+        audio: Audio,
+        sample_rate: float | None = None,
+        *,
+        text: str | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+    ) -> "SpeechBeliefs":
+        """Return the CBHMM's beliefs in words, phones and phone states at each step, from `start` to `end` seconds.
+
+        A large vocabulary is narrowed to the recognised words and their rivals. `text` says what was spoken.
+        """
+        from cortivox.engine.cortical_beliefs import speech_beliefs
+
+        return speech_beliefs(self._decoder, read_samples(audio, self.sample_rate, sample_rate, start, end), text)
 
     def _decode_piece(self, piece: Piece, alternatives: int) -> list[Reading]:
         paths = self._decoder.paths(self._decoder.setup.new_scorer(), piece.samples, max(alternatives, 1))

@@ -1,0 +1,135 @@
+"""Each layer's beliefs over a recording, for users and for the plot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cortivox.engine.cortical_search import CorticalGraph
+from cortivox.engine.cortical_vocabulary import cortical_graph, is_builtin, pronouncing
+from cortivox.engine.decoder import Decoder
+from cortivox.engine.decoding import Path
+from cortivox.engine.forced import all_rows
+from cortivox.engine.results import Word
+from cortivox.engine.vocabulary import vocabulary_of
+from cortivox.errors import InputError
+from cortivox.frontend.segmenter import Piece, whole_utterances
+from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.cortical.beliefs import LayerBeliefs
+from cortivox.models.cortical.word_layer import PAUSE_NAME
+
+MAX_SECONDS = 600
+_N_RIVALS = 30
+_MOST_ARCS_IN_FULL = 3_000  # a larger vocabulary is narrowed to the rivals, since exact beliefs skip nothing
+
+
+@dataclass(frozen=True, eq=False)
+class SpeechBeliefs:
+    """What each layer believes at each step of a recording. Outside utterances, all believe in a pause.
+
+    Attributes:
+        words, phones, states: each with `labels` and (T, n_labels) `predicted`, `filtered` and `smoothed` beliefs.
+        step_seconds: the time between rows.
+        heard: the recognised words, timed from the first row.
+    """
+
+    words: LayerBeliefs
+    phones: LayerBeliefs
+    states: LayerBeliefs
+    step_seconds: float
+    heard: tuple[Word, ...]
+
+
+def speech_beliefs(decoder: Decoder, samples: np.ndarray, text: str | None = None) -> SpeechBeliefs:
+    """Return the beliefs over mono samples at the model's rate: among all that may be said, or along a known text."""
+    setup = decoder.setup
+    if len(samples) > MAX_SECONDS * setup.sample_rate:
+        raise InputError(f"beliefs cover at most {MAX_SECONDS} s of audio; choose a part with start and end")
+    if text is None:
+        listener, pieces = _Listener(decoder), list(whole_utterances([samples], setup.sample_rate))
+    else:
+        transcript = vocabulary_of(setup, None, None, [" ".join(text.split())], None)
+        listener, pieces = (
+            _Listener(Decoder(setup, transcript, "cortical", decoder.cortical_mode)),
+            [Piece(0, samples, True)],
+        )
+    n_steps = int(np.ceil(len(samples) / setup.sample_rate / setup.step_seconds))
+    parts, heard = [], list[Word]()
+    for piece in pieces:
+        layers, words = listener.listen(piece)
+        parts.append((round(piece.start_sample / setup.sample_rate / setup.step_seconds), layers))
+        heard += words
+    silence = setup.phones.names[setup.phones.silence]
+    joined = (
+        _joined([(first, layers[depth]) for first, layers in parts if layers], n_steps, pause)
+        for depth, pause in enumerate((PAUSE_NAME, silence, f"{silence}.1"))
+    )
+    return SpeechBeliefs(*joined, setup.step_seconds, tuple(heard))  # type: ignore[call-arg]
+
+
+class _Listener:
+    """Recognises utterances, and runs the CBHMM's filter and smoother over each."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder, self._setup = decoder, decoder.setup
+
+    def listen(self, piece: Piece) -> tuple[tuple[LayerBeliefs, ...], tuple[Word, ...]]:
+        setup, decoder = self._setup, self._decoder
+        rows = all_rows(setup.new_scorer(), piece.samples, setup.phones.n_senones)
+        paths = decoder.paths(setup.new_scorer(), piece.samples, 1 if self._whole else _N_RIVALS)
+        times = np.array([0, len(piece.samples)]) + piece.start_sample
+        words = decoder.readings(paths, *(times / setup.sample_rate).tolist())[0].words
+        graph = self._whole or self._rivals(paths)
+        if graph is None or not len(rows):
+            return (), words
+        return graph.model.beliefs(rows / setup.preset.search.language_weight), words
+
+    @cached_property
+    def _whole(self) -> CorticalGraph | None:
+        vocabulary = self._decoder.vocabulary
+        if (
+            self._decoder.cortical_graph
+            or is_builtin(vocabulary)
+            or len(vocabulary.automaton.labels) > _MOST_ARCS_IN_FULL
+        ):
+            return self._decoder.cortical_graph
+        return cortical_graph(self._setup, vocabulary, self._decoder.cortical_mode)
+
+    def _rivals(self, paths: Sequence[Path]) -> CorticalGraph | None:
+        automaton, setup = _automaton_of(paths), self._setup
+        if not automaton.words:
+            return None
+        pronounce = pronouncing(setup, self._decoder.vocabulary)
+        return CorticalGraph(automaton, pronounce, setup.phones, setup.preset.search, self._decoder.cortical_mode)
+
+
+def _automaton_of(paths: Sequence[Path]) -> WordAutomaton:
+    """Return the small part of the language model that some paths went through."""
+    histories, words, arcs, ends = {NO_HISTORY: 0}, dict[str, int](), {}, []
+    for path in paths:
+        source = 0
+        for span in path.spans:
+            if span.word is not None:
+                target = histories.setdefault(span.history, len(histories))
+                arcs[source, words.setdefault(span.word, len(words)), target] = span.language
+                source = target
+        ends.append(source)
+    sources, labels, targets = np.array(list(arcs), np.int32).reshape(-1, 3).T
+    finals = np.where(np.isin(np.arange(len(histories)), ends), 0, -np.inf)
+    no_backoff = np.full(len(histories), NO_HISTORY), np.zeros(len(histories))
+    return WordAutomaton(list(words), sources, labels, targets, np.array(list(arcs.values())), finals, *no_backoff, 0)
+
+
+def _joined(parts: Sequence[tuple[int, LayerBeliefs]], n_steps: int, pause: str) -> LayerBeliefs:
+    """Lay the utterances' beliefs on one time axis, from the step where each begins."""
+    labels = list(dict.fromkeys([*(label for _, part in parts for label in part.labels), pause]))
+    columns = {label: column for column, label in enumerate(labels)}
+    tables = np.zeros((3, n_steps, len(labels)), np.float32)
+    tables[:, :, columns[pause]] = 1
+    for first, part in parts:
+        for table, rows in zip(tables, (part.predicted, part.filtered, part.smoothed), strict=True):
+            place = table[first : first + len(rows)]
+            place[:] = 0
+            np.add.at(place.T, [columns[label] for label in part.labels], rows[: len(place)].T)
+    return LayerBeliefs(tuple(labels), *tables)

@@ -1,0 +1,61 @@
+"""A recogniser's vocabulary as the layers of a CBHMM."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from cortivox.engine.cortical_search import CorticalGraph
+from cortivox.engine.setup import Setup
+from cortivox.engine.vocabulary import OpenVocabulary, Vocabulary, _unigrams
+from cortivox.errors import InputError
+from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.builtin import builtin_lm_path
+from cortivox.models.cbhmm import check_mode
+from cortivox.models.cortical.speech import Pronounce
+from cortivox.models.cortical.word_layer import ALTERNATIVE, MAX_WORDS, refuse_past
+
+_log = logging.getLogger(__name__)
+
+
+def is_builtin(vocabulary: Vocabulary) -> bool:
+    """Say whether this is the built-in language model, without loading it."""
+    return isinstance(vocabulary, OpenVocabulary) and vocabulary._lm == builtin_lm_path()
+
+
+def pronouncing(setup: Setup, vocabulary: Vocabulary) -> Pronounce:
+    """Return the function that pronounces any word of the vocabulary. Free speech does without what it cannot say."""
+    if not isinstance(vocabulary, OpenVocabulary):
+        return vocabulary.pronounce
+    added, phones = {word.word: word.pronunciations for word in vocabulary._added}, set(setup.phones.names)
+    return lambda word: [found for found in added.get(word) or vocabulary.pronounce(word) if phones.issuperset(found)]
+
+
+def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalGraph:
+    """Build the layers of the whole vocabulary, or refuse one that is too large."""
+    check_mode(mode)
+    if is_builtin(vocabulary):
+        raise InputError(
+            f"the cortical search takes at most {MAX_WORDS:,} distinct words, "
+            f"but the built-in language model has some 72,000; {ALTERNATIVE}"
+        )
+    automaton, pronounce = vocabulary.automaton, pronouncing(setup, vocabulary)
+    refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
+    if isinstance(vocabulary, OpenVocabulary):
+        automaton = _with_unigrams(automaton, _unigrams(vocabulary._added))
+    if silent := [word for word in automaton.words if not pronounce(word)]:
+        message = "%d of the %d words have no pronunciation and cannot be recognised, such as %s"
+        _log.warning(message, len(silent), len(automaton.words), ", ".join(silent[:5]))
+    return CorticalGraph(automaton, pronounce, setup.phones, setup.preset.search, mode)
+
+
+def _with_unigrams(automaton: WordAutomaton, added: WordAutomaton) -> WordAutomaton:
+    empty = np.full(len(added.labels), np.argmax(automaton.shorter == NO_HISTORY), np.int32)
+    return replace(
+        automaton,
+        words=[*automaton.words, *added.words],
+        sources=np.append(automaton.sources, empty),
+        labels=np.append(automaton.labels, added.labels + len(automaton.words)),
+        targets=np.append(automaton.targets, empty),
+        log_probs=np.append(automaton.log_probs, added.log_probs),
+    )
