@@ -18,7 +18,7 @@ from cortivox.models.cortical.gated import GatedRecursion
 from cortivox.models.cortical.layer import Layer, checked_layers, is_tree
 from cortivox.models.cortical.projection import project
 from cortivox.models.cortical.recursion import NO_COUNTS, BeliefStream, Smoother
-from cortivox.models.cortical.scores import FixedScores, Scores, TrainedScores
+from cortivox.models.cortical.scores import FixedScores, ScoreSource, TrainedScores
 from cortivox.models.cortical.storage import layers_from_arrays, layers_to_arrays
 from cortivox.models.cortical.synchronous import Coupling, SynchronousRecursion
 from cortivox.models.cortical.training import Expectation, expect
@@ -147,17 +147,17 @@ class CBHMM:
         """
         if tol is not None and not isinstance(tol, Real):
             raise InputError(f"tol is {tol!r}, expected a number or None")
-        source: Scores = FixedScores(frames) if emissions is None else TrainedScores.of(emissions, frames)
+        source: ScoreSource = FixedScores(frames) if emissions is None else TrainedScores.of(emissions, frames)
         start = self if self.mode == "gated" else self._with(self.layers, mode="fused")
-        tried: list[tuple[float, tuple[CBHMM, Scores]]] = []
+        tried: list[tuple[float, tuple[CBHMM, ScoreSource]]] = []
 
-        def count(state: tuple[CBHMM, Scores]) -> tuple[float, Expectation]:
+        def count(state: tuple[CBHMM, ScoreSource]) -> tuple[float, Expectation]:
             log_emissions = self._log_emissions(state[1].log_emissions)
             found = expect(state[0]._recursion, log_emissions, sequence_bounds(lengths, len(log_emissions)))
             tried[:] = [max([*tried, (found.log_likelihood, state)], key=lambda step: step[0])]
             return found.log_likelihood, found
 
-        def update(state: tuple[CBHMM, Scores], found: Expectation) -> tuple[CBHMM, Scores]:
+        def update(state: tuple[CBHMM, ScoreSource], found: Expectation) -> tuple[CBHMM, ScoreSource]:
             return state[0]._with(found.layers()), state[1].trained(found.posteriors)
 
         fitted = baum_welch((start, source), count, update, iterations=check_count("n_iter", n_iter), tolerance=tol)

@@ -7,18 +7,19 @@ from typing import Any, Protocol
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.models.emissions import Counter, Parameters
+from cortivox.models.emissions import Parameters, Scores
 from cortivox.models.hmm import HMM
+from cortivox.models.workspace import Workspace
 
 
-class Scores(Protocol):
+class ScoreSource(Protocol):
     """The emissions at one step of training."""
 
     @property
     def log_emissions(self) -> Any:
         """(T, V) natural logs."""
 
-    def trained(self, posteriors: np.ndarray) -> "Scores":
+    def trained(self, posteriors: np.ndarray) -> "ScoreSource":
         """Return the next step's, given each frame's smoothed belief in each column."""
 
     def keep(self) -> None:
@@ -31,7 +32,7 @@ class FixedScores:
 
     log_emissions: Any
 
-    def trained(self, posteriors: np.ndarray) -> Scores:
+    def trained(self, posteriors: np.ndarray) -> ScoreSource:
         return self
 
     def keep(self) -> None:
@@ -44,7 +45,7 @@ class TrainedScores:
 
     owner: HMM
     parameters: Parameters
-    observations: np.ndarray
+    batch: Any
 
     @classmethod
     def of(cls, owner: HMM, values: Any) -> "TrainedScores":
@@ -52,15 +53,15 @@ class TrainedScores:
         if not isinstance(owner, HMM):
             raise InputError(f"emissions is {owner!r:.60}, expected an HMM")
         kind, parameters = owner._emissions(), owner._parameters()
-        return cls(owner, parameters, kind.observations(values, parameters[kind.sized_by].shape[-1]))
+        return cls(owner, parameters, kind.batch(kind.observations(values, parameters[kind.sized_by].shape[-1])))
 
     @property
     def log_emissions(self) -> np.ndarray:
-        return self._scored[0]
+        return self._scored.per_frame()
 
-    def trained(self, posteriors: np.ndarray) -> Scores:
+    def trained(self, posteriors: np.ndarray) -> ScoreSource:
         kind, letters = self.owner._emissions(), self.owner.params
-        new = kind.update(self.parameters, self._scored[1](posteriors), letters)
+        new = kind.update(self.parameters, self._scored.count(posteriors), letters)
         changes = {name: values for name, values in new.items() if kind.letters[name] in letters}
         return replace(self, parameters=self.parameters | changes)
 
@@ -68,5 +69,5 @@ class TrainedScores:
         self.owner._adopt(self.parameters)
 
     @cached_property
-    def _scored(self) -> tuple[np.ndarray, Counter]:
-        return self.owner._emissions().score(self.parameters, self.observations)
+    def _scored(self) -> Scores:
+        return self.owner._emissions().score(self.parameters, self.batch, Workspace())
