@@ -22,7 +22,7 @@ from cortivox import HMM, forward, forward_backward, viterbi
 
 SIZES = (2, 3, 4, 5, 8, 12, 16, 23, 32, 64, 77, 100, 256, 300)
 MODEL_SIZES = (2, 5, 16, 50)
-N_FEATURES, N_SYMBOLS, N_MIX, N_ITERATIONS = 13, 20, 4, 5
+N_FEATURES, N_SYMBOLS, N_MIX, N_ITERATIONS = 13, 20, 4, 10
 EMISSIONS: dict[str, tuple[type, dict[str, Any]]] = {
     "categorical": (CategoricalHMM, {"emission": "categorical"}),
     "Gaussian, diagonal": (GaussianHMM, {}),

@@ -146,17 +146,13 @@ def _observe(vectors: np.ndarray, scale: float) -> float:
 
 
 @step
-def lost_states(joint: Vector, predicted: Vector, log_emissions: Vector, least: float) -> int:
-    """Return a bit for each state that is possible, yet weaker than `least`."""
-    return mask_bits((joint < least) & (predicted > 0) & (log_emissions > -np.inf))
-
-
-@step
 def _lost_any(log_emissions: np.ndarray, frame: int, vectors: np.ndarray, least: float) -> bool:
+    """Return whether any possible state of the frame just observed is weaker than `least`."""
     lost = 0
     for column in range(0, log_emissions.shape[1], lanes_of(vectors)):
         logs = load_part(log_emissions, frame, column, filled(vectors, -np.inf))
-        lost |= lost_states(load(vectors, (_JOINT, column)), load(vectors, (_PREDICTED, column)), logs, least)
+        possible = (load(vectors, (_PREDICTED, column)) > 0) & (logs > -np.inf)
+        lost |= mask_bits(possible & (load(vectors, (_JOINT, column)) < least))
     return lost != 0
 
 

@@ -1,14 +1,18 @@
-"""Scores, counts and samples of the HMM's emissions, in float64. A lane is a state or a Gaussian.
+"""Scores, counts and samples of the HMM's emissions, in float64.
 
-A Gaussian's covariance has one *term* for each pair of features (d, e) with e <= d if it is full, and e = d if it is
-diagonal, in that order. Parameter tables have a row for each feature or term and are padded to whole registers.
+For Gaussians a lane is a frame, so that few states waste no lanes: frames come as `blocks` of shape (blocks, features,
+BLOCK_FRAMES). A covariance has one *term* for each pair of features (d, e) with e <= d if it is full, and e = d if it is
+diagonal, in that order.
 """
 
 import numpy as np
 
 from cortivox.kernels.hmm_vectors import DOUBLE_LANES, load_part, store_part
 from cortivox.kernels.jit import kernel, step
-from cortivox.kernels.vectors import Vector, fma, load, splat, store
+from cortivox.kernels.vectors import Vector, fma, lane, load, splat, store, total, with_lane
+
+BLOCK_FRAMES = 4 * DOUBLE_LANES
+_RUN_BLOCKS = 8  # one Gaussian counts this many blocks before the next takes them from the cache
 
 
 @kernel
@@ -28,77 +32,112 @@ def count_symbols(symbols: np.ndarray, posteriors: np.ndarray, counts: np.ndarra
             store(counts, place, load(counts, place) + load_part(posteriors, frame, column, splat(0.0)))
 
 
+@kernel
+def fill_blocks(frames: np.ndarray, blocks: np.ndarray) -> None:
+    """Transpose `frames` into `blocks`, repeating the last frame to the end."""
+    for block in range(len(blocks)):
+        for place in range(BLOCK_FRAMES):
+            frame = np.uint64(min(block * BLOCK_FRAMES + place, len(frames) - 1))
+            for feature in range(frames.shape[1]):
+                blocks[block, feature, place] = frames[frame, feature]
+
+
 @step
-def _four_frames(first: int, n_frames: int) -> tuple[int, ...]:
-    """Return the next four frames, which share each load of a parameter; the last one repeats at the end."""
-    last = n_frames - 1
+def _feature(blocks: np.ndarray, block: int, feature: int, mean: float) -> tuple[Vector, ...]:
+    """Return a block's values of one feature, less its mean."""
     return (
-        np.uint64(first),
-        np.uint64(min(first + 1, last)),
-        np.uint64(min(first + 2, last)),
-        np.uint64(min(first + 3, last)),
+        load(blocks, (block, feature, 0)) - mean,
+        load(blocks, (block, feature, DOUBLE_LANES)) - mean,
+        load(blocks, (block, feature, 2 * DOUBLE_LANES)) - mean,
+        load(blocks, (block, feature, 3 * DOUBLE_LANES)) - mean,
     )
+
+
+@step
+def _distances(
+    blocks: np.ndarray, block: int, whiteners: np.ndarray, biases: np.ndarray, gaussian: int
+) -> tuple[Vector, ...]:
+    full, term = whiteners.shape[1] > biases.shape[1], np.uint64(0)
+    a = b = c = d = splat(0.0)
+    for feature in range(biases.shape[1]):
+        u0 = u1 = u2 = u3 = splat(biases[gaussian, feature])
+        for other in range(0 if full else feature, feature + 1):
+            weight, (x0, x1, x2, x3) = whiteners[gaussian, term], _feature(blocks, block, other, 0.0)
+            u0, u1, u2, u3 = fma(x0, weight, u0), fma(x1, weight, u1), fma(x2, weight, u2), fma(x3, weight, u3)
+            term += np.uint64(1)
+        a, b, c, d = fma(u0, u0, a), fma(u1, u1, b), fma(u2, u2, c), fma(u3, u3, d)
+    return a, b, c, d
 
 
 @kernel
 def score_gaussians(
-    frames: np.ndarray, whiteners: np.ndarray, biases: np.ndarray, constants: np.ndarray, out: np.ndarray
+    blocks: np.ndarray, whiteners: np.ndarray, biases: np.ndarray, constants: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write `constant - |whitener x + bias|^2` for every frame x and Gaussian."""
-    full = len(whiteners) > len(biases)
-    for first in range(0, len(frames), 4):
-        t0, t1, t2, t3 = _four_frames(first, len(frames))
-        for column in range(0, out.shape[1], DOUBLE_LANES):
-            a = b = c = d = splat(0.0)
-            term = 0
-            for feature in range(len(biases)):
-                u0 = u1 = u2 = u3 = load(biases, (feature, column))
-                for other in range(np.uint64(0 if full else feature), np.uint64(feature + 1)):
-                    weight = load(whiteners, (term, column))
-                    u0, u1 = fma(weight, frames[t0, other], u0), fma(weight, frames[t1, other], u1)
-                    u2, u3 = fma(weight, frames[t2, other], u2), fma(weight, frames[t3, other], u3)
-                    term += 1
-                a, b, c, d = fma(u0, u0, a), fma(u1, u1, b), fma(u2, u2, c), fma(u3, u3, d)
-            constant = load(constants, (0, column))
-            store_part(out, t0, column, constant - a)
-            store_part(out, t1, column, constant - b)
-            store_part(out, t2, column, constant - c)
-            store_part(out, t3, column, constant - d)
+    """Write `constant - |whitener x + bias|^2` for every frame x and Gaussian. `out` has whole blocks of rows."""
+    for block in range(len(blocks)):
+        for gaussian in range(len(constants)):
+            distances = _distances(blocks, block, whiteners, biases, gaussian)
+            for part in range(4):
+                scores = constants[gaussian] - distances[part]
+                for place in range(DOUBLE_LANES):
+                    out[np.uint64(block * BLOCK_FRAMES + part * DOUBLE_LANES + place), gaussian] = lane(scores, place)
 
 
 @step
-def _weights_at(weights: np.ndarray, frame: int, column: int) -> Vector:
-    return load_part(weights, frame, column, splat(0.0)) if frame < len(weights) else splat(0.0)
+def _column(weights: np.ndarray, first: int, gaussian: int) -> Vector:
+    """Return a Gaussian's weights from frame `first` on, with zeros past the end."""
+    column = splat(0.0)
+    if first + DOUBLE_LANES <= len(weights):
+        for place in range(DOUBLE_LANES):
+            column = with_lane(column, place, weights[np.uint64(first + place), gaussian])
+    else:
+        for place in range(len(weights) - first):
+            column = with_lane(column, place, weights[first + place, gaussian])
+    return column
 
 
 @step
-def _add(table: np.ndarray, row: int, column: int, values: Vector) -> None:
-    store(table, (row, column), load(table, (row, column)) + values)
+def _add(sums: np.ndarray, row: int, values: Vector) -> None:
+    store(sums, (row, 0), load(sums, (row, 0)) + values)
+
+
+@step
+def _count_block(
+    blocks: np.ndarray, block: int, weights: np.ndarray, means: np.ndarray, gaussian: int, sums: np.ndarray
+) -> None:
+    n_features, first = means.shape[1], block * BLOCK_FRAMES
+    full, term = len(sums) > 1 + 2 * n_features, 1 + n_features
+    w0, w1 = _column(weights, first, gaussian), _column(weights, first + DOUBLE_LANES, gaussian)
+    w2, w3 = _column(weights, first + 2 * DOUBLE_LANES, gaussian), _column(weights, first + 3 * DOUBLE_LANES, gaussian)
+    _add(sums, 0, (w0 + w1) + (w2 + w3))
+    for feature in range(n_features):
+        x0, x1, x2, x3 = _feature(blocks, block, feature, means[gaussian, feature])
+        a, b, c, d = w0 * x0, w1 * x1, w2 * x2, w3 * x3
+        _add(sums, 1 + feature, (a + b) + (c + d))
+        for other in range(feature if full else 0):
+            y0, y1, y2, y3 = _feature(blocks, block, other, means[gaussian, other])
+            _add(sums, term, fma(a, y0, fma(b, y1, fma(c, y2, d * y3))))
+            term += 1
+        _add(sums, term, fma(a, x0, fma(b, x1, fma(c, x2, d * x3))))
+        term += 1
 
 
 @kernel
-def count_moments(frames: np.ndarray, weights: np.ndarray, means: np.ndarray, moments: np.ndarray) -> None:
-    """Add weighted moments about each Gaussian's mean: a row of weights, one for each feature, one for each term."""
-    n_features = len(means)
-    full = len(moments) > 1 + 2 * n_features
-    for first in range(0, len(frames), 4):
-        t0, t1, t2, t3 = _four_frames(first, len(frames))
-        for column in range(0, weights.shape[1], DOUBLE_LANES):
-            w0, w1 = _weights_at(weights, first, column), _weights_at(weights, first + 1, column)
-            w2, w3 = _weights_at(weights, first + 2, column), _weights_at(weights, first + 3, column)
-            _add(moments, 0, column, (w0 + w1) + (w2 + w3))
-            term = 1 + n_features
-            for feature in range(n_features):
-                mean = load(means, (feature, column))
-                a, b = w0 * (frames[t0, feature] - mean), w1 * (frames[t1, feature] - mean)
-                c, d = w2 * (frames[t2, feature] - mean), w3 * (frames[t3, feature] - mean)
-                _add(moments, 1 + feature, column, (a + b) + (c + d))
-                for other in range(np.uint64(0 if full else feature), np.uint64(feature + 1)):
-                    mean = load(means, (other, column))
-                    products = fma(a, frames[t0, other] - mean, b * (frames[t1, other] - mean))
-                    products = fma(c, frames[t2, other] - mean, fma(d, frames[t3, other] - mean, products))
-                    _add(moments, term, column, products)
-                    term += 1
+def count_moments(
+    blocks: np.ndarray, weights: np.ndarray, means: np.ndarray, sums: np.ndarray, moments: np.ndarray
+) -> None:
+    """Add to each Gaussian's weighted moments about its mean: the weight, then each feature, then each term.
+
+    `sums` is workspace, one register for each moment.
+    """
+    for first in range(0, len(blocks), _RUN_BLOCKS):
+        for gaussian in range(len(means)):
+            for moment in range(len(sums)):
+                store(sums, (moment, 0), splat(0.0))
+            for block in range(first, min(first + _RUN_BLOCKS, len(blocks))):
+                _count_block(blocks, block, weights, means, gaussian, sums)
+            for moment in range(len(sums)):
+                moments[gaussian, moment] += total(load(sums, (moment, 0)))
 
 
 @step

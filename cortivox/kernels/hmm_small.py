@@ -1,4 +1,4 @@
-"""Scaled recursions for a handful of states, whose beliefs fit in one vector and never leave the registers.
+"""Scaled recursions for a handful of states, whose beliefs never leave the registers.
 
 `initial` is a tuple, so the number of states is known at compile time and every loop over states unrolls.
 Sequence k covers the frames `bounds[k]:bounds[k + 1]`. The guard against underflow is explained in `hmm_dense`.
@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from cortivox.kernels.hmm_dense import TRUSTED_64, lost_states
-from cortivox.kernels.hmm_vectors import as_vector, exp, filled, load_part, store_part
+from cortivox.kernels.hmm_dense import TRUSTED_64
+from cortivox.kernels.hmm_vectors import FLUSH_BELOW_64, as_vector, exp, filled, load_part, store_part
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.vectors import (
     Vector,
@@ -26,7 +26,7 @@ from cortivox.kernels.vectors import (
     where,
 )
 
-MOST_STATES = 8
+MOST_STATES = 16
 _RESCALE_BELOW = 1e-30
 
 States = tuple[float, ...]
@@ -55,10 +55,17 @@ def _argmax(vector: Vector, states: States) -> int:
 
 
 @step
+def _two_rows(vector: Vector, matrix: np.ndarray, state: int, states: States) -> Vector:
+    result = _row(matrix, state, states) * lane(vector, state)
+    return fma(_row(matrix, state + 1, states), lane(vector, state + 1), result) if state + 1 < len(states) else result
+
+
+@step
 def _times(vector: Vector, matrix: np.ndarray, states: States) -> Vector:
-    result = _row(matrix, 0, states) * lane(vector, 0)
-    for state in range(1, len(states)):
-        result = fma(_row(matrix, state, states), lane(vector, state), result)
+    """Return `vector` times `matrix`, by pairs of rows, which shortens the wait from one frame to the next."""
+    result = _two_rows(vector, matrix, 0, states)
+    for state in range(2, len(states), 2):
+        result += _two_rows(vector, matrix, state, states)
     return result
 
 
@@ -75,13 +82,26 @@ def _subtract_peaks(log_emissions: np.ndarray, start: int, stop: int, shifted: n
 
 
 @step
+def _floored_exp(values: Vector) -> Vector:
+    """Give 0 for -inf alone, so that an emission still shows whether it is possible."""
+    return exp(where(values > -np.inf, maximum(values, FLUSH_BELOW_64), values))
+
+
+@step
 def _exponentiate(array: np.ndarray) -> None:
     """Take exp of a one-row array in place, in whole registers however few states a frame has."""
     whole = array.size - array.size % lanes_of(array)
     for place in range(0, whole, lanes_of(array)):
-        store(array, (0, place), exp(load(array, (0, place))))
+        store(array, (0, place), _floored_exp(load(array, (0, place))))
     if whole < array.size:
-        store_part(array, 0, whole, exp(load_part(array, 0, whole, filled(array, 0))))
+        store_part(array, 0, whole, _floored_exp(load_part(array, 0, whole, filled(array, 0))))
+
+
+@kernel
+def look_up_emissions(states: States, table: np.ndarray, rows: np.ndarray, emissions: np.ndarray) -> None:
+    """Give each frame its row of `table`."""
+    for frame in range(len(rows)):
+        store(emissions, (frame, 0), _row(table, rows[frame], states))
 
 
 @kernel
@@ -106,21 +126,18 @@ def _filter(
     transitions: np.ndarray,
     end: Vector,
     weakest_arc: float,
-    log_emissions: np.ndarray,
     beliefs: np.ndarray,
     gains: np.ndarray,
     start: int,
     stop: int,
 ) -> tuple[float, float]:
     """Replace emissions by filtered beliefs. Return the log-likelihood, or NaN, and the probability of ending."""
-    predicted = as_vector(initial)
-    joint, mass, log_scale, least = predicted, 1.0, 0.0, TRUSTED_64 / weakest_arc
+    predicted = emissions = joint = as_vector(initial)
+    mass, log_scale, least = 1.0, 0.0, TRUSTED_64 / weakest_arc
     for frame in range(start, stop):
         if frame > start:
-            earlier, predicted = predicted, _times(joint, transitions, initial)
-            if mask_bits(predicted < TRUSTED_64) and lost_states(
-                joint, earlier, _row(log_emissions, frame - 1, initial), least
-            ):
+            possible, predicted = (predicted > 0) & (emissions > 0), _times(joint, transitions, initial)
+            if mask_bits(predicted < TRUSTED_64) and mask_bits(possible & (joint < least)):
                 return np.nan, 0.0
             if mass < _RESCALE_BELOW:  # rarely, which keeps the division off the chain from frame to frame
                 predicted, log_scale, mass = predicted / mass, log_scale + math.log(mass), 1.0
@@ -163,20 +180,20 @@ def sum_paths(
     reverse: np.ndarray,
     end: np.ndarray,
     weakest_arc: float,
-    log_emissions: np.ndarray,
     bounds: np.ndarray,
     beliefs: np.ndarray,
     gains: np.ndarray,
     pairs: np.ndarray,
     log_likelihoods: np.ndarray,
 ) -> None:
-    """Continue from `scale_emissions` with the forward pass, and the backward pass too if `gains` has rows."""
+    """Run the forward pass, and the backward pass too if `gains` has rows.
+
+    `beliefs` comes in holding emissions of at most 1, and `log_likelihoods` what was divided out of them.
+    """
     ends = load_lanes(end, 0, len(initial))
     for sequence in range(len(log_likelihoods)):
         start, stop = bounds[sequence], bounds[sequence + 1]
-        log_likelihood, ending = _filter(
-            initial, transitions, ends, weakest_arc, log_emissions, beliefs, gains, start, stop
-        )
+        log_likelihood, ending = _filter(initial, transitions, ends, weakest_arc, beliefs, gains, start, stop)
         log_likelihoods[sequence] += log_likelihood
         if len(gains) and not math.isnan(log_likelihoods[sequence]):
             _smooth(initial, reverse, ends / ending, beliefs, gains, start, stop, pairs)

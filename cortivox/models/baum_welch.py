@@ -84,4 +84,6 @@ def baum_welch(
 def normalise_counts(counts: np.ndarray, previous: np.ndarray) -> np.ndarray:
     """Return `counts` scaled to sum to 1 along the last axis; a row without counts keeps its `previous` values."""
     totals = counts.sum(axis=-1, keepdims=True)
+    if totals.all():
+        return counts / totals
     return np.divide(counts, totals, out=np.array(previous, np.float64), where=totals > 0)

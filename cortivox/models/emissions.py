@@ -7,26 +7,37 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.kernels.hmm_emissions import count_symbols, draw_columns, look_up_rows
+from cortivox.kernels.hmm_emissions import count_symbols, draw_columns
 from cortivox.kernels.hmm_vectors import softmax_rows
 from cortivox.models.baum_welch import normalise_counts
-from cortivox.models.gaussians import Gaussians
+from cortivox.models.gaussians import Frames, Gaussians
 from cortivox.models.kmeans import kmeans
-from cortivox.models.recursions import padded_rows, safe_log
+from cortivox.models.recursions import safe_log
 from cortivox.models.trellis import as_floats, check_distributions, check_shape, refuse_first
+from cortivox.models.workspace import Workspace, row_width
 
 Parameters = dict[str, np.ndarray]
-Counter = Callable[[np.ndarray], Parameters]  # from state posteriors (T, N) to counts, which add up over calls
 
 MOST_TABLE_ENTRIES = 1 << 27  # of a table whose size comes from the data
 _LARGEST_VALUE = 1e100  # beyond this, sums of squares overflow
 _FRAMES_PER_CLUSTER = 500  # k-means needs no more than a sample
 _LEAST_EXACT_MIXTURE = 1e-240  # a smaller one may owe something to codewords whose share was flushed to zero
+
+
+class Scores(NamedTuple):
+    """A batch of observations as the states see them."""
+
+    log_emissions: np.ndarray  # (T, N), or a row for each symbol
+    count: Callable[[np.ndarray], Parameters]  # once only: from posteriors (T, N) to counts, which add up over batches
+    symbols: np.ndarray | None = None  # (T,)
+
+    def per_frame(self) -> np.ndarray:
+        return self.log_emissions if self.symbols is None else self.log_emissions.take(self.symbols, axis=0)
 
 
 def as_symbols(values: Any, n_symbols: int) -> np.ndarray:
@@ -63,7 +74,7 @@ class Emissions(ABC):
 
     @abstractmethod
     def observations(self, values: Any, n_features: int | None) -> np.ndarray:
-        """Return checked observations, in the form that the other methods take."""
+        """Return checked observations."""
 
     @abstractmethod
     def start(self, frames: np.ndarray, n_features: int | None, rng: np.random.Generator) -> Parameters:
@@ -73,9 +84,13 @@ class Emissions(ABC):
     def checked(self, parameters: Parameters, n_features: int) -> Parameters:
         """Return the parameters in their standard shapes, or raise an error that names a wrong one."""
 
+    def batch(self, frames: np.ndarray) -> Any:
+        """Return observations in the form that `score` takes."""
+        return frames
+
     @abstractmethod
-    def score(self, parameters: Parameters, frames: np.ndarray) -> tuple[np.ndarray, Counter]:
-        """Return the log-emissions (T, N), and a function that may be called once to count these frames."""
+    def score(self, parameters: Parameters, frames: Any, workspace: Workspace) -> Scores:
+        """Return the scores of a batch, which may lie in `workspace`."""
 
     @abstractmethod
     def update(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
@@ -103,16 +118,16 @@ class Categorical(Emissions):
         check_distributions("emissionprob_", table)
         return parameters
 
-    def score(self, parameters: Parameters, frames: np.ndarray) -> tuple[np.ndarray, Counter]:
-        table, scores = padded_rows(safe_log(parameters["emissionprob_"].T)), np.empty((len(frames), self.n_states))
-        look_up_rows(table, frames, scores)
+    def score(self, parameters: Parameters, frames: np.ndarray, workspace: Workspace) -> Scores:
+        table = safe_log(parameters["emissionprob_"].T.copy())
 
         def count(posteriors: np.ndarray) -> Parameters:
-            table.fill(0)
-            count_symbols(frames, posteriors, table)
-            return {"symbols": table[:, : self.n_states].T}
+            counts = workspace.take("symbols", (len(table), row_width(self.n_states)))
+            counts.fill(0)
+            count_symbols(frames, posteriors, counts)
+            return {"symbols": counts[:, : self.n_states].T.copy()}
 
-        return scores, count
+        return Scores(table, count, frames)
 
     def update(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
         return {"emissionprob_": normalise_counts(counts["symbols"], parameters["emissionprob_"])}
@@ -165,9 +180,13 @@ class Gaussian(Emissions):
             refuse_first("covars_", covariances, covariances < np.finfo(np.float64).tiny, "a variance above 0")
         return parameters | {"covars_": covariances}
 
-    def score(self, parameters: Parameters, frames: np.ndarray) -> tuple[np.ndarray, Counter]:
+    def score(self, parameters: Parameters, frames: Frames, workspace: Workspace) -> Scores:
         gaussians = self._gaussians(parameters)
-        return gaussians.log_densities(frames), lambda posteriors: {"moments": gaussians.moments(frames, posteriors)}
+        scores = gaussians.log_densities(frames, workspace)
+        return Scores(scores, lambda posteriors: {"moments": gaussians.moments(frames, posteriors)})
+
+    def batch(self, frames: np.ndarray) -> Frames:
+        return Frames(frames)
 
     def update(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
         new = self._gaussians(parameters).updated(counts["moments"], "m" in letters, self.covars_prior)
@@ -180,8 +199,8 @@ class Gaussian(Emissions):
         return kmeans(sample, self.layout[0], rng)[0]
 
     def _gaussians(self, parameters: Parameters) -> Gaussians:
-        flat = (parameters[name] for name in ("means_", "covars_"))
-        return Gaussians(*(array.reshape(-1, *array.shape[len(self.layout) :]) for array in flat))
+        means, covariances, skipped = parameters["means_"], parameters["covars_"], len(self.layout)
+        return Gaussians(means.reshape(-1, means.shape[-1]), covariances.reshape(-1, *covariances.shape[skipped:]))
 
 
 class _Mixture(Gaussian):
@@ -216,9 +235,9 @@ class GaussianMixture(_Mixture):
     def layout(self) -> tuple[int, ...]:
         return (self.n_states, self.n_mix)
 
-    def score(self, parameters: Parameters, frames: np.ndarray) -> tuple[np.ndarray, Counter]:
-        gaussians, scores = self._gaussians(parameters), np.empty((len(frames), self.n_states))
-        shares = gaussians.log_densities(frames, safe_log(parameters["weights_"]).ravel())
+    def score(self, parameters: Parameters, frames: Frames, workspace: Workspace) -> Scores:
+        gaussians, scores = self._gaussians(parameters), workspace.take("scores", (len(frames), self.n_states))
+        shares = gaussians.log_densities(frames, workspace, safe_log(parameters["weights_"]).ravel())
         softmax_rows(shares.reshape(-1, self.n_mix), scores.ravel())
 
         def count(posteriors: np.ndarray) -> Parameters:
@@ -226,7 +245,7 @@ class GaussianMixture(_Mixture):
             moments = gaussians.moments(frames, shares)
             return {"moments": moments, "weights": moments[:, 0].reshape(self.layout)}
 
-        return scores, count
+        return Scores(scores, count)
 
     def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().draw(parameters, states * self.n_mix + draw_from_rows(parameters["weights_"], states, rng), rng)
@@ -244,16 +263,17 @@ class SemiContinuous(_Mixture):
     def layout(self) -> tuple[int, ...]:
         return (self.n_mix,)
 
-    def score(self, parameters: Parameters, frames: np.ndarray) -> tuple[np.ndarray, Counter]:
+    def score(self, parameters: Parameters, frames: Frames, workspace: Workspace) -> Scores:
         gaussians, weights, log_totals = self._gaussians(parameters), parameters["weights_"], np.empty(len(frames))
-        quantised = gaussians.log_densities(frames)
+        quantised = gaussians.log_densities(frames, workspace)
         softmax_rows(quantised, log_totals)
         mixtures = quantised @ weights.T
         scores = safe_log(mixtures) + log_totals[:, None]
 
         # A state with next to no weight on the codewords near a frame is worked out in logarithms instead.
         far = np.nonzero(mixtures < _LEAST_EXACT_MIXTURE)
-        far_shares, far_scores = gaussians.log_densities(frames[far[0]]) + safe_log(weights)[far[1]], scores[far]
+        far_shares = gaussians.log_densities(Frames(frames.rows[far[0]]), Workspace()) + safe_log(weights)[far[1]]
+        far_scores = np.empty(len(far_shares))
         softmax_rows(far_shares, far_scores)
         scores[far], mixtures[far] = far_scores, np.inf
 
@@ -264,7 +284,7 @@ class SemiContinuous(_Mixture):
             np.add.at(by_state, far[1], far_counts)
             return {"moments": gaussians.moments(frames, by_frame), "weights": by_state}
 
-        return scores, count
+        return Scores(scores, count)
 
     def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().draw(parameters, draw_from_rows(parameters["weights_"], states, rng), rng)

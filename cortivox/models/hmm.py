@@ -12,17 +12,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cortivox.errors import InputError
+from cortivox.kernels.hmm_dense import count_arcs
 from cortivox.models.baum_welch import baum_welch, normalise_counts
 from cortivox.models.emissions import KINDS, MOST_TABLE_ENTRIES, Emissions, Parameters, as_symbols
 from cortivox.models.gaussians import UNSEEN_BELOW
 from cortivox.models.inference import forward, forward_backward, viterbi
 from cortivox.models.markov_model import MarkovModel, Seed, check_count, checked_chain, required
-from cortivox.models.recursions import safe_log
-from cortivox.models.trellis import sequence_bounds
+from cortivox.models.recursions import safe_log, sum_paths
+from cortivox.models.trellis import TOLERANCE, Trellis, sequence_bounds
+from cortivox.models.workspace import Workspace
 
 _log = logging.getLogger(__name__)
 _CHAIN_LETTERS = {"startprob_": "s", "transmat_": "t"}
 _ALL_LETTERS = "stemcw"
+_LEAST_BATCH_FRAMES = 256
 _BATCH_CELLS = 1 << 17  # training takes whole sequences, about this many scores at a time, to stay within the cache
 
 
@@ -72,14 +75,14 @@ class HMM(MarkovModel):
         given = {name: required(vars(self), name) for name in letters if self._keeps(name, letters[name])}
         n_features = self._n_features(given.get(emissions.sized_by))
         frames = emissions.observations(X, n_features)
-        batches = list(_batches(frames, lengths, max(_BATCH_CELLS // (emissions.n_states * emissions.n_mix), 64)))
+        batches, workspace = list(_batches(emissions, frames, lengths)), Workspace()
         if len(given) < len(letters):
             given = self._first_guess(emissions, frames, n_features) | given
         counts: Parameters = {}
 
         def expect(parameters: Parameters) -> tuple[float, Parameters]:
             counts.clear()
-            return sum(_count(emissions, parameters, *batch, counts) for batch in batches), counts
+            return sum(_count(emissions, parameters, *batch, workspace, counts) for batch in batches), counts
 
         def maximise(parameters: Parameters, counts: Parameters) -> Parameters:
             new = {name: normalise_counts(counts[name], parameters[name]) for name in _CHAIN_LETTERS}
@@ -183,7 +186,8 @@ class HMM(MarkovModel):
     def _trellis(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         emissions, parameters = self._emissions(), self._parameters()
         frames = emissions.observations(X, parameters[emissions.sized_by].shape[-1])
-        return parameters["startprob_"], parameters["transmat_"], emissions.score(parameters, frames)[0]
+        scores = emissions.score(parameters, emissions.batch(frames), Workspace())
+        return parameters["startprob_"], parameters["transmat_"], scores.per_frame()
 
     def _n_free_parameters(self) -> int:
         total = 0
@@ -250,25 +254,32 @@ class MarkovChain(MarkovModel):
         return checked_chain(parameters, check_count("n_components", size))
 
 
-def _batches(frames: np.ndarray, lengths: ArrayLike | None, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield runs of whole sequences of about `size` frames, each with the bounds of its sequences."""
+def _batches(emissions: Emissions, frames: np.ndarray, lengths: ArrayLike | None) -> Iterator[tuple[Any, np.ndarray]]:
+    """Yield runs of whole sequences, each with the bounds of its sequences."""
     bounds = sequence_bounds(lengths, len(frames))
-    firsts = np.flatnonzero(np.diff(bounds[:-1] // size, prepend=-1))
-    for first, last in pairwise([*firsts, len(bounds) - 1]):
-        yield frames[bounds[first] : bounds[last]], bounds[first : last + 1] - bounds[first]
+    size = max(_BATCH_CELLS // (emissions.n_states * emissions.n_mix), _LEAST_BATCH_FRAMES)
+    runs = bounds[:-1] // size
+    for first, last in pairwise([0, *(runs[1:] > runs[:-1]).nonzero()[0] + 1, len(runs)]):
+        yield emissions.batch(frames[bounds[first] : bounds[last]]), bounds[first : last + 1] - bounds[first]
 
 
 def _count(
-    emissions: Emissions, parameters: Parameters, frames: np.ndarray, bounds: np.ndarray, totals: Parameters
+    emissions: Emissions,
+    parameters: Parameters,
+    frames: Any,
+    bounds: np.ndarray,
+    workspace: Workspace,
+    totals: Parameters,
 ) -> float:
     """Add a batch's expected counts to `totals`, and return its log-likelihood."""
-    log_emissions, count_emissions = emissions.score(parameters, frames)
-    lengths = np.diff(bounds) if len(bounds) > 2 else None
-    result = forward_backward(parameters["startprob_"], parameters["transmat_"], log_emissions, lengths=lengths)
-    counts = {"startprob_": result.posteriors[bounds[:-1]].sum(axis=0), "transmat_": result.transition_counts}
-    for name, values in (counts | count_emissions(result.posteriors)).items():
+    scores = emissions.score(parameters, frames, workspace)
+    chain = parameters["startprob_"], parameters["transmat_"], np.ones(emissions.n_states)
+    trellis = Trellis(*chain, scores.log_emissions, bounds, *count_arcs(*chain, False, TOLERANCE), scores.symbols)
+    log_likelihoods, posteriors, moves = sum_paths(trellis, True, workspace)
+    counts = {"startprob_": posteriors.take(bounds[:-1], axis=0).sum(axis=0), "transmat_": moves}
+    for name, values in (counts | scores.count(posteriors)).items():
         totals[name] = totals[name] + values if name in totals else values
-    return result.log_likelihood
+    return sum(log_likelihoods.tolist())
 
 
 def _steps(states: np.ndarray, lengths: ArrayLike | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

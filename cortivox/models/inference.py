@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 
 from cortivox.models.recursions import best_paths, predict_and_update, safe_log, sum_paths
 from cortivox.models.trellis import Transitions, build_trellis
+from cortivox.models.workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,7 @@ def forward(
     (0.25, [[0.8, 0.2], [0.74, 0.26]])
     """
     trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
-    sums = sum_paths(trellis, smooth=False)
+    sums = sum_paths(trellis, smooth=False, workspace=Workspace())
     return ForwardResult(sums.log_likelihoods, sums.beliefs.astype(trellis.log_emissions.dtype, copy=False))
 
 
@@ -157,7 +158,7 @@ def forward_backward(
     ([[0.74, 0.26], [0.8, 0.2]], [[0.72, 0.02], [0.08, 0.18]])
     """
     trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
-    sums = sum_paths(trellis, smooth=True)
+    sums = sum_paths(trellis, smooth=True, workspace=Workspace())
     posteriors = sums.beliefs.astype(trellis.log_emissions.dtype, copy=False)
     return ForwardBackwardResult(sums.log_likelihoods, posteriors, sums.counts)
 

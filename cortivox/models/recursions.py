@@ -8,12 +8,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from cortivox.kernels import hmm_dense, hmm_small, hmm_sparse
+from cortivox.kernels.hmm_emissions import look_up_rows
 from cortivox.kernels.hmm_vectors import softmax_rows
 from cortivox.kernels.vectors import VECTOR_BYTES, padded
 from cortivox.models.trellis import Transitions, Trellis
+from cortivox.models.workspace import Workspace, aligned_empty, padded_rows, row_width
 
 _SPARSE_BELOW = 1 / 16  # a dense matrix with a smaller share of arcs is quicker as a list of them
 
@@ -34,14 +35,17 @@ class Filtering(NamedTuple):
     log_evidence: np.ndarray  # (T,)
 
 
-def sum_paths(trellis: Trellis, smooth: bool) -> PathSums:
-    """Run the forward pass and, with `smooth`, the backward pass."""
+def sum_paths(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
+    """Run the forward pass and, with `smooth`, the backward pass. The beliefs lie in `workspace`."""
     if _has_few_arcs(trellis):
         unknown = np.full(len(trellis.bounds) - 1, np.nan)
         counts = None if trellis.is_sparse else np.zeros(trellis.transitions.shape)
-        return _sum_in_logs(trellis, smooth, PathSums(unknown, np.empty(trellis.log_emissions.shape), counts))
-    sums = _sum_scaled(trellis, smooth)
-    return _sum_in_logs(trellis, smooth, sums) if math.isnan(sum(sums.log_likelihoods.tolist())) else sums
+        sums = PathSums(unknown, workspace.take("beliefs", (trellis.bounds[-1], len(trellis.initial))), counts)
+    else:
+        sums = _sum_scaled(trellis, smooth, workspace)
+    if math.isnan(sum(sums.log_likelihoods.tolist())):
+        return _sum_in_logs(_with_every_frame(trellis, workspace), smooth, sums)
+    return sums
 
 
 def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +68,7 @@ def predict_and_update(trellis: Trellis, closed_loop: bool) -> Filtering:
     """Run the predict-and-update cycle."""
     frames = trellis.log_emissions.astype(np.float64, copy=False)
     if closed_loop and not _has_few_arcs(trellis):
-        sums = _sum_scaled(trellis._replace(log_emissions=frames, end=np.ones_like(trellis.end)), smooth=False)
+        sums = _sum_scaled(trellis._replace(log_emissions=frames, end=np.ones_like(trellis.end)), False, Workspace())
         if not math.isnan(sum(sums.log_likelihoods.tolist())):
             return _filtering_from_beliefs(trellis, sums.beliefs)
     trellis.check_emissions()
@@ -80,30 +84,15 @@ def safe_log(probabilities: np.ndarray, out: np.ndarray | None = None) -> np.nda
         return np.log(probabilities, out=out)
 
 
-def padded_rows(matrix: np.ndarray, dtype: DTypeLike = np.float64, filler: float = 0.0) -> np.ndarray:
-    """Return an aligned copy of a matrix whose rows are filled up to whole registers."""
-    result = _rows(*matrix.shape, dtype)
-    result[:, : matrix.shape[1]], result[:, matrix.shape[1] :] = matrix, filler
-    return result
-
-
 def _has_few_arcs(trellis: Trellis) -> bool:
     return trellis.is_sparse or trellis.n_arcs < _SPARSE_BELOW * len(trellis.initial) ** 2
-
-
-def _rows(count: int, n_states: int, dtype: DTypeLike = np.float64) -> np.ndarray:
-    """Return uninitialised state vectors of whole registers, starting on a cache line."""
-    size = np.dtype(dtype).itemsize
-    width = padded(n_states, max(VECTOR_BYTES // size, 4))
-    memory = np.empty(count * width * size + 64, np.uint8)
-    return np.ndarray((count, width), dtype, memory, -memory.ctypes.data % 64)
 
 
 def _panels(matrix: np.ndarray, dtype: np.dtype, filler: float) -> np.ndarray:
     """Cut a matrix into the panels of columns that `hmm_dense` reads: (panels, padded rows, panel width)."""
     width = hmm_dense.PANEL_VECTORS * VECTOR_BYTES // dtype.itemsize
     starts = range(0, matrix.shape[1], width)
-    panels = _rows(len(starts) * padded(len(matrix), 4), width, dtype).reshape(len(starts), -1, width)
+    panels = aligned_empty((len(starts), padded(len(matrix), 4), width), dtype)
     panels.fill(filler)
     for panel, start in zip(panels, starts, strict=True):
         panel[: len(matrix), : matrix.shape[1] - start] = matrix[:, start : start + width]
@@ -122,60 +111,52 @@ def _filtering_from_beliefs(trellis: Trellis, beliefs: np.ndarray) -> Filtering:
     return Filtering(log_predictions, log_beliefs, log_evidence)
 
 
-def _sum_scaled(trellis: Trellis, smooth: bool) -> PathSums:
-    return (_sum_small if len(trellis.initial) <= hmm_small.MOST_STATES else _sum_dense)(trellis, smooth)
+def _with_every_frame(trellis: Trellis, workspace: Workspace) -> Trellis:
+    if trellis.symbols is None:
+        return trellis
+    frames = workspace.take("scores", (len(trellis.symbols), len(trellis.initial)))
+    look_up_rows(padded_rows(trellis.log_emissions), trellis.symbols, frames)
+    return trellis._replace(log_emissions=frames, symbols=None)
 
 
-def _sum_small(trellis: Trellis, smooth: bool) -> PathSums:
+def _sum_scaled(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
+    if len(trellis.initial) <= hmm_small.MOST_STATES:
+        return _sum_small(trellis, smooth, workspace)
+    return _sum_dense(_with_every_frame(trellis, workspace), smooth, workspace)
+
+
+def _sum_small(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
     initial, transitions, bounds = tuple(trellis.initial.tolist()), trellis.transitions, trellis.bounds
     frames = trellis.log_emissions.astype(np.float64, copy=False)
-    log_likelihoods, beliefs, pairs = np.empty(len(bounds) - 1), np.empty(frames.shape), np.zeros(transitions.shape)
-    gains = np.empty((trellis.longest if smooth else 0, len(initial)))
-    hmm_small.scale_emissions(initial, frames, bounds, beliefs, beliefs.reshape(1, -1), log_likelihoods)
-    reverse = transitions.T.copy()
-    hmm_small.sum_paths(
-        initial,
-        transitions,
-        reverse,
-        trellis.end,
-        trellis.weakest_arc,
-        frames,
-        bounds,
-        beliefs,
-        gains,
-        pairs,
-        log_likelihoods,
-    )
+    log_likelihoods, pairs = np.zeros(len(bounds) - 1), np.zeros(transitions.shape)
+    beliefs = workspace.take("beliefs", (int(bounds[-1]), len(initial)))
+    gains = workspace.take("gains", (trellis.longest, len(initial))) if smooth else beliefs[:0]
+    if trellis.symbols is None:
+        hmm_small.scale_emissions(initial, frames, bounds, beliefs, beliefs.reshape(1, -1), log_likelihoods)
+    else:
+        hmm_small.look_up_emissions(initial, np.exp(frames), trellis.symbols, beliefs)
+    chain = initial, transitions, transitions.T.copy(), trellis.end, trellis.weakest_arc
+    hmm_small.sum_paths(*chain, bounds, beliefs, gains, pairs, log_likelihoods)
     return PathSums(log_likelihoods, beliefs, pairs * transitions)
 
 
-def _sum_dense(trellis: Trellis, smooth: bool) -> PathSums:
+def _sum_dense(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
     frames, transitions, bounds = trellis.log_emissions, trellis.transitions, trellis.bounds
-    log_likelihoods, beliefs = np.empty(len(bounds) - 1), np.empty_like(frames)
-    vectors = _rows(hmm_dense.N_VECTORS, len(trellis.initial), frames.dtype)
-    vectors.fill(0)
+    log_likelihoods, beliefs = np.empty(len(bounds) - 1), workspace.take("beliefs", frames.shape, frames.dtype)
+    vectors = padded_rows(np.zeros((hmm_dense.N_VECTORS, len(transitions))), frames.dtype)
     matrix = _panels(transitions, frames.dtype, 0)
-    work = hmm_dense.Smoothing(matrix, vectors[:0], vectors, matrix, transitions)  # no gains: unused
     if smooth:
         work = hmm_dense.Smoothing(
             reverse=_panels(transitions.T, frames.dtype, 0),
-            gains=_rows(trellis.longest, len(trellis.initial), frames.dtype),
+            gains=workspace.take("gains", (trellis.longest, vectors.shape[1]), frames.dtype),
             leaving=np.zeros((len(transitions), hmm_dense.BLOCK_FRAMES), frames.dtype),
             arriving=_panels(np.zeros((hmm_dense.BLOCK_FRAMES, len(transitions))), frames.dtype, 0),
             pairs=np.zeros(transitions.shape),
         )
-    hmm_dense.sum_paths(
-        trellis.initial,
-        matrix,
-        trellis.end,
-        trellis.weakest_arc,
-        frames,
-        bounds,
-        vectors,
-        work,
-        beliefs,
-        log_likelihoods,
-    )
+    else:
+        work = hmm_dense.Smoothing(matrix, vectors[:0], vectors, matrix, transitions)  # no gains, so never touched
+    chain = trellis.initial, matrix, trellis.end, trellis.weakest_arc
+    hmm_dense.sum_paths(*chain, frames, bounds, vectors, work, beliefs, log_likelihoods)
     return PathSums(log_likelihoods, beliefs, work.pairs * transitions if smooth else None)
 
 
@@ -189,7 +170,16 @@ def _sum_in_logs(trellis: Trellis, smooth: bool, sums: PathSums) -> PathSums:
         beliefs = sums.beliefs.astype(np.float64, copy=False)
     vectors, packed = _log_vectors(trellis), np.zeros(outgoing.terms.shape)
     hmm_sparse.sum_paths(
-        _log_ends(trellis), incoming, outgoing, frames, trellis.bounds, smooth, vectors, beliefs, packed, sums[0]
+        _log_ends(trellis),
+        incoming,
+        outgoing,
+        frames,
+        trellis.bounds,
+        smooth,
+        vectors,
+        beliefs,
+        packed,
+        sums.log_likelihoods,
     )
     counts = sums.counts
     if smooth and trellis.is_sparse:
@@ -213,16 +203,17 @@ def _best_small(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarra
 def _best_dense(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
     frames, (initial, end), logs = trellis.log_emissions, _log_ends(trellis), safe_log(trellis.transitions)
     matrices = _panels(logs, frames.dtype, -np.inf), padded_rows(np.vstack((logs.T, end)), frames.dtype, -np.inf)
-    vectors, scores = (
-        _rows(hmm_dense.N_VECTORS, len(trellis.initial), frames.dtype),
-        _rows(trellis.longest, len(trellis.initial), frames.dtype),
-    )
+    width = row_width(len(initial), frames.dtype)
+    vectors, scores = (aligned_empty((count, width), frames.dtype) for count in (hmm_dense.N_VECTORS, trellis.longest))
     hmm_dense.best_paths(initial, *matrices, frames, trellis.bounds, vectors, scores, path, log_probabilities)
 
 
 def _best_in_logs(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
     trellis.check_emissions()
-    frames, scores = trellis.log_emissions.astype(np.float64, copy=False), _rows(trellis.longest, len(trellis.initial))
+    frames, scores = (
+        trellis.log_emissions.astype(np.float64, copy=False),
+        aligned_empty((trellis.longest, row_width(len(trellis.initial)))),
+    )
     incoming = _pack(trellis, outgoing=False)
     hmm_sparse.best_paths(_log_ends(trellis), incoming, frames, trellis.bounds, scores, path, log_probabilities)
 

@@ -23,6 +23,9 @@ class Trellis(NamedTuple):
     bounds: np.ndarray  # (sequences + 1,): sequence k covers the frames bounds[k]:bounds[k + 1]
     n_arcs: int
     weakest_arc: float = 0.0  # the least probability above 0 of a dense matrix
+    symbols: np.ndarray | None = (
+        None  # (T,), for sums alone: `log_emissions` is then a table, with a row for each symbol
+    )
 
     @property
     def is_sparse(self) -> bool:
@@ -30,7 +33,7 @@ class Trellis(NamedTuple):
 
     @property
     def longest(self) -> int:
-        return len(self.log_emissions) if len(self.bounds) == 2 else int(np.diff(self.bounds).max())
+        return int(self.bounds[1]) if len(self.bounds) == 2 else int(np.diff(self.bounds).max())
 
     def reversed(self) -> "Trellis":
         """Return the trellis with time running backwards, whose forward pass is this one's backward pass."""

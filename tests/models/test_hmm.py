@@ -70,7 +70,7 @@ def test_worked_baum_welch_step():
     assert_allclose(np.exp([*model.monitor_.history, model.score([0, 1, 0])]), [0.130218, 0.150463], atol=1e-6)
 
 
-@pytest.mark.parametrize(("n_states", "letters"), [(3, "stemcw"), (10, "stemcw"), (3, "tm")])
+@pytest.mark.parametrize(("n_states", "letters"), [(3, "stemcw"), (18, "stemcw"), (3, "tm")])
 @pytest.mark.parametrize("kind", list(KINDS)[:5])
 def test_training_and_inference_equal_hmmlearn(kind, n_states, letters, monkeypatch):
     monkeypatch.setattr(hmm, "_BATCH_CELLS", 1)

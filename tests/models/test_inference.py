@@ -75,7 +75,7 @@ def test_worked_example(form):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 2e-5)])
-@pytest.mark.parametrize("n_states", [2, 3, 8, 9, 16, 37, 70])
+@pytest.mark.parametrize("n_states", [2, 3, 11, 17, 32, 37, 70])
 def test_every_size_and_precision_without_leaving_the_scaled_kernels(n_states, dtype, tolerance, monkeypatch):
     monkeypatch.delattr(recursions, "_sum_in_logs")
     monkeypatch.delattr(recursions, "_best_in_logs")
@@ -85,15 +85,15 @@ def test_every_size_and_precision_without_leaving_the_scaled_kernels(n_states, d
         assert_matches_reference(initial, transitions, frames.astype(dtype), end, tolerance=tolerance)
 
 
-@pytest.mark.parametrize(("n_states", "dtype"), [(3, np.float64), (12, np.float64), (12, np.float32)])
+@pytest.mark.parametrize(("n_states", "dtype"), [(3, np.float64), (18, np.float64), (18, np.float32)])
 def test_true_zeros_alone_do_not_need_logarithms(n_states, dtype, monkeypatch):
     monkeypatch.delattr(recursions, "_sum_in_logs")
-    frames = random_problem(n_states, 15, spread=0.5)[2].astype(dtype)
+    frames = random_problem(n_states, 20, spread=0.5)[2].astype(dtype)
     frames[8, 0] = -np.inf
     assert_matches_reference(*left_to_right(n_states), frames, np.ones(n_states), tolerance=1e-5)
 
 
-@pytest.mark.parametrize("n_states", [2, 9])
+@pytest.mark.parametrize("n_states", [2, 18])
 def test_a_state_that_is_never_reached_may_fit_far_better(n_states):
     frames = np.zeros((200, n_states), np.float32)
     frames[:, 0] = -30
@@ -101,14 +101,14 @@ def test_a_state_that_is_never_reached_may_fit_far_better(n_states):
 
 
 def test_a_start_too_small_for_single_precision_still_counts():
-    frames = np.zeros((40, 9), np.float32)
+    frames = np.zeros((40, 18), np.float32)
     frames[:, 0] = -5
-    assert_matches_reference(np.array([1, 1e-60, *[0] * 7]), np.eye(9), frames, np.ones(9), tolerance=1e-5)
+    assert_matches_reference(np.array([1, 1e-60, *[0] * 16]), np.eye(18), frames, np.ones(18), tolerance=1e-5)
 
 
 @given(
     seed=st.integers(0, 10**6),
-    n_states=st.sampled_from([2, 3, 8, 11, 35]),
+    n_states=st.sampled_from([2, 3, 11, 18, 35]),
     spread=st.sampled_from([1, 30, 300]),
     power=st.sampled_from([1, 20, 200]),
     zeros=st.sampled_from([0, 0.3, 0.8]),
@@ -127,7 +127,7 @@ def test_zeros_and_extreme_ranges(seed, n_states, spread, power, zeros, form, si
 
 @FORMS
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n_states", [2, 12])
+@pytest.mark.parametrize("n_states", [2, 18])
 def test_a_state_that_scaling_would_lose_comes_back(n_states, dtype, form):
     frames = np.full((300, n_states), -10.0, dtype)
     frames[:100, 1:] = frames[100:, 0] = 0
@@ -147,7 +147,7 @@ def test_long_sequences_keep_single_precision_accurate(n_states):
 
 
 @FORMS
-@pytest.mark.parametrize("n_states", [3, 13])
+@pytest.mark.parametrize("n_states", [3, 18])
 def test_many_sequences_equal_separate_calls(n_states, form):
     initial, transitions, frames = random_problem(n_states, 90)
     transitions[1:, 0] = 0
@@ -166,10 +166,10 @@ def test_many_sequences_equal_separate_calls(n_states, form):
 
 
 @FORMS
-@pytest.mark.parametrize("n_states", [3, 10])
+@pytest.mark.parametrize("n_states", [3, 18])
 def test_no_path_is_a_stated_outcome(n_states, form):
     initial, transitions = left_to_right(n_states)
-    dead = np.zeros((12, n_states))
+    dead = np.zeros((30, n_states))
     dead[4] = -np.inf
     for frames, end in ((np.zeros((2, n_states)), np.eye(n_states)[-1]), (dead, None)):
         results = [f(initial, form(transitions), frames, end=end) for f in FUNCTIONS if f is not cortical_filter]

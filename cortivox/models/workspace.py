@@ -1,0 +1,43 @@
+"""Memory for the HMM kernels."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cortivox.kernels.vectors import VECTOR_BYTES, padded
+
+
+class Workspace:
+    """Lends large arrays by name, so that each iteration of training works in the memory of the one before.
+
+    Fresh pages from the operating system can cost as much as the arithmetic done in them. One thread at a time.
+    """
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, np.ndarray] = {}
+
+    def take(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
+        """Return an uninitialised, aligned array, which is valid until `name` is taken again."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if name not in self._buffers or len(self._buffers[name]) < size:
+            self._buffers[name] = aligned_empty((size,), np.uint8)
+        return np.ndarray(shape, dtype, self._buffers[name])
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
+    """Return an uninitialised array that starts on a cache line."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def row_width(n_states: int, dtype: DTypeLike = np.float64) -> int:
+    """Return the length of a state vector of whole registers."""
+    return padded(n_states, max(VECTOR_BYTES // np.dtype(dtype).itemsize, 4))
+
+
+def padded_rows(matrix: np.ndarray, dtype: DTypeLike = np.float64, filler: float = 0.0) -> np.ndarray:
+    """Return an aligned copy of a matrix whose rows are filled up to whole registers."""
+    result = aligned_empty((len(matrix), row_width(matrix.shape[1], dtype)), dtype)
+    result[:, : matrix.shape[1]], result[:, matrix.shape[1] :] = matrix, filler
+    return result
