@@ -20,7 +20,7 @@ class GaussianScorer:
     """
 
     def __init__(self, model: AcousticModel, stride: int = 1, adapt: bool = True, live: bool = False) -> None:
-        self._settings, self._adapter = model.features, adapter_for(model)
+        self._settings, self._scale, self._adapter = model.features, model.scale, adapter_for(model)
         self._stride, self._adapt, self._live = stride, adapt, live
         self.speaker: Speaker | None = None
         self._earlier = np.zeros(0, np.float32)
@@ -62,7 +62,7 @@ class GaussianScorer:
         while len(rows):
             speaker, features = self._waiting.pop(0)
             count = min(len(rows), len(features))
-            speaker.codebook.fill(features[:count], rows[:count], weight, add)
+            speaker.codebook.fill(features[:count], rows[:count], weight * self._scale * speaker.band.sharpness, add)
             if count < len(features):
                 self._waiting.insert(0, (speaker, features[count:]))
             rows = rows[count:]

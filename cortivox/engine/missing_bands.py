@@ -1,12 +1,12 @@
 """Scoring recordings that lack part of the spectrum, such as telephone speech.
 
 The missing filters move the cepstra only along a few known directions. Taking those directions out of both the
-features and the means comes close to integrating them out of each Gaussian, and costs nothing per frame.
+features and the Gaussians comes close to integrating them out, and costs nothing per frame.
 """
 
 import numpy as np
 
-from cortivox.frontend.cepstra import sphinx_cosines
+from cortivox.frontend.cepstra import LinearMap, sphinx_cosines
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.models.codebook import Codebook
 
@@ -27,3 +27,12 @@ def blind_projection(settings: FeatureSettings, codebook: Codebook, heard: range
         shrink = axes / np.sqrt(1 + UNCERTAINTY * strengths) @ axes.T
         projection[block, block] = spread[:, None] * shrink / spread
     return projection
+
+
+def projected_codebook(codebook: Codebook, projection: np.ndarray) -> Codebook:
+    """Return the codebook for projected features. In the directions taken out, all Gaussians are equally wide."""
+    means, variances = (array.reshape(-1, len(projection)) for array in (codebook.means, codebook.variances))
+    kept, typical = np.square(projection), np.median(variances, axis=0)
+    means = LinearMap(projection.T)(means)
+    variances = LinearMap(kept.T)(variances) + np.maximum(typical - (kept * typical).sum(axis=1), 0)
+    return codebook.with_gaussians(means.reshape(codebook.means.shape), variances.reshape(codebook.means.shape))

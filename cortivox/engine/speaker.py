@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cortivox.engine.fmllr import FeatureTransform, TransformStatistics, gather_statistics, identity_prior
-from cortivox.engine.missing_bands import blind_projection
+from cortivox.engine.missing_bands import blind_projection, projected_codebook
 from cortivox.errors import InputError
 from cortivox.frontend.cepstra import LinearMap
 from cortivox.frontend.deltas import DeltaStream
@@ -23,7 +23,7 @@ _WARP_FRAMES, _WARP_STEP = 100, 3
 _TRANSFORM_FRAMES, _TRANSFORM_STEP = 400, 3
 _TRANSFORM_ROUNDS = 2
 _LEAST_POSTERIOR = 0.01
-_POSTERIOR_SCALE = 1.0
+_POSTERIOR_SCALE = 0.5  # the streams are not independent, so raw posteriors are too sure
 _FEWEST_FRAMES = 10
 
 
@@ -35,8 +35,9 @@ class BandModel:
         self.codebook, self.projection = codebook, FeatureTransform.identity(settings.n_features)
         if len(heard) < settings.n_filters:
             self.projection = replace(self.projection, matrix=blind_projection(settings, codebook, heard))
-            means = self.projection(codebook.means.reshape(-1, settings.n_features))
-            self.codebook = codebook.with_means(means.reshape(codebook.means.shape))
+            self.codebook = projected_codebook(codebook, self.projection.matrix)
+        # Fewer dimensions give weaker scores, which would leave too much to the language model.
+        self.sharpness = float(settings.n_features / np.trace(self.projection.matrix)) ** 0.75
 
     @cached_property
     def prior(self) -> TransformStatistics:

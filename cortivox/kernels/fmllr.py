@@ -28,7 +28,10 @@ class Occupancy(NamedTuple):
 
 
 @step
-def _joint(mixtures: Mixtures, found: Codewords, senone: int, stream: int, rank: int, frame: int) -> tuple[int, float]:
+def joint_density(
+    mixtures: Mixtures, found: Codewords, senone: int, stream: int, rank: int, frame: int
+) -> tuple[int, float]:
+    """Return a codeword's Gaussian, and its weight in a senone times its relative density."""
     at = (mixtures.books[senone], stream, rank, frame)
     gaussian = np.uint32(found.indices[at])  # type: ignore[misc]
     return gaussian, mixtures.weights[senone, stream, gaussian] * found.shares[at]  # type: ignore[return-value]
@@ -45,9 +48,9 @@ def expected_gaussians(
         for stream in range(mixtures.weights.shape[1]):
             total = 0.0
             for rank in range(TOP):
-                total += _joint(mixtures, found, senone, stream, rank, frame)[1]
+                total += joint_density(mixtures, found, senone, stream, rank, frame)[1]
             for rank in range(TOP):
-                gaussian, joint = _joint(mixtures, found, senone, stream, rank, frame)
+                gaussian, joint = joint_density(mixtures, found, senone, stream, rank, frame)
                 posterior = np.float32(occupancy.shares[entry] * joint / total)
                 for column in range(len(mixtures.streams)):
                     if mixtures.streams[column] == stream:

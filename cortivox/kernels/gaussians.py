@@ -141,9 +141,9 @@ def mix_all(
 def mix_chosen(
     weights: np.ndarray, books: np.ndarray, senones: np.ndarray, found: Codewords, columns: np.ndarray
 ) -> None:
-    """Write the scores of `senones` (uint32) to `columns` (n_chosen, n_frames); `weights` is [senone][stream][Gaussian].
+    """Write the scores of `senones` (uint32) to `columns` (n_chosen, n_frames).
 
-    This is the way for a few senones, and for codebooks too narrow to fill a vector.
+    This suits a few senones, or codebooks too narrow to fill a vector. `weights` is [senone][stream][Gaussian].
     """
     for place, senone in enumerate(senones):
         book = books[senone]

@@ -44,6 +44,7 @@ class AcousticModel:
     language: str | None = None  # a code such as "en", which chooses how numbers and unknown words are read
     lexicon: Lexicon | None = None
     ngrams: "NGramModel | None" = None
+    scale: float = 1.0  # multiplies the codebook's scores, so that the same search settings suit every model
 
     def __post_init__(self) -> None:
         check_phones(self.phones)
@@ -54,12 +55,18 @@ class AcousticModel:
             scored = (self.quantiser.n_senones, self.quantiser.sample_rate)
             if scored != (needed := (self.phones.n_senones, self.features.sample_rate)):
                 raise ModelError(f"the quantiser has (senones, sample rate) {scored}, but the model has {needed}")
+        if not 0 < self.scale < 100:
+            raise ModelError(f"the scale is {self.scale}, expected a number between 0 and 100")
         if not isinstance(self.language, str | None):
             raise ModelError(f"the language is {self.language!r}, expected a code such as 'en'")
 
     def save(self, path: PathLike) -> None:
         """Write the whole model to one file, atomically. `load_model` reads it back."""
-        settings: dict[str, Any] = {"features": asdict(self.features), "language": self.language}
+        settings: dict[str, Any] = {
+            "features": asdict(self.features),
+            "language": self.language,
+            "scale": float(self.scale),
+        }
         settings |= {"phones": self.phones.names, "fillers": [int(phone) for phone in self.phones.fillers]}
         parts: dict[str, Mapping[str, np.ndarray]] = {
             "phones": {name: getattr(self.phones, name) for name in _PHONE_ARRAYS},
@@ -115,6 +122,7 @@ def _saved_model(path: Path) -> AcousticModel:
             codebook=Codebook(**parts["codebook"]),
             quantiser=Quantiser.from_arrays(parts["quantiser"]) if "quantiser" in parts else None,
             language=settings["language"],
+            scale=settings["scale"],
             lexicon=Lexicon.from_arrays(parts["lexicon"]) if "lexicon" in parts else None,
             ngrams=NGramModel.from_arrays(parts["ngrams"]) if "ngrams" in parts else None,
         )

@@ -1,7 +1,6 @@
 """Gaussian codebooks and the weights with which senones mix them: global, per phone or per state alike."""
 
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -69,15 +68,11 @@ class Codebook:
         """The scores that each frame gets."""
         return len(self.books)
 
-    def with_means(self, means: np.ndarray) -> "Codebook":
-        """Return a codebook with other means of the same shape, which shares this one's weights and their tables."""
-        if means.shape != self.means.shape:
-            raise InputError(f"the means have shape {means.shape}, expected {self.means.shape}")
-        moved, means = copy(self), means.astype(np.float32, order="C")
-        means.flags.writeable = False
-        vars(moved).update(means=means, _tables=self._tables if self._is_wide else None)
-        vars(moved).pop("_gaussians", None)
-        return moved
+    def with_gaussians(self, means: np.ndarray, variances: np.ndarray) -> "Codebook":
+        """Return a codebook with other Gaussians of the same shape, which shares this one's weights and tables."""
+        changed = replace(self, means=means, variances=variances)
+        vars(changed).update(weights=self.weights, _tables=self._tables if self._is_wide else None)
+        return changed
 
     def score(self, features: np.ndarray, senones: np.ndarray | None = None) -> np.ndarray:
         """Return log likelihoods (n_frames, n_senones) of `features` (n_frames, n_features), or of `senones` only.
@@ -113,11 +108,11 @@ class Codebook:
             raise InputError(f"the features have shape {features.shape}, expected (n_frames, {len(self.streams)})")
         n_books, n_frames = len(self.means), padded(len(features), LANES)
         columns = aligned_zeros((len(self.streams), n_frames))
-        columns[:, : len(features)] = features.T[self._stream_order]
+        columns[:, : len(features)] = features.T[self.stream_order]
         shape = (n_books, self.weights.shape[1], TOP, n_frames)
         found = Codewords(np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros((n_books, n_frames), "f4"))
         books = np.arange(n_books) if senones is None else np.flatnonzero(np.bincount(self.books[senones]))
-        quantise(self._gaussians, books.astype(np.uint32), columns, found)
+        quantise(self.gaussians, books.astype(np.uint32), columns, found)
         return found
 
     def mix(self, found: Codewords, senones: np.ndarray) -> np.ndarray:
@@ -132,15 +127,17 @@ class Codebook:
         return self.n_senones >= _WIDE_BOOK * len(self.means)
 
     @cached_property
-    def _stream_order(self) -> np.ndarray:
+    def stream_order(self) -> np.ndarray:
+        """The features in the order in which kernels take them: stream by stream."""
         return np.argsort(self.streams, kind="stable")
 
     @cached_property
-    def _gaussians(self) -> Gaussians:
+    def gaussians(self) -> Gaussians:
+        """The Gaussians as kernels read them."""
         n_books, n_gaussians, n_features = self.means.shape
         spare = [(0, 0), (0, -n_gaussians % GROUP), (0, 0)]
         scales = np.sqrt(0.5 / self.variances)
-        terms = np.stack([np.pad(term[..., self._stream_order], spare) for term in (scales, -self.means * scales)])
+        terms = np.stack([np.pad(term[..., self.stream_order], spare) for term in (scales, -self.means * scales)])
         spreads = 0.5 * np.log(2 * np.pi * self.variances)
         n_streams = self.weights.shape[1]
         constants = np.stack([spreads[..., self.streams == stream].sum(2) for stream in range(n_streams)], axis=2)
