@@ -5,6 +5,7 @@ mode: hmmlearn's scaled C++ kernels are called directly, on emissions that were 
 """
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
@@ -20,8 +21,8 @@ from scipy import sparse
 from benchmarks.measure import machine, print_table, race
 from cortivox import HMM, forward, forward_backward, viterbi
 
-SIZES = (2, 3, 4, 5, 8, 12, 16, 23, 32, 64, 77, 100, 256, 300)
-MODEL_SIZES = (2, 5, 16, 50)
+SIZES = (2, 3, 4, 5, 8, 12, 16, 17, 23, 32, 64, 77, 100, 256, 300)
+MODEL_SIZES = (2, 5, 8, 20)
 N_FEATURES, N_SYMBOLS, N_MIX, N_ITERATIONS = 13, 20, 4, 10
 EMISSIONS: dict[str, tuple[type, dict[str, Any]]] = {
     "categorical": (CategoricalHMM, {"emission": "categorical"}),
@@ -160,9 +161,9 @@ def short_contests(n_states: int) -> Iterator[Contest]:
             yield Contest(job, n_states, 100, 1.0, partial(call, ours, method, data[:100]), modes)
 
 
-def fit_contests(n_states: int) -> Iterator[Contest]:
+def fit_contests(n_states: int, n_sequences: int = 1) -> Iterator[Contest]:
     def history(model: Any, data: np.ndarray) -> tuple[Any, ...]:
-        return tuple(deepcopy(model).fit(data).monitor_.history)
+        return tuple(deepcopy(model).fit(data, [len(data) // n_sequences] * n_sequences).monitor_.history)
 
     for kind in EMISSIONS:
         ours, peers, data = matching_models(kind, n_states, 10_000)
@@ -175,7 +176,8 @@ PARTS = {
     "librosa": (librosa_contests, SIZES),
     "sparse": (sparse_contests, (1000,)),
     "short": (short_contests, MODEL_SIZES),
-    "fit": (fit_contests, MODEL_SIZES[:-1]),
+    "fit": (fit_contests, MODEL_SIZES),
+    "fit-100-sequences": (partial(fit_contests, n_sequences=100), MODEL_SIZES[:2]),
 }
 
 
@@ -194,15 +196,19 @@ def run_contest(contest: Contest, rounds: int) -> Outcome:
 def draw_chart(outcomes: dict[str, list[Outcome]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4.2 * len(outcomes), 4.4), layout="constrained")
-    for axes, (part, rows) in zip(figure.subplots(1, len(outcomes), squeeze=False)[0], outcomes.items(), strict=True):
+    figure, n_columns = (
+        Figure(figsize=(14, 4.4 * math.ceil(len(outcomes) / 3)), layout="constrained"),
+        min(len(outcomes), 3),
+    )
+    for place, (part, rows) in enumerate(outcomes.items(), 1):
+        axes = figure.add_subplot(math.ceil(len(outcomes) / n_columns), n_columns, place)
         for job in dict.fromkeys(row.job for row in rows):
             axes.plot(
                 *zip(*((row.n_states, row.ratio) for row in rows if row.job == job), strict=True), "o-", label=job
             )
         targets = {row.n_states: row.target for row in rows if row.target}
         axes.plot(list(targets), list(targets.values()), "k_", markersize=12, label="target")
-        axes.set(title=part, xlabel="states", ylabel="times as fast as the peer", xscale="log", yscale="log")
+        axes.set(title=part, xlabel="states", ylabel="times as fast as the peer", yscale="log")
         axes.set_xscale("log", base=2)
         axes.set_ylim(bottom=0.8)
         for axis in (axes.xaxis, axes.yaxis):

@@ -15,6 +15,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cortivox.kernels.hmm_vectors import (
     FLUSH_BELOW_32,
@@ -35,7 +36,6 @@ from cortivox.kernels.vectors import (
     load,
     mask_bits,
     maximum,
-    smallest,
     store,
     total,
     where,
@@ -95,13 +95,14 @@ def _multiply(
     width, source = PANEL_VECTORS * lanes, np.uint64(source)
     for place in range(len(matrix)):
         panel = len(matrix) - 1 - place if turn & 1 else place
-        if (panel + 1) * width <= vectors.shape[1]:
+        if vectors.shape[1] - panel * width > 2 * lanes:
             even = odd = (nothing, nothing, nothing, nothing)
             for row in range(0, depth, 2):
                 even = _extend_four(even, matrix, panel, row, factors[source, np.uint64(row)], best)
                 odd = _extend_four(odd, matrix, panel, row + 1, factors[source, np.uint64(row + 1)], best)
             for part in range(PANEL_VECTORS):
-                store(vectors, (_PRODUCT, panel * width + part * lanes), _merge(even[part], odd[part], best))
+                if panel * width + part * lanes < vectors.shape[1]:
+                    store(vectors, (_PRODUCT, panel * width + part * lanes), _merge(even[part], odd[part], best))
             continue
         for column in range(0, vectors.shape[1] - panel * width, lanes):
             a = b = c = d = nothing
@@ -123,12 +124,10 @@ def _all_at_least(vectors: np.ndarray, n_states: int, limit: float) -> bool:
 
 
 @step
-def _scale_emissions(log_emissions: np.ndarray, frame: int, vectors: np.ndarray) -> float:
-    peak = row_peak(log_emissions, frame)
+def _scale_emissions(log_emissions: np.ndarray, frame: int, peak: float, vectors: np.ndarray) -> None:
     for column in range(0, log_emissions.shape[1], lanes_of(vectors)):
         logs = load_part(log_emissions, frame, column, filled(vectors, -np.inf))
         store(vectors, (_EMISSIONS, column), exp(logs - peak))
-    return peak
 
 
 @step
@@ -174,9 +173,11 @@ def _filter(
     least, tiny = trusted / weakest_arc, np.finfo(vectors.dtype).tiny
     for state in range(vectors.shape[1]):  # rounding must not make a start impossible
         vectors[_PRODUCT, state] = max(initial[state], tiny) if state < n_states and initial[state] > 0 else 0
-    scale, likelihood, log_scale = 1.0, 1.0, 0.0
+    scale, likelihood, log_scale, peak = 1.0, 1.0, 0.0, row_peak(log_emissions, start)
     for frame in range(start, stop):
-        log_scale += _scale_emissions(log_emissions, frame, vectors)
+        log_scale += peak
+        _scale_emissions(log_emissions, frame, peak, vectors)
+        peak = row_peak(log_emissions, min(frame + 1, stop - 1))  # a frame ahead, so that nothing waits for it
         if frame > start:
             _multiply(vectors, _JOINT, n_states, transitions, vectors, False, frame)
             if not _all_at_least(vectors, n_states, trusted) and _lost_any(log_emissions, frame - 1, vectors, least):
@@ -277,13 +278,14 @@ def sum_paths(
 @step
 def _best_source(scores: np.ndarray, frame: int, log_weights: np.ndarray, row: int) -> tuple[int, float]:
     """Return the first state that maximises `scores[frame] + log_weights[row]`, and that sum."""
-    best, sources = filled(scores, -np.inf), filled(scores, 0)
-    for column in range(0, scores.shape[1], lanes_of(scores)):
-        candidates = load(scores, (frame, column)) + load(log_weights, (row, column))
-        sources = where(candidates > best, lane_numbers(best) + column, sources)
-        best = maximum(candidates, best)
-    peak = largest(best)
-    return int(smallest(where(best == peak, sources, np.inf))), peak
+    best, lanes = filled(scores, -np.inf), lanes_of(scores)
+    for column in range(0, scores.shape[1], lanes):
+        best = maximum(best, load(scores, (frame, column)) + load(log_weights, (row, column)))
+    peak, source = largest(best), 0
+    for column in range(scores.shape[1] - lanes, -1, -lanes):
+        winners = mask_bits(load(scores, (frame, column)) + load(log_weights, (row, column)) == peak)
+        source = column + trailing_zeros(winners) if winners else source
+    return source, peak
 
 
 @routine

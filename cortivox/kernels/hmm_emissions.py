@@ -1,8 +1,8 @@
 """Scores, counts and samples of the HMM's emissions, in float64.
 
 For Gaussians a lane is a frame, so that few states waste no lanes: frames come as `blocks` of shape (blocks, features,
-BLOCK_FRAMES). A covariance has one *term* for each pair of features (d, e) with e <= d if it is full, and e = d if it is
-diagonal, in that order.
+BLOCK_FRAMES). A covariance has one *term* for each pair of features (d, e) with e <= d if it is full, and e = d if it
+is diagonal, in that order.
 """
 
 import numpy as np

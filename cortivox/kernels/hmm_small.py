@@ -27,7 +27,7 @@ from cortivox.kernels.vectors import (
 )
 
 MOST_STATES = 16
-_RESCALE_BELOW = 1e-30
+_RESCALE_BELOW, _RESCALE_ABOVE = 1e-30, 2.0
 
 States = tuple[float, ...]
 
@@ -121,56 +121,61 @@ def scale_emissions(
 
 
 @step
-def _filter(
+def _forward(
     initial: States,
     transitions: np.ndarray,
     end: Vector,
-    weakest_arc: float,
+    least: float,
+    emissions: np.ndarray,
     beliefs: np.ndarray,
-    gains: np.ndarray,
     start: int,
     stop: int,
-) -> tuple[float, float]:
-    """Replace emissions by filtered beliefs. Return the log-likelihood, or NaN, and the probability of ending."""
-    predicted = emissions = joint = as_vector(initial)
-    mass, log_scale, least = 1.0, 0.0, TRUSTED_64 / weakest_arc
+    normalise: bool,
+) -> float:
+    """Write the forward variables and return the log-likelihood, or NaN.
+
+    They are brought back into range only when they leave it, by scaling the next frame's emissions in place.
+    """
+    predicted, log_scale = as_vector(initial), 0.0
     for frame in range(start, stop):
-        if frame > start:
-            possible, predicted = (predicted > 0) & (emissions > 0), _times(joint, transitions, initial)
-            if mask_bits(predicted < TRUSTED_64) and mask_bits(possible & (joint < least)):
-                return np.nan, 0.0
-            if mass < _RESCALE_BELOW:  # rarely, which keeps the division off the chain from frame to frame
-                predicted, log_scale, mass = predicted / mass, log_scale + math.log(mass), 1.0
-        emissions = _row(beliefs, frame, initial)
-        joint = predicted * emissions
-        earlier_mass, mass = mass, _sum(joint, initial)
-        scale = 1 / mass
-        store(beliefs, (frame, 0), joint * scale)
-        if len(gains):
-            store(gains, (frame - start, 0), where(predicted > 0, emissions * (earlier_mass * scale), 0.0))
-    ending = _sum(joint * end, initial)
-    return log_scale + math.log(ending) if ending >= TRUSTED_64 else np.nan, ending / mass
+        observed = _row(emissions, frame, initial)
+        joint, possible = predicted * observed, (predicted > 0) & (observed > 0)
+        store(beliefs, (frame, 0), joint * (1 / _sum(joint, initial)) if normalise else joint)
+        if frame == stop - 1:
+            ending = _sum(joint * end, initial)
+            return log_scale + math.log(ending) if ending >= TRUSTED_64 else np.nan
+        predicted = _times(joint, transitions, initial)
+        if mask_bits(predicted < TRUSTED_64) and mask_bits(possible & (joint < least)):
+            break
+        if not mask_bits(joint > _RESCALE_BELOW) or mask_bits(joint > _RESCALE_ABOVE):
+            mass = _sum(joint, initial)
+            store(emissions, (frame + 1, 0), _row(emissions, frame + 1, initial) * (1 / mass))
+            log_scale += math.log(mass)
+    return np.nan
 
 
 @step
 def _smooth(
     states: States,
     reverse: np.ndarray,
-    backward: Vector,
+    end: Vector,
+    emissions: np.ndarray,
     beliefs: np.ndarray,
-    gains: np.ndarray,
     start: int,
     stop: int,
     pairs: np.ndarray,
 ) -> None:
-    """Replace filtered beliefs by posteriors; `pairs` times the transitions are the expected counts."""
-    store(beliefs, (stop - 1, 0), _row(beliefs, stop - 1, states) * backward)
+    """Replace forward variables by posteriors; `pairs` times the transitions are the expected counts."""
+    joint = _row(beliefs, stop - 1, states)
+    backward = end / _sum(joint * end, states)
+    store(beliefs, (stop - 1, 0), joint * backward)
     for frame in range(stop - 2, start - 1, -1):
-        arriving = _row(gains, frame + 1 - start, states) * backward
-        backward = _times(arriving, reverse, states)
+        # An unreachable state is left out, because nothing bounds its backward value.
+        arriving = where(joint > 0, _row(emissions, frame + 1, states), 0.0) * backward
+        backward, joint = _times(arriving, reverse, states), _row(beliefs, frame, states)
         for state in range(len(states)):
             store(pairs, (state, 0), fma(arriving, beliefs[frame, state], _row(pairs, state, states)))
-        store(beliefs, (frame, 0), _row(beliefs, frame, states) * backward)
+        store(beliefs, (frame, 0), joint * backward)
 
 
 @kernel
@@ -180,23 +185,25 @@ def sum_paths(
     reverse: np.ndarray,
     end: np.ndarray,
     weakest_arc: float,
+    emissions: np.ndarray,
     bounds: np.ndarray,
+    smooth: bool,
     beliefs: np.ndarray,
-    gains: np.ndarray,
     pairs: np.ndarray,
     log_likelihoods: np.ndarray,
 ) -> None:
-    """Run the forward pass, and the backward pass too if `gains` has rows.
+    """Run the forward pass and, with `smooth`, the backward pass; without it, `beliefs` may be `emissions`.
 
-    `beliefs` comes in holding emissions of at most 1, and `log_likelihoods` what was divided out of them.
+    Emissions are at most 1, and `log_likelihoods` comes in holding what was divided out of them.
     """
-    ends = load_lanes(end, 0, len(initial))
+    ends, least = load_lanes(end, 0, len(initial)), TRUSTED_64 / weakest_arc
     for sequence in range(len(log_likelihoods)):
         start, stop = bounds[sequence], bounds[sequence + 1]
-        log_likelihood, ending = _filter(initial, transitions, ends, weakest_arc, beliefs, gains, start, stop)
-        log_likelihoods[sequence] += log_likelihood
-        if len(gains) and not math.isnan(log_likelihoods[sequence]):
-            _smooth(initial, reverse, ends / ending, beliefs, gains, start, stop, pairs)
+        log_likelihoods[sequence] += _forward(
+            initial, transitions, ends, least, emissions, beliefs, start, stop, not smooth
+        )
+        if smooth and not math.isnan(log_likelihoods[sequence]):
+            _smooth(initial, reverse, ends, emissions, beliefs, start, stop, pairs)
 
 
 @step

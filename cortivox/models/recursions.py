@@ -130,13 +130,13 @@ def _sum_small(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums
     frames = trellis.log_emissions.astype(np.float64, copy=False)
     log_likelihoods, pairs = np.zeros(len(bounds) - 1), np.zeros(transitions.shape)
     beliefs = workspace.take("beliefs", (int(bounds[-1]), len(initial)))
-    gains = workspace.take("gains", (trellis.longest, len(initial))) if smooth else beliefs[:0]
+    emissions = workspace.take("emissions", beliefs.shape) if smooth else beliefs
     if trellis.symbols is None:
-        hmm_small.scale_emissions(initial, frames, bounds, beliefs, beliefs.reshape(1, -1), log_likelihoods)
+        hmm_small.scale_emissions(initial, frames, bounds, emissions, emissions.reshape(1, -1), log_likelihoods)
     else:
-        hmm_small.look_up_emissions(initial, np.exp(frames), trellis.symbols, beliefs)
+        hmm_small.look_up_emissions(initial, np.exp(frames), trellis.symbols, emissions)
     chain = initial, transitions, transitions.T.copy(), trellis.end, trellis.weakest_arc
-    hmm_small.sum_paths(*chain, bounds, beliefs, gains, pairs, log_likelihoods)
+    hmm_small.sum_paths(*chain, emissions, bounds, smooth, beliefs, pairs, log_likelihoods)
     return PathSums(log_likelihoods, beliefs, pairs * transitions)
 
 
