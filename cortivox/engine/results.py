@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from cortivox.models.formats.captions import Cue
+
 
 @dataclass(frozen=True, slots=True)
 class Phone:
@@ -23,7 +25,7 @@ class Word:
     """A recognised or aligned word, or a spotted phrase.
 
     A word of a transcript that was not spoken has no times. `line` is the transcript's line that an aligned word
-    stands on; subtitles start a new cue with each line.
+    stands on; subtitles start a new cue with each line, and give the word as `shown` if loose punctuation goes with it.
     """
 
     word: str
@@ -32,6 +34,7 @@ class Word:
     confidence: float | None = None
     phones: tuple[Phone, ...] | None = None
     line: int | None = None
+    shown: str | None = None
 
     def shifted(self, seconds: float) -> Self:
         """Return the word, and its phones, that much later."""
@@ -58,6 +61,7 @@ class Result:
     The result covers `duration` seconds from `offset`, which is zero unless the input is a part of a recording.
     A failed input has a message in `error` and no words. `alternatives` are other readings, best first; `rule` and
     `tags` say how a grammar matched; `warnings` name what was wrong with an input that could still be used.
+    An alignment lists in `by_rule` the words that no dictionary had, and has `cues` if its text was a subtitle file.
 
     >>> Result.from_words([Word("go", 0.46, 0.63), Word("forward", 0.63, 1.2)]).text
     'go forward'
@@ -75,6 +79,8 @@ class Result:
     rule: str | None = None
     tags: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    by_rule: tuple[str, ...] = ()
+    cues: tuple[Cue, ...] = ()
 
     @classmethod
     def from_words(cls, words: Iterable[Word], **fields: Any) -> Self:
@@ -89,6 +95,7 @@ class Result:
             "offset": _rounded(self.offset),
             "alternatives": [alternative._reading() for alternative in self.alternatives],
             "warnings": list(self.warnings),
+            "by_rule": list(self.by_rule),
         }
         return source | self._reading() | {name: value for name, value in optional.items() if value}
 

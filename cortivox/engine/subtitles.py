@@ -4,9 +4,9 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 from cortivox.engine.results import Result, Word
+from cortivox.models.formats.captions import Cue
 
 LINE_LENGTH = 42
 _LONGEST_SECONDS = 7.0
@@ -18,24 +18,17 @@ _CLAUSE_END = re.compile(r"[.,;:!?…]\W*$")
 _MARKUP_START = re.compile(r"[<{\\]|--(?=>)")
 
 
-class Cue(NamedTuple):
-    """One or two lines of text, and the seconds between which they are shown."""
-
-    start: float
-    end: float
-    lines: tuple[str, ...]
-
-
 def cues(result: Result) -> list[Cue]:
     """Return cues of at most two lines and seven seconds, cut at pauses or where a transcript has a new line.
 
     A word without times is shown with its neighbours, and a run of words that were all unspoken is left out.
+    A result that has cues of its own keeps them, whatever their size.
 
     >>> cues(Result.from_words([Word("go", 0.5, 0.7), Word("on", 0.7, 1.75)], duration=2.0))
-    [Cue(start=0.5, end=1.75, lines=('go on',))]
+    [Cue(start=0.5, end=1.75, lines=('go on',), markup=None)]
     """
-    groups = [group for phrase in _phrases(result.words) for group in _fitting(phrase)]
-    spoken = [Cue(*span, _wrapped(group)) for group in groups if (span := _span(group))]
+    groups = (group for phrase in _phrases(result.words) for group in _fitting(phrase))
+    spoken = result.cues or [Cue(*span, _wrapped(group)) for group in groups if (span := _span(group))]
     limits = [*(cue.start for cue in spoken[1:]), result.offset + result.duration]
     return [
         cue._replace(end=max(min(max(cue.end, cue.start + _SHORTEST_SECONDS), limit), cue.start + 0.001))
@@ -49,10 +42,13 @@ def subtitles(result: Result, kind: str) -> str:
 
     document = pysubs2.SSAFile()
     for cue in cues(result):
-        lines = (html.escape(line, quote=False) if kind == "vtt" else line for line in cue.lines)
-        text = r"\N".join(_MARKUP_START.sub("\\g<0>\u2060", line) for line in lines)
+        text = r"\N".join(cue.lines if cue.markup == kind else (_escaped(line, kind) for line in cue.plain_lines()))
         document.append(pysubs2.SSAEvent(start=round(1000 * cue.start), end=round(1000 * cue.end), text=text))
     return document.to_string(kind, keep_ssa_tags=True)
+
+
+def _escaped(line: str, kind: str) -> str:
+    return _MARKUP_START.sub("\\g<0>\u2060", html.escape(line, quote=False) if kind == "vtt" else line)
 
 
 def _phrases(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
@@ -83,7 +79,7 @@ def _fitting(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
 
 
 def _wrapped(words: Sequence[Word]) -> tuple[str, ...]:
-    texts = [" ".join(word.word.split()) for word in words]
+    texts = [" ".join((word.shown or word.word).split()) for word in words]
     ends = list(accumulate(len(text) + 1 for text in texts))
     if len(texts) == 1 or ends[-1] - 1 <= LINE_LENGTH:
         return (" ".join(texts),)

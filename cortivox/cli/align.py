@@ -1,0 +1,103 @@
+"""`cortivox align`: word and phone times for known text."""
+
+import shutil
+import textwrap
+from collections import Counter
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cortivox.cli import options
+from cortivox.cli.messages import tell
+
+if TYPE_CHECKING:
+    from cortivox.engine.corpus import Utterance
+    from cortivox.engine.results import Result
+
+_MOST_LISTED = 200
+
+
+@click.command("align")
+@click.argument("source", metavar="AUDIO|CORPUS")
+@click.argument("transcript", metavar="[TRANSCRIPT_FILE]", required=False, type=options.EXISTING_FILE)
+@options.model
+@options.dictionary
+@click.option("--words", type=options.EXISTING_FILE, help="Pronunciations to add to the dictionary, one a line.")
+@options.batch
+def command(
+    source: str,
+    transcript: Path | None,
+    model: str | Path | None,
+    dictionary: Path | None,
+    words: Path | None,
+    **batch_options: Any,
+) -> None:
+    """Find the times of the words and phones of a known text.
+
+    Give an audio or video file with its transcript: plain text, SRT or WebVTT. Or give a CORPUS: a Kaldi-style data
+    folder, or a folder of audio files with a .txt or .lab beside each. Words that nobody says get no times.
+    """
+    from cortivox.cli.runner import Batch
+
+    utterances = _utterances(source, transcript)
+    batch = Batch([source], utterances, with_times=True, **batch_options)
+
+    from cortivox.engine.aligner import Aligner
+
+    aligner, report = Aligner(**options.given(model=model, dictionary=dictionary, words=words)), _Report()
+    try:
+        batch.run(lambda pending, **settings: report.noted(aligner.align_many(pending, **settings)))
+    finally:
+        report.tell(with_files=len(utterances) > 1)
+
+
+def _utterances(source: str, transcript: Path | None) -> "list[Utterance]":
+    from cortivox.engine.corpus import find_utterances, read_corpus
+    from cortivox.files import read_text
+
+    is_corpus = Path(source).is_dir() or Path(source).suffix.lower() == ".scp"
+    if is_corpus == (transcript is not None):
+        raise click.UsageError("Give either an audio file and its transcript file, or one corpus folder.")
+    if transcript is None:
+        return read_corpus(source)
+    return [replace(utterance, text=read_text(transcript)) for utterance in find_utterances(source)]
+
+
+class _Report:
+    """What deserves a second look when the run is over."""
+
+    def __init__(self) -> None:
+        self._failed: list[str] = []
+        self._doubtful: list[tuple[float, str]] = []
+        self._by_rule: Counter[str] = Counter()
+
+    def noted(self, results: "Generator[Result, None, None]") -> "Generator[Result, None, None]":
+        from cortivox.engine.alignment.verdict import POOR_FIT
+
+        with closing(results):
+            for result in results:
+                if result.error:
+                    self._failed.append(str(result.id))
+                elif any(POOR_FIT in warning for warning in result.warnings):
+                    self._doubtful.append((result.confidence or 0.0, str(result.id)))
+                self._by_rule.update(result.by_rule)
+                yield result
+
+    def tell(self, with_files: bool) -> None:
+        if with_files:
+            _tell_list("Failed", self._failed)
+            _tell_list("Fit badly, worst first", (f"{name} ({fit:.2f})" for fit, name in sorted(self._doubtful)))
+        _tell_list("Pronounced by rule", (word for word, _ in self._by_rule.most_common()))
+
+
+def _tell_list(title: str, items: Iterable[str]) -> None:
+    if items := list(items):
+        listed = ", ".join(items[:_MOST_LISTED]) + (", ... (jsonl has them all)" if len(items) > _MOST_LISTED else "")
+        width = shutil.get_terminal_size().columns
+        text = f"{title} ({len(items):,}): {listed}"
+        for line in textwrap.wrap(text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False):
+            tell(line)

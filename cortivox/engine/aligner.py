@@ -1,0 +1,169 @@
+"""Word and phone times for a known text."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from cortivox.engine.alignment.boundaries import GaussianBoundaries
+from cortivox.engine.alignment.runs import believed
+from cortivox.engine.alignment.script import Script
+from cortivox.engine.alignment.tracker import Finder, Followed, Tracker
+from cortivox.engine.alignment.transcript import Transcript
+from cortivox.engine.alignment.tuning import GAUSSIAN, LEARNED
+from cortivox.engine.alignment.verdict import Verdict
+from cortivox.engine.batch import Job, Pipeline, Progress
+from cortivox.engine.corpus import Utterance, read_corpus
+from cortivox.engine.results import Phone, Result, Word
+from cortivox.engine.scorer import Scorer
+from cortivox.engine.setup import Dictionary, Model, Setup
+from cortivox.errors import InputError
+from cortivox.files import PathLike, read_text
+from cortivox.frontend.audio import Audio
+from cortivox.frontend.segmenter import Piece, whole_utterances
+from cortivox.models.acoustic import AcousticModel, load_model
+from cortivox.models.formats.word_list import WordList, read_word_list
+from cortivox.models.pronouncer import Pronouncer
+
+
+class _Timed(NamedTuple):
+    """A spoken word that was heard; a token such as "$5" has several."""
+
+    word: str
+    place: int
+    phones: tuple[Phone, ...]
+    continues: bool
+    confidence: float
+
+
+class _Part(NamedTuple):
+    """What one utterance of a recording holds."""
+
+    words: list[_Timed]
+    sound_seconds: float  # of everything but pauses and noises
+
+
+class Aligner(Pipeline):
+    """Finds when each word and phone of a text is spoken. One may serve many threads, and it pickles small.
+
+    The text need not be exact: words that nobody says come back without times, and sound that it lacks is passed over.
+
+    Args:
+        model: "en-us", "en-us-gaussian", a model file or a Sphinx folder.
+        dictionary: pronunciations, in place of the model's.
+        words: further pronunciations, as a file or a mapping.
+    """
+
+    def __init__(self, model: Model = "en-us", *, dictionary: Dictionary = None, words: WordList | None = None) -> None:
+        model = model if isinstance(model, AcousticModel) else load_model(model)
+        self._tuning = LEARNED if model.quantiser else GAUSSIAN
+        self._setup = setup = Setup(model, dictionary, self._tuning.preset)
+        self.sample_rate = setup.sample_rate
+        self._pronouncer = setup.pronouncer
+        if words is not None:
+            added = {
+                word.word: word.pronunciations for word in read_word_list(words, setup.pronouncer, setup.phones.names)
+            }
+            self._pronouncer = Pronouncer(setup.pronouncer.lexicon, setup.language, added)
+        self._boundaries = GaussianBoundaries(model, setup.preset.search.frames_per_step)
+        self._finder = Finder(setup, self._tuning, self._pronouncer.pronunciations)
+
+    def align(
+        self, audio: Audio, text: str | os.PathLike[str], sample_rate: float | None = None, *, jobs: int | None = None
+    ) -> Result:
+        """Align a path, a binary file, or an array with its `sample_rate`, of any length.
+
+        `text` is plain text, SubRip or WebVTT, or a `pathlib.Path` to such a file. `jobs` threads share a long
+        recording. A text that is empty or does not match the audio raises `InputError`.
+        """
+        if not isinstance(text, str | os.PathLike):
+            raise InputError(f"the text is a {type(text).__name__}, expected a string or a pathlib.Path")
+        return self._run(audio, sample_rate, jobs, text=text if isinstance(text, str) else read_text(text))
+
+    def align_many(
+        self,
+        corpus: PathLike | Iterable[Utterance],
+        executor: Executor | None = None,
+        *,
+        jobs: int | None = None,
+        sample_rate: float | None = None,
+        progress: Progress | None = None,
+    ) -> Iterator[Result]:
+        """Yield a result for each utterance of a corpus folder or a list, in order. A failure is in its `error`."""
+        utterances = read_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
+        return self._run_many(utterances, executor, jobs, sample_rate, progress)
+
+    def _process(self, job: Job, text: str | None = None) -> Result:
+        utterance = job.utterance
+        name = (utterance.path if utterance.end is None and not utterance.start else utterance.id) or "the audio"
+        transcript = Transcript(text or utterance.text or "", self._pronouncer)
+        script = Script(transcript.tokens)
+        if not script:
+            cause = "has no words that the dictionary can pronounce" if transcript.tokens else "is empty"
+            raise InputError(f"{name}: its text {cause}")
+
+        tracker = Tracker(self._finder, script)
+        scored = job.map(self._scored, whole_utterances(job.blocks(), self.sample_rate))
+        followed = ((piece, tracker.follow(scorer, piece.samples)) for piece, scorer in scored)
+        parts = list(job.map(partial(self._timed, script, utterance.start), followed))
+        return self._result_of(name, transcript, script, parts)
+
+    def _scored(self, piece: Piece) -> tuple[Piece, Scorer]:
+        scorer = self._setup.new_scorer()
+        scorer.feed(piece.samples, final=True)
+        return piece, scorer
+
+    def _timed(self, script: Script, offset: float, followed: tuple[Piece, Followed]) -> _Part:
+        piece, (spans, found) = followed
+        n_steps = sum(span.end - span.start for span in spans if span.word is not None)
+        if not found:
+            return _Part([], n_steps * self._setup.step_seconds)
+        edges = self._boundaries.phone_edges(spans, piece.samples) + (offset + piece.start_sample / self.sample_rate)
+        times, names = edges.round(4).tolist(), self._setup.phones.names
+        firsts = np.cumsum([0, *(len(span.phones) for span in spans)]).tolist()
+        words = []
+        for word in found:
+            first = firsts[word.span]
+            phones = tuple(Phone(names[p], times[i], times[i + 1]) for i, p in enumerate(word.phones, first))
+            confidence = self._tuning.confidence(spans[word.span])
+            words.append(_Timed(script.words[word.arc], word.place, phones, word.continues, confidence))
+        sounds = (times[firsts[i + 1]] - times[firsts[i]] for i, span in enumerate(spans) if span.word is not None)
+        return _Part(words, sum(sounds))
+
+    def _result_of(self, name: str, transcript: Transcript, script: Script, parts: list[_Part]) -> Result:
+        heard = believed((word for part in parts for word in part.words), len(script))
+        by_token = {script.token_numbers[place]: list(said) for place, said in groupby(heard, attrgetter("place"))}
+        layout = zip(transcript.tokens, transcript.lines, transcript.shown(), strict=True)
+        words = [
+            _word(token.written, by_token.get(number, []), line, shown)
+            for number, (token, line, shown) in enumerate(layout)
+        ]
+        word_seconds = sum(word.phones[-1].end - word.phones[0].start for word in heard)
+        verdict = Verdict(
+            n_tokens=len(words),
+            n_heard=len(by_token),
+            n_phones=sum(len(word.phones) for word in heard),
+            mean_confidence=fmean(word.confidence for word in heard) if heard else 0.0,
+            word_seconds=word_seconds,
+            other_seconds=max(sum(part.sound_seconds for part in parts) - word_seconds, 0.0),
+        )
+        return Result.from_words(
+            words,
+            warnings=verdict.check(name),
+            confidence=verdict.confidence,
+            by_rule=tuple(self._pronouncer.by_rule(word.word for word in heard)),
+            cues=transcript.retimed_cues(words),
+        )
+
+
+def _word(written: str, said: list[_Timed], line: int, shown: str | None) -> Word:
+    if not said:
+        return Word(written, None, None, 0.0, (), line, shown)
+    phones = tuple(phone for word in said for phone in word.phones)
+    return Word(written, phones[0].start, phones[-1].end, min(word.confidence for word in said), phones, line, shown)

@@ -1,0 +1,54 @@
+"""The constants of alignment, for each kind of scores."""
+
+import math
+from dataclasses import dataclass
+
+from cortivox.engine.alignment.script import Costs
+from cortivox.engine.decoding import Span
+from cortivox.engine.presets import Preset
+from cortivox.engine.settings import SearchSettings
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How words are found and judged. The search's language weight is 1, so all costs are acoustic nats."""
+
+    preset: Preset
+    costs: Costs
+    bigram_weight: float  # the language weight when the whole text is searched for a lost place
+    calibration: tuple[float, float, float]  # logistic weights of 1, a word's fit at each step, and its log length
+
+    def confidence(self, span: Span) -> float:
+        """Return the probability that a word which the search put here was really said here."""
+        bias, by_fit, by_length = self.calibration
+        odds = bias + by_fit * span.acoustic / (span.end - span.start) + by_length * math.log(len(span.phones))
+        return 0.5 + 0.5 * math.tanh(odds / 2)
+
+
+def _search(garbage_cost: float, beam: float, pause_cost: float, noise_cost: float) -> SearchSettings:
+    return SearchSettings(
+        language_weight=1,
+        word_penalty=0,
+        silence_penalty=-pause_cost,
+        noise_penalty=-noise_cost,
+        garbage_cost=garbage_cost,
+        frames_per_step=2,
+        transition_weight=0.5,
+        beam=beam,
+        word_beam=1,
+        max_active=400,
+        lattice_beam=1,
+        language_lookahead=1,
+        phone_change=-4,
+        lookahead_steps=4,
+        block_steps=16,
+    )
+
+
+GAUSSIAN = Tuning(Preset(_search(6.5, 90, 2.5, 15)), Costs(garbage=25, skip=25, jump=45), 4, (7, 1, 0))
+LEARNED = Tuning(
+    Preset(_search(6.5, 90, 2.5, 15), codebook_weight=0, quantiser_weight=1, adapt=False),
+    Costs(garbage=25, skip=25, jump=45),
+    4,
+    (7, 1, 0),
+)

@@ -1,0 +1,54 @@
+"""Whether a text and a recording belong together, and how well."""
+
+from dataclasses import dataclass
+
+from cortivox.errors import InputError
+
+POOR_FIT = "fits its text badly"
+_CONVINCING_PHONES = 30  # with so many believed, some part of the text was certainly spoken
+_LEAST_SHARE = 0.5
+_GOOD_SHARE = 0.8
+_LEAST_CONFIDENCE, _GOOD_CONFIDENCE = 0.4, 0.7
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What was found of a text in one recording."""
+
+    n_tokens: int
+    n_heard: int  # the tokens with times
+    n_phones: int  # of those
+    mean_confidence: float  # of those
+    word_seconds: float  # that those last
+    other_seconds: float  # of sound that is neither those nor a pause
+
+    @property
+    def confidence(self) -> float:
+        """The words' mean confidence, less the share of the text that was not heard and of the sound that it lacks."""
+        return self.mean_confidence * self._text_share * self._sound_share
+
+    def check(self, name: str) -> tuple[str, ...]:
+        """Return warnings about a poor fit, or raise `InputError` if the few words found may be there by chance."""
+        if not self.word_seconds + self.other_seconds:
+            raise InputError(f"{name}: holds no speech to align the text with")
+        if self.n_phones < _CONVINCING_PHONES:
+            fits = self.mean_confidence >= _LEAST_CONFIDENCE
+            if self._text_share < _LEAST_SHARE and fits and self._sound_share >= _GOOD_SHARE:
+                raise InputError(f"{name}: is too short for its text of {self.n_tokens:,} words")
+            if self._text_share < _LEAST_SHARE or not fits:
+                raise InputError(f"{name}: does not match its text")
+        faults = [
+            (self._text_share < _GOOD_SHARE, f"{self.n_tokens - self.n_heard:,} of {self.n_tokens:,} words not heard"),
+            (self._sound_share < _GOOD_SHARE, f"{self.other_seconds:,.1f} s of sound that the text lacks"),
+            (self.mean_confidence < _GOOD_CONFIDENCE, f"a mean confidence of {self.mean_confidence:.2f}"),
+        ]
+        found = [message for is_fault, message in faults if is_fault]
+        return (f"{name}: {POOR_FIT}: {', '.join(found)}",) if found else ()
+
+    @property
+    def _text_share(self) -> float:
+        return self.n_heard / self.n_tokens
+
+    @property
+    def _sound_share(self) -> float:
+        return self.word_seconds / (self.word_seconds + self.other_seconds)
