@@ -80,7 +80,7 @@ def _band_scores(codebook: Codebook, senones: np.ndarray, features: np.ndarray, 
 
 
 def _senones(codebook: Codebook, senones: np.ndarray) -> Senones:
-    return Senones(codebook._gaussians, codebook.weights, codebook.books, senones)
+    return Senones(codebook.gaussians, codebook.weights, codebook.books, senones)
 
 
 def _blocks(codebook: Codebook, features: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ def _blocks(codebook: Codebook, features: np.ndarray) -> np.ndarray:
     rows = np.zeros((padded(len(features), BLOCK), features.shape[1]), np.float32)
     rows[: len(features)] = features
     return np.ascontiguousarray(
-        rows.reshape(-1, BLOCK, features.shape[1]).transpose(0, 2, 1)[:, codebook._stream_order]
+        rows.reshape(-1, BLOCK, features.shape[1]).transpose(0, 2, 1)[:, codebook.stream_order]
     )
 
 
