@@ -92,14 +92,14 @@ def _multiply(
     Padding must be neutral. Odd turns take the panels backwards, so that the ones still in the cache come first.
     """
     lanes, nothing = lanes_of(matrix), filled(matrix, -np.inf if best else 0.0)
-    width, source = PANEL_VECTORS * lanes, np.uint64(source)
+    width, line = PANEL_VECTORS * lanes, np.uint64(source)
     for place in range(len(matrix)):
         panel = len(matrix) - 1 - place if turn & 1 else place
         if vectors.shape[1] - panel * width > 2 * lanes:
             even = odd = (nothing, nothing, nothing, nothing)
             for row in range(0, depth, 2):
-                even = _extend_four(even, matrix, panel, row, factors[source, np.uint64(row)], best)
-                odd = _extend_four(odd, matrix, panel, row + 1, factors[source, np.uint64(row + 1)], best)
+                even = _extend_four(even, matrix, panel, row, factors[line, np.uint64(row)], best)
+                odd = _extend_four(odd, matrix, panel, row + 1, factors[line, np.uint64(row + 1)], best)
             for part in range(PANEL_VECTORS):
                 if panel * width + part * lanes < vectors.shape[1]:
                     store(vectors, (_PRODUCT, panel * width + part * lanes), _merge(even[part], odd[part], best))
@@ -107,10 +107,10 @@ def _multiply(
         for column in range(0, vectors.shape[1] - panel * width, lanes):
             a = b = c = d = nothing
             for row in range(0, depth, 4):
-                a = _extend(a, load(matrix, (panel, row, column)), factors[source, np.uint64(row)], best)
-                b = _extend(b, load(matrix, (panel, row + 1, column)), factors[source, np.uint64(row + 1)], best)
-                c = _extend(c, load(matrix, (panel, row + 2, column)), factors[source, np.uint64(row + 2)], best)
-                d = _extend(d, load(matrix, (panel, row + 3, column)), factors[source, np.uint64(row + 3)], best)
+                a = _extend(a, load(matrix, (panel, row, column)), factors[line, np.uint64(row)], best)
+                b = _extend(b, load(matrix, (panel, row + 1, column)), factors[line, np.uint64(row + 1)], best)
+                c = _extend(c, load(matrix, (panel, row + 2, column)), factors[line, np.uint64(row + 2)], best)
+                d = _extend(d, load(matrix, (panel, row + 3, column)), factors[line, np.uint64(row + 3)], best)
             store(vectors, (_PRODUCT, panel * width + column), _merge(_merge(a, b, best), _merge(c, d, best), best))
 
 

@@ -212,7 +212,7 @@ def _best_source(incoming: Arcs, state: int, scores: np.ndarray, frame: int) -> 
     group, column = divmod(state, DOUBLE_LANES)
     best, source = -np.inf, 0
     for row in range(incoming.starts[group], incoming.starts[group + 1]):
-        neighbour = np.int64(incoming.neighbours[row, column])
+        neighbour = int(np.int64(incoming.neighbours[row, column]))
         score = scores[frame, neighbour] + incoming.log_weights[row, column]
         if score > best:
             best, source = score, neighbour

@@ -33,7 +33,7 @@ class Scores(NamedTuple):
     """A batch of observations as the states see them."""
 
     log_emissions: np.ndarray  # (T, N), or a row for each symbol
-    count: Callable[[np.ndarray], Parameters]  # once only: from posteriors (T, N) to counts, which add up over batches
+    tally: Callable[[np.ndarray], Parameters]  # once only: from posteriors (T, N) to counts, which add up over batches
     symbols: np.ndarray | None = None  # (T,)
 
     def per_frame(self) -> np.ndarray:
@@ -121,13 +121,13 @@ class Categorical(Emissions):
     def score(self, parameters: Parameters, frames: np.ndarray, workspace: Workspace) -> Scores:
         table = safe_log(parameters["emissionprob_"].T.copy())
 
-        def count(posteriors: np.ndarray) -> Parameters:
+        def tally(posteriors: np.ndarray) -> Parameters:
             counts = workspace.take("symbols", (len(table), row_width(self.n_states)))
             counts.fill(0)
             count_symbols(frames, posteriors, counts)
             return {"symbols": counts[:, : self.n_states].T.copy()}
 
-        return Scores(table, count, frames)
+        return Scores(table, tally, frames)
 
     def update(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
         return {"emissionprob_": normalise_counts(counts["symbols"], parameters["emissionprob_"])}
@@ -240,12 +240,12 @@ class GaussianMixture(_Mixture):
         shares = gaussians.log_densities(frames, workspace, safe_log(parameters["weights_"]).ravel())
         softmax_rows(shares.reshape(-1, self.n_mix), scores.ravel())
 
-        def count(posteriors: np.ndarray) -> Parameters:
+        def tally(posteriors: np.ndarray) -> Parameters:
             shares.reshape(-1, self.n_mix)[...] *= posteriors.reshape(-1, 1)
             moments = gaussians.moments(frames, shares)
             return {"moments": moments, "weights": moments[:, 0].reshape(self.layout)}
 
-        return Scores(scores, count)
+        return Scores(scores, tally)
 
     def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().draw(parameters, states * self.n_mix + draw_from_rows(parameters["weights_"], states, rng), rng)
@@ -277,14 +277,14 @@ class SemiContinuous(_Mixture):
         softmax_rows(far_shares, far_scores)
         scores[far], mixtures[far] = far_scores, np.inf
 
-        def count(posteriors: np.ndarray) -> Parameters:
+        def tally(posteriors: np.ndarray) -> Parameters:
             ratios, far_counts = posteriors / mixtures, far_shares * posteriors[far][:, None]
             by_state, by_frame = weights * (ratios.T @ quantised), quantised * (ratios @ weights)
             np.add.at(by_frame, far[0], far_counts)
             np.add.at(by_state, far[1], far_counts)
             return {"moments": gaussians.moments(frames, by_frame), "weights": by_state}
 
-        return Scores(scores, count)
+        return Scores(scores, tally)
 
     def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().draw(parameters, draw_from_rows(parameters["weights_"], states, rng), rng)

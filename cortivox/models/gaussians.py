@@ -42,7 +42,8 @@ class Gaussians(NamedTuple):
         """Return each Gaussian's log-density at `frames` (T, D), plus its `log_weights`: (T, K), in `workspace`."""
         if self.is_full:
             inverses = np.linalg.inv(self.factors()) * math.sqrt(0.5)
-            whiteners, biases = inverses[:, *_terms(self.means.shape[1])], -(inverses @ self.means[..., None])[..., 0]
+            rows, columns = _terms(self.means.shape[1])
+            whiteners, biases = inverses[:, rows, columns], -(inverses @ self.means[..., None])[..., 0]
             diagonals = inverses.diagonal(axis1=1, axis2=2)
         else:
             whiteners = diagonals = np.sqrt(0.5 / self.covariances)

@@ -274,10 +274,11 @@ def _count(
     """Add a batch's expected counts to `totals`, and return its log-likelihood."""
     scores = emissions.score(parameters, frames, workspace)
     chain = parameters["startprob_"], parameters["transmat_"], np.ones(emissions.n_states)
-    trellis = Trellis(*chain, scores.log_emissions, bounds, *count_arcs(*chain, False, TOLERANCE), scores.symbols)
+    n_arcs, weakest_arc = count_arcs(*chain, False, TOLERANCE)
+    trellis = Trellis(*chain, scores.log_emissions, bounds, n_arcs, weakest_arc, scores.symbols)
     log_likelihoods, posteriors, moves = sum_paths(trellis, True, workspace)
     counts = {"startprob_": posteriors.take(bounds[:-1], axis=0).sum(axis=0), "transmat_": moves}
-    for name, values in (counts | scores.count(posteriors)).items():
+    for name, values in (counts | scores.tally(posteriors)).items():
         totals[name] = totals[name] + values if name in totals else values
     return sum(log_likelihoods.tolist())
 
