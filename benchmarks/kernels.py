@@ -143,6 +143,9 @@ def matching_models(kind: str, n_states: int, n_frames: int) -> tuple[HMM, dict[
         value = getattr(ours, name)
         for peer in peers.values():
             setattr(peer, name, value.diagonal(0, 1, 2) if (kind, name) == ("Gaussian, diagonal", "covars_") else value)
+    for peer in peers.values():  # GMMHMM would run k-means in every fit, even with nothing to initialise
+        peer.n_features = ours.emissionprob_.shape[1] if kind == "categorical" else N_FEATURES
+        peer._init = lambda *_: None
     return ours, peers, data
 
 
