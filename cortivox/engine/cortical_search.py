@@ -26,7 +26,8 @@ _BLOCK_STEPS = 32
 _SLOT_LAYER = 1
 # With no look-ahead, a word pays its whole language cost before any of it is heard, so the beam must be wider.
 _BEAM_FACTOR = 1.6
-_LEAVES_PER_HMM = 4
+# Words share no beginnings here, so the leaves worth keeping grow with the vocabulary, within these times `max_active`.
+_WORDS_PER_MAX_ACTIVE, _LEAST_ACTIVE, _MOST_ACTIVE = 160, 0.6, 6.0
 
 
 class CorticalGraph:
@@ -88,7 +89,8 @@ class CorticalSearch:
         self._graph, settings = graph, graph.settings
         self._n_senones = graph.speech.phones.n_senones
         self._rows = aligned_zeros((_BLOCK_STEPS, padded(self._n_senones) + WIDEST))
-        beam, most = _BEAM_FACTOR * settings.beam, _LEAVES_PER_HMM * settings.max_active
+        breadth = np.clip(graph.slot_words.max() / _WORDS_PER_MAX_ACTIVE, _LEAST_ACTIVE, _MOST_ACTIVE)
+        beam, most = _BEAM_FACTOR * settings.beam, int(breadth * settings.max_active)
         self._search = RouteSearch(graph.route_map, beam, most, smoothing=True)
         self._filtered: Filtered | None = None
 
@@ -115,7 +117,7 @@ class CorticalSearch:
         spans, labels = self._spans(route)
         if spans:
             wanted = np.repeat(labels, [span.end - span.start for span in spans])
-            beliefs = self._search.beliefs_in(wanted, self._graph.leaf_words)
+            beliefs = self._search.beliefs_in(wanted, self._graph.leaf_words, self._graph.settings.lattice_beam)
             spans = [span._replace(posterior=float(beliefs[span.start : span.end].mean())) for span in spans]
         return [Path(spans, route.log_probability, not route.partial)]
 

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from cortivox.kernels.hmm_vectors import exp, load_part, store_part
 from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.vectors import lanes_of, largest, load, maximum, splat
 
-_NEGLIGIBLE_NATS = 40.0  # a term this far below another does not change their float64 sum
+NEGLIGIBLE_NATS = 50.0  # a million terms this far below another do not change their float64 sum
 
 
 @step
@@ -47,15 +49,35 @@ def plus(left: float, right: float, logs: bool) -> float:
     if not logs:
         return left + right
     high, low = max(left, right), min(left, right)
-    return high + math.log1p(math.exp(low - high)) if low > high - _NEGLIGIBLE_NATS else high
+    return high + math.log1p(math.exp(low - high)) if low > high - NEGLIGIBLE_NATS else high
+
+
+@step
+def _sum_plain(values: np.ndarray) -> float:
+    total = 0.0
+    for value in values:
+        total += value
+    return total
+
+
+@step
+def _sum_logs(values: np.ndarray) -> float:
+    n_whole, peaks = len(values) - len(values) % lanes_of(values), splat(-math.inf)
+    for index in range(0, n_whole, lanes_of(values)):
+        peaks = maximum(peaks, load(values, index))
+    peak, total = largest(peaks), 0.0
+    for value in values[n_whole:]:
+        peak = max(peak, value)
+    for value in values:
+        if value > peak - NEGLIGIBLE_NATS:
+            total += math.exp(value - peak)
+    return peak + math.log(total) if total else peak
 
 
 @routine
 def normalise(values: np.ndarray, logs: bool) -> float:
     """Scale `values` to sum to one, unless all are zero, and return their former sum."""
-    total = nothing(logs)
-    for value in values:
-        total = plus(total, value, logs)
+    total = _sum_logs(values) if logs else _sum_plain(values)
     for index in range(len(values)):
         values[index] = over(values[index], total, logs)
     return total
@@ -73,6 +95,14 @@ def copy(source: np.ndarray, target: np.ndarray) -> None:
     """Write `source` over the start of `target`."""
     for index in range(len(source)):
         target[index] = source[index]
+
+
+@kernel
+def exponentiate(rows: np.ndarray) -> None:
+    """Turn rows of log probabilities into probabilities, with zero for the vanishingly small."""
+    for row in range(len(rows)):
+        for column in range(0, rows.shape[1], lanes_of(rows)):
+            store_part(rows, row, column, exp(load_part(rows, row, column, splat(0.0))))
 
 
 @kernel

@@ -9,11 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.cbhmm_arithmetic import copy, fill, held, normalise, nothing, over, plain, plus, times
+from cortivox.kernels.cbhmm_arithmetic import (
+    NEGLIGIBLE_NATS,
+    copy,
+    fill,
+    held,
+    normalise,
+    nothing,
+    over,
+    plain,
+    plus,
+    times,
+)
+from cortivox.kernels.hmm_vectors import exp, log64
 from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.vectors import Vector, lanes_of, load, mask_bits, maximum, minimum, splat, store
 
 SCATTERED, FAN, DIAGONAL = range(3)  # a run of any arcs; from one node to adjacent nodes; between two ranges of nodes
-_NEGLIGIBLE_SHARE = 1e-200  # dropping less than this of a smoothed belief keeps denormals out of the sweep
+_LOWEST = -1e300  # stands in for -inf, whose difference from itself is NaN
+_NEGLIGIBLE_SHARE = 1e-40  # of a smoothed belief; passing it back can never make it larger
 
 
 class Wiring(NamedTuple):
@@ -54,11 +68,24 @@ def _sweep_plain(wiring: Wiring, values: np.ndarray) -> None:
                 values[targets[arc]] += values[sources[arc]] * weights[arc]
 
 
+@step
+def _add_logs(left: Vector, right: Vector) -> Vector:
+    high = maximum(left, right)
+    gap = minimum(left, right) - maximum(high, _LOWEST)
+    return high + log64(1.0 + exp(gap)) if mask_bits(gap > -NEGLIGIBLE_NATS) else high
+
+
 @routine
 def _sweep_logs(wiring: Wiring, values: np.ndarray) -> None:
-    for arc in range(len(wiring.sources)):
-        target = wiring.targets[arc]
-        values[target] = plus(values[target], values[wiring.sources[arc]] + wiring.log_weights[arc], True)
+    sources, targets, weights, lanes = wiring.sources, wiring.targets, wiring.log_weights, lanes_of(values)
+    for run in range(len(wiring.runs)):
+        kind, first, end = wiring.runs[run, 0], wiring.runs[run, 1], wiring.runs[run, 2]
+        while kind != SCATTERED and first + lanes <= end:
+            before = splat(values[sources[first]]) if kind == FAN else load(values, sources[first])
+            store(values, targets[first], _add_logs(load(values, targets[first]), before + load(weights, first)))
+            first += lanes
+        for arc in range(np.uint64(first), np.uint64(end)):
+            values[targets[arc]] = plus(values[targets[arc]], values[sources[arc]] + weights[arc], True)
 
 
 @kernel

@@ -44,7 +44,7 @@ class Tokens(NamedTuple):
     scores: np.ndarray  # (n_nodes,) float64, -inf without a token
     histories: np.ndarray  # (n_nodes,) int32 records
     masses: np.ndarray  # (n_nodes,) float64
-    queue: np.ndarray  # (n_nodes,) uint32 nodes with a token, by stage
+    queue: np.ndarray  # uint32 nodes with a token, by stage, each with one spare place
     queue_ends: np.ndarray  # (n_stages,) int64
     records: np.ndarray  # RECORD
     trail: np.ndarray  # FOOTPRINT; empty if none is wanted
@@ -54,14 +54,14 @@ class Tokens(NamedTuple):
 
 @step
 def _offer(routes: Routes, tokens: Tokens, node: int, score: float, history: int, mass: float) -> None:
-    if tokens.scores[node] == -np.inf:
-        stage = routes.stages[node]
-        tokens.queue[tokens.queue_ends[stage]] = node
-        tokens.queue_ends[stage] += 1
-        tokens.masses[node] = 0
-    tokens.masses[node] += mass
-    if score > tokens.scores[node]:
-        tokens.scores[node], tokens.histories[node] = score, history
+    """Merge a token into a node. The processor could not foresee the outcomes, so nothing here branches."""
+    old_score, old_history, old_mass = tokens.scores[node], tokens.histories[node], tokens.masses[node]
+    is_new, stage = old_score == -np.inf, routes.stages[node]
+    tokens.queue[np.uint64(tokens.queue_ends[stage])] = node
+    tokens.queue_ends[stage] += is_new
+    tokens.masses[node] = old_mass * (not is_new) + mass
+    tokens.scores[node] = max(score, old_score)
+    tokens.histories[node] = old_history + (history - old_history) * (score > old_score)
 
 
 @step
@@ -86,7 +86,7 @@ def _predict(routes: Routes, tokens: Tokens, threshold: float, recording: bool) 
             score, mass = tokens.scores[node], tokens.masses[node]
             if score > threshold:
                 history = _history_after(routes, tokens, node) if recording else NO_RECORD
-                for arc in range(routes.first_arcs[node], routes.first_arcs[node + 1]):
+                for arc in range(routes.first_arcs[node], routes.first_arcs[np.uint32(node + 1)]):
                     moved = score + routes.log_weights[arc]
                     if moved > threshold:
                         _offer(routes, tokens, routes.targets[arc], moved, history, mass * routes.weights[arc])
@@ -99,9 +99,10 @@ def _update(routes: Routes, tokens: Tokens, emissions: np.ndarray) -> None:
     first_start = len(tokens.scores) - len(routes.columns)
     tokens.queue_ends[0] = 0
     for node in tokens.queue[routes.first_places[-1] : tokens.queue_ends[-1]]:
-        score = tokens.scores[node] + emissions[routes.columns[node - first_start]]
+        leaf = np.uint32(node - first_start)
+        score = tokens.scores[node] + emissions[routes.columns[leaf]]
         if score > -np.inf:
-            _offer(routes, tokens, node - first_start, score, _history_after(routes, tokens, node), tokens.masses[node])
+            _offer(routes, tokens, leaf, score, _history_after(routes, tokens, node), tokens.masses[node])
         tokens.scores[node] = -np.inf
 
 
@@ -188,23 +189,34 @@ def drop_dead_records(tokens: Tokens, numbers: np.ndarray) -> None:
 
 
 @routine
-def _pull_back(routes: Routes, tokens: Tokens, prints: np.ndarray, later: np.ndarray, futures: np.ndarray) -> None:
+def _restore_rivals(
+    routes: Routes, tokens: Tokens, prints: np.ndarray, labels: np.ndarray, wanted: int, beam: float
+) -> None:
+    """Put tokens back on the leaves of one frame that come within `beam` of the best one with the wanted label."""
+    best = 0.0
+    for index in range(len(prints)):
+        best = max(best, prints[index].margin * (labels[prints[index].leaf] == wanted))
+    tokens.queue_ends[0] = 0
+    for index in range(len(prints)):
+        if prints[index].margin > best - beam:
+            _offer(routes, tokens, prints[index].leaf, prints[index].margin, NO_RECORD, 0.0)
+
+
+@routine
+def _pull_back(routes: Routes, tokens: Tokens, later: np.ndarray, futures: np.ndarray) -> None:
     """Repeat a frame's prediction to learn which nodes it reached, and give each the likelihood of the later frames.
 
-    On entry and on return `futures` is zero except at the leaves that finish: those of `later`, then of `prints`.
+    On entry and on return `futures` is zero except at the leaves that finish: those of `later`, then this frame's.
     """
     first_start, last_stage = len(futures) - len(routes.columns), len(routes.first_places) - 1
     for index in range(len(later)):
         leaf = later[index].leaf
         futures[first_start + leaf], futures[leaf] = futures[leaf] * later[index].evidence, 0.0
-    tokens.queue_ends[0] = 0
-    for index in range(len(prints)):
-        _offer(routes, tokens, prints[index].leaf, prints[index].margin, NO_RECORD, 0.0)
     _predict(routes, tokens, 0.0, False)
     for stage in range(last_stage - 1, -1, -1):
         for node in tokens.queue[routes.first_places[stage] : tokens.queue_ends[stage]]:
             future = 0.0
-            for arc in range(routes.first_arcs[node], routes.first_arcs[node + 1]):
+            for arc in range(routes.first_arcs[node], routes.first_arcs[np.uint32(node + 1)]):
                 future += routes.weights[arc] * futures[routes.targets[arc]]
             futures[node] = future
     for stage in range(1, last_stage + 1):
@@ -222,6 +234,7 @@ def smooth_trail(
     futures: np.ndarray,
     labels: np.ndarray,
     wanted: np.ndarray,
+    beam: float,
     beliefs: np.ndarray,
 ) -> None:
     """Find each frame's smoothed belief that its leaf has the `wanted` label, among the routes along the trail.
@@ -232,7 +245,8 @@ def smooth_trail(
     for frame in range(len(wanted) - 1, -1, -1):
         prints = tokens.trail[bounds[frame] : bounds[frame + 1]]
         if frame + 1 < len(wanted):
-            _pull_back(routes, tokens, prints, tokens.trail[bounds[frame + 1] : bounds[frame + 2]], futures)
+            _restore_rivals(routes, tokens, prints, labels, wanted[frame], beam)
+            _pull_back(routes, tokens, tokens.trail[bounds[frame + 1] : bounds[frame + 2]], futures)
         total, agreeing = _LEAST_TOTAL, 0.0
         for index in range(len(prints)):
             joint = prints[index].belief * futures[prints[index].leaf]

@@ -81,7 +81,7 @@ def _step_in_time(cascade: Cascade, layer: int, belief: np.ndarray, prior: np.nd
 
 @routine
 def _fuse(cascade: Cascade, now: np.ndarray, expected: np.ndarray, work: np.ndarray) -> float:
-    """Meet top-down predictions (5.12) and bottom-up evidence (5.6, 5.7), each divided by what was `expected` (5.14)."""
+    """Meet predictions from above (5.12) and evidence from below (5.6, 5.7), each over what was `expected` (5.14)."""
     belief, prior, prediction, innovation = now[BELIEF], now[PRIOR], now[PREDICTION], now[INNOVATION]
     bounds, logs, bottom = cascade.bounds, cascade.logs, len(cascade.bounds) - 2
     own, fed_back = held(1 - cascade.feedback, logs), held(cascade.feedback, logs)

@@ -52,9 +52,8 @@ class CBHMM:
         up: in `bottom_up` and `literal`, pass beliefs up by P(parent | child) and not by P(child | parent).
 
     >>> words = Layer([0.5, 0.5], [[0.0, 0.9], [0.9, 0.0]], end=[0.1, 0.1], names=["no", "oh"])
-    >>> sounds = Layer(
-    ...     [1, 0, 1], [[0.5, 0.5, 0], [0, 0.5, 0], [0, 0, 0.5]], end=[0, 0.5, 0.5], parents=[0, 0, 1], columns=[0, 1, 1]
-    ... )
+    >>> steps = [[0.5, 0.5, 0], [0, 0.5, 0], [0, 0, 0.5]]
+    >>> sounds = Layer([1, 0, 1], steps, end=[0, 0.5, 0.5], parents=[0, 0, 1], columns=[0, 1, 1])
     >>> CBHMM([words, sounds]).decode(np.log([[0.1, 0.9], [0.9, 0.1], [0.2, 0.8]])).labels
     (['oh', 'no'], [2, 0, 1])
     """
@@ -91,7 +90,7 @@ class CBHMM:
         filtered = self._recursion.filter(self._log_emissions(frames), None)
         ending = self._recursion.end(filtered, NO_COUNTS)
         log_likelihood = float(filtered.log_likelihoods.sum()) + ending.log_probability
-        beliefs = self._recursion.split(filtered.plain())
+        beliefs = self._recursion.split(filtered.plain(in_place=True))
         return FilterResult(beliefs, filtered.log_likelihoods, log_likelihood, ending.partial)
 
     def stream(self, lag: int = 0) -> BeliefStream:
@@ -198,7 +197,7 @@ class CBHMM:
         self._recursion = (
             GatedRecursion(Circuit(layers)) if self.mode == "gated" else SynchronousRecursion(layers, self._coupling)
         )
-        self._n_columns = int(layers[-1].numbers("columns").max()) + 1
+        self._used = np.unique(layers[-1].numbers("columns"))
 
     def _with(self, layers: Sequence[Layer], **changes: Any) -> "CBHMM":
         return CBHMM(layers, **(asdict(self._coupling) | changes))
@@ -210,12 +209,13 @@ class CBHMM:
 
     def _log_emissions(self, frames: ArrayLike) -> np.ndarray:
         rows = as_floats("log_emissions", frames)
-        exact = self.layers[-1].columns is None
+        needed, exact = self._used[-1] + 1, self.layers[-1].columns is None
         width = rows.shape[-1] if rows.ndim == 2 and len(rows) else -1
-        if width < self._n_columns or (exact and width > self._n_columns):
-            expected = f"{self._n_columns}{'' if exact else ' or more'}"
+        if width < needed or (exact and width > needed):
+            expected = f"{needed}{'' if exact else ' or more'}"
             raise InputError(
                 f"log_emissions has shape {rows.shape}, expected (n_frames, {expected}) with a frame or more"
             )
-        refuse_first("log_emissions", rows, ~(rows < np.inf), "a number or -inf")
+        if not (rows if len(self._used) == width else rows[:, self._used]).max() < np.inf:
+            refuse_first("log_emissions", rows, ~(rows < np.inf), "a number or -inf")
         return rows

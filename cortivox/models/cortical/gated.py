@@ -20,13 +20,16 @@ class GatedRecursion:
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit, self.layers = circuit, circuit.layers
-        self.wiring = _wire(circuit)
+        self._used, columns = np.unique(circuit.columns, return_inverse=True)
+        self.wiring = _wire(circuit, columns.astype(np.uint32))
         self.width, self.n_counts = circuit.n_leaves, len(self.wiring.weights)
 
     def filter(self, log_emissions: np.ndarray, before: Filtered | None, detailed: bool = False) -> Filtered:
         n_frames, values = len(log_emissions), np.empty(self.circuit.n_nodes)
         beliefs, likelihoods = np.empty((n_frames, self.width)), np.empty(n_frames)
         predictions = np.empty((n_frames if detailed else 0, self.width))
+        if len(self._used) < log_emissions.shape[1]:
+            log_emissions = log_emissions.take(self._used, axis=1)
         needs_logs = self.wiring.smallest == 1 or (before is not None and before.logs)
         for logs in (True,) if needs_logs else (False, True):
             emissions, offsets = scaled_emissions(log_emissions, logs)
@@ -76,7 +79,7 @@ def pooled(rows: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
     return sums
 
 
-def _wire(circuit: Circuit) -> Wiring:
+def _wire(circuit: Circuit, columns: np.ndarray) -> Wiring:
     """Order the arcs: the well-filled diagonals of the leaves' transitions, then the rest by stage and source."""
     n_leaves, first_start = circuit.n_leaves, circuit.end + 1
     arcs = circuit.weights.tocoo()
@@ -98,7 +101,7 @@ def _wire(circuit: Circuit) -> Wiring:
     np.minimum.at(weakest, circuit.stages[arcs.row], arcs.data)
     smallest = float(np.exp(min(_LOG_SMALLEST - np.log(weakest).sum(), 0)))
     indices = sources.astype(np.uint32), targets.astype(np.uint32)
-    return Wiring(*indices, weights, safe_log(weights), np.array(runs, np.int64), circuit.columns, smallest)
+    return Wiring(*indices, weights, safe_log(weights), np.array(runs, np.int64), columns, smallest)
 
 
 def _find_fans(sources: np.ndarray, targets: np.ndarray) -> list[tuple[int, int, int]]:

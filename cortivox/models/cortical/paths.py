@@ -18,7 +18,7 @@ class Route(NamedTuple):
     nodes: np.ndarray
     frames: np.ndarray
     scores: np.ndarray
-    last_score: float  # after the last frame; -inf if no token is left
+    last_score: float  # after the last frame and, unless partial, the last leaf's own end
     log_probability: float  # with the end
     partial: bool  # it does not reach the end
 
@@ -29,7 +29,7 @@ class RouteMap:
     def __init__(self, circuit: Circuit, marks: np.ndarray, scale: float = 1.0) -> None:
         marked = np.zeros(circuit.n_nodes, bool)
         marked[marks] = True
-        sizes, arcs = np.bincount(circuit.stages), circuit.weights
+        sizes, arcs = np.bincount(circuit.stages) + 1, circuit.weights
         self.routes = Routes(
             first_arcs=arcs.indptr.astype(np.uint32),
             targets=arcs.indices.astype(np.uint32),
@@ -41,6 +41,7 @@ class RouteMap:
             marked=marked,
             columns=circuit.columns,
         )
+        self.leaf_ends = circuit.layers[-1].end
         self.start, self.n_marks = circuit.start, len(marks)
         self.log_ends = np.zeros(circuit.n_leaves) if circuit.layers[0].end is None else scale * _log_ends(circuit)
 
@@ -60,8 +61,8 @@ class RouteSearch:
         self._tokens = Tokens(
             scores=np.full(n_nodes, -np.inf),
             histories=np.empty(n_nodes, np.int32),
-            masses=np.empty(n_nodes),
-            queue=np.empty(n_nodes, np.uint32),
+            masses=np.zeros(n_nodes),
+            queue=np.empty(n_nodes + len(route_map.routes.first_places), np.uint32),
             queue_ends=route_map.routes.first_places.copy(),
             records=np.empty(2 * route_map.n_marks + _FEWEST_ENTRIES, RECORD),
             trail=np.empty(2 * n_leaves + _FEWEST_ENTRIES if smoothing else 0, FOOTPRINT),
@@ -106,16 +107,22 @@ class RouteSearch:
             chain.append(record)
             record = earlier.item(record)
         found = tokens.records[chain[::-1]]
-        return Route(found["node"], found["frame"], found["score"], tokens.scores[leaf], float(totals.max()), partial)
+        last_score = float(tokens.scores[leaf])
+        if not partial and self._map.leaf_ends is not None:
+            last_score += self._map.routes.scale * float(safe_log(self._map.leaf_ends[leaf]))
+        return Route(found["node"], found["frame"], found["score"], last_score, float(totals.max()), partial)
 
-    def beliefs_in(self, wanted: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """End the search, and return each frame's smoothed belief in the leaves whose `labels` are its `wanted` one."""
+    def beliefs_in(self, wanted: np.ndarray, labels: np.ndarray, beam: float = np.inf) -> np.ndarray:
+        """End the search, and return each frame's smoothed belief in the leaves whose `labels` are its `wanted` one.
+
+        Rivals count as long as they stay within `beam` of those leaves.
+        """
         tokens, bounds, beliefs = self._tokens, np.concatenate(self._trail_bounds), np.zeros(len(wanted))
         tokens.scores[self._active()] = -np.inf
         last = tokens.trail["leaf"][bounds[-2] : bounds[-1]]
         ends = np.exp(self._map.log_ends[last] / self._map.routes.scale)
         self._futures[last] = ends if ends.any() else 1.0
-        kernels.smooth_trail(self._map.routes, tokens, bounds, self._futures, labels, wanted, beliefs)
+        kernels.smooth_trail(self._map.routes, tokens, bounds, self._futures, labels, wanted, float(beam), beliefs)
         self.start()
         return beliefs
 

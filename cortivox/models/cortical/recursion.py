@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from cortivox.kernels.cbhmm_arithmetic import exponentiate
 from cortivox.models.recursions import safe_log
 
 _BLOCK_BELIEFS = 1 << 22  # held at once while smoothing, unless the square root of the frames takes more
@@ -21,9 +22,12 @@ class Filtered(NamedTuple):
     priors: np.ndarray | None = None
     innovations: np.ndarray | None = None
 
-    def plain(self, field: str = "beliefs") -> np.ndarray:
-        """Return a field as probabilities."""
-        return np.exp(getattr(self, field)) if self.logs else getattr(self, field)
+    def plain(self, field: str = "beliefs", in_place: bool = False) -> np.ndarray:
+        """Return a field as probabilities; `in_place` saves a copy and spoils the field."""
+        rows = getattr(self, field)
+        if self.logs:
+            exponentiate(rows := rows if in_place else rows.copy())
+        return rows
 
     def held_as(self, logs: bool) -> np.ndarray:
         """Return the beliefs, converted if they are plain and `logs` is true."""

@@ -61,7 +61,7 @@ class TrainedScores:
 
     def trained(self, posteriors: np.ndarray) -> ScoreSource:
         kind, letters = self.owner._emissions(), self.owner.params
-        new = kind.update(self.parameters, self._scored.count(posteriors), letters)
+        new = kind.update(self.parameters, self._scored.tally(posteriors), letters)
         changes = {name: values for name, values in new.items() if kind.letters[name] in letters}
         return replace(self, parameters=self.parameters | changes)
 

@@ -35,7 +35,7 @@ class SpeechLayers:
         word_weight: float = 1.0,
         filler_weights: Sequence[float] | None = None,
     ) -> "SpeechLayers":
-        """Build the layers, leaving out words without a pronunciation. The weights are paid for each word and filler."""
+        """Build the layers, without the words that have no pronunciation. Each word and filler pays its weight."""
         refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
         refuse_past(MAX_ARCS, len(automaton.labels), "n-grams or grammar arcs")
         numbers = {name: number for number, name in enumerate(phones.names)}

@@ -1,0 +1,60 @@
+"""`cortivox plot`: a recording's spectrogram, beliefs and words."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cortivox.cli import options
+from cortivox.cli.messages import tell
+
+_LONGEST_SECONDS = 20
+
+
+@click.command("plot")
+@click.argument("audio", type=options.EXISTING_FILE)
+@click.option(
+    "--output", "-o", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .png, .svg or .pdf file."
+)
+@click.option("--text", type=options.EXISTING_FILE, help="What was said: show its alignment.")
+@click.option("--start", type=click.FloatRange(0, 1e6), default=0.0, metavar="SECONDS", help="Where to begin.")
+@click.option("--end", type=click.FloatRange(0, 1e6), metavar="SECONDS", help=f"At most {_LONGEST_SECONDS} s later.")
+@options.model
+@options.dictionary
+@options.language
+@options.preset
+@options.search
+@click.option("--cortical-mode", metavar="MODE", help="gated (the default), fused, bottom_up or literal.")
+@options.rate
+def command(
+    audio: Path, output: Path, text: Path | None, start: float, end: float | None, sample_rate: int | None, **given: Any
+) -> None:
+    """Draw the spectrogram, the words, and each layer's prediction against its belief, on one time axis."""
+    from cortivox.cli.outputs import refuse_overwriting
+
+    given = options.given(**given)
+    if len(given.keys() & {"lm", "grammar", "phrases"}) + (text is not None) > 1:
+        raise click.UsageError("Give only one of --lm, --grammar, --phrases and --text.")
+    if not 0 < (_LONGEST_SECONDS if end is None else end - start) <= _LONGEST_SECONDS or not start >= 0:
+        raise click.UsageError(f"--end must be after --start, by at most {_LONGEST_SECONDS} s.")
+    refuse_overwriting([output], [path for path in (audio, text, *given.values()) if isinstance(path, Path)])
+
+    from cortivox.engine.plot import SUFFIXES, draw_beliefs, save_figure
+    from cortivox.engine.recognizer import Recognizer
+    from cortivox.files import read_text
+    from cortivox.frontend.audio import read_samples
+
+    if output.suffix.lower() not in SUFFIXES:
+        raise click.UsageError(f"--output must end in one of {', '.join(SUFFIXES)}.")
+    if text:
+        given.pop("search", None)
+    recognizer = Recognizer(**given)
+    rate = recognizer.sample_rate
+    samples = read_samples(audio, rate, sample_rate, start, start + _LONGEST_SECONDS + 1 if end is None else end)
+    if len(samples) > _LONGEST_SECONDS * rate:
+        if text:
+            raise click.UsageError(f"--text needs a part of at most {_LONGEST_SECONDS} s; give --start and --end.")
+        tell(f"Drawing {_LONGEST_SECONDS} s from {start:g} s; choose another part with --start and --end.")
+        samples = samples[: _LONGEST_SECONDS * rate]
+    beliefs = recognizer.beliefs(samples, rate, text=read_text(text) if text else None)
+    save_figure(draw_beliefs(samples, rate, beliefs, start), output)

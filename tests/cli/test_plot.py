@@ -1,0 +1,66 @@
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from click.testing import CliRunner
+from matplotlib.image import imread
+
+from cortivox import Recognizer, Word
+from cortivox.cli.main import cli
+from cortivox.engine.plot import draw_beliefs, save_figure
+from cortivox.frontend.audio import read_samples
+
+COMMAND = Path(__file__).parents[2] / "samples" / "command.flac"
+
+
+def plot(*arguments):
+    return CliRunner().invoke(cli, ["plot", "--model", "en-us-gaussian", *map(str, arguments)])
+
+
+def test_draws_a_picture_without_options(tmp_path):
+    result = plot(COMMAND, "--output", tmp_path / "new" / "a.png")
+    assert result.exit_code == 0, result.output
+    picture = imread(tmp_path / "new" / "a.png")
+    assert (picture[..., 2] - picture[..., 0] > 0.5).sum() > 1000  # the blue of the beliefs
+
+
+@pytest.mark.parametrize("option", ["--text", "--phrases"])
+def test_shows_the_given_words(tmp_path, option):
+    (tmp_path / "said.txt").write_text("Turn on the kitten light.\n")
+    result = plot(COMMAND, option, tmp_path / "said.txt", "-o", tmp_path / "a.svg")
+    assert result.exit_code == 0, result.output
+    assert "<!-- kitten -->" in (tmp_path / "a.svg").read_text()
+
+
+@pytest.mark.parametrize("n_samples", [1, 8000])
+def test_silence_is_drawn_too(tmp_path, n_samples):
+    soundfile.write(tmp_path / "quiet.wav", np.zeros(n_samples), 16000)
+    assert plot(tmp_path / "quiet.wav", "-o", tmp_path / "a.svg").exit_code == 0
+    assert "no words recognised" in (tmp_path / "a.svg").read_text()
+
+
+def test_words_are_never_read_as_formulas_and_pyplot_stays_unloaded(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    beliefs, odd = Recognizer("en-us-gaussian", phrases=["light"]).beliefs(COMMAND), r"$\frac{$ 砸"
+    words = replace(beliefs.words, labels=(odd, odd))
+    figure = draw_beliefs(
+        read_samples(COMMAND, 16000), 16000, replace(beliefs, words=words, heard=(Word(odd, 0, 1),)), 5
+    )
+    save_figure(figure, tmp_path / "a.png")
+    assert {panel.get_xlim()[0] for panel in figure.axes} == {5}
+
+
+def test_wrong_calls_are_refused(tmp_path):
+    disguised = shutil.copy(COMMAND, tmp_path / "audio.png")
+    for arguments, message in [
+        ((disguised, "-o", disguised), "overwrite"),
+        ((COMMAND, "-o", tmp_path / "a.txt"), "must end in"),
+        ((COMMAND, "-o", tmp_path / "a.png", "--start", 2, "--end", 1), "after --start"),
+        ((COMMAND, "-o", tmp_path / "a.png", "--text", COMMAND, "--lm", COMMAND), "only one of"),
+    ]:
+        result = plot(*arguments)
+        assert (result.exit_code, message in result.output) == (2, True), result.output

@@ -1,0 +1,115 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cortivox import InputError, Recognizer
+from cortivox.engine.corpus import read_corpus
+from cortivox.engine.error_rate import count_errors
+from cortivox.engine.vocabulary import OpenVocabulary
+from cortivox.frontend.audio import read_samples
+from cortivox.models.kneser_ney import kneser_ney
+from cortivox.models.sentences import Sentences
+
+COMMAND = Path(__file__).parents[2] / "samples" / "command.flac"
+SPOKEN = "turn on the kitchen light"
+PHRASES = [SPOKEN, "turn off the kitchen light", "turn on the bedroom light", "open the door"]
+MODEL = "en-us-gaussian"
+
+
+@pytest.fixture(scope="module")
+def cortical():
+    return Recognizer(MODEL, phrases=PHRASES, search="cortical")
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return read_samples(COMMAND, 16000)
+
+
+def test_finds_the_beam_searchs_path_and_scores(cortical, samples):
+    decoders = cortical._decoder, Recognizer(MODEL, phrases=PHRASES)._decoder
+    ours, theirs = (decoder.paths(decoder.setup.new_scorer(), samples)[0] for decoder in decoders)
+    assert ours.complete
+    assert [span[:5] for span in ours.spans] == [span[:5] for span in theirs.spans]
+    assert ours.score == pytest.approx(theirs.score, abs=0.05)
+    for field in ("acoustic", "language"):
+        np.testing.assert_allclose(
+            *([getattr(span, field) for span in path.spans] for path in (ours, theirs)), atol=0.05
+        )
+    assert all(0.5 < span.posterior <= 1 for span in ours.spans if span.word)
+
+
+@pytest.mark.parametrize("mode", ["fused", "bottom_up"])
+def test_synchronous_modes_recognise(mode):
+    assert (
+        Recognizer(MODEL, phrases=PHRASES[::3], search="cortical", cortical_mode=mode).transcribe(COMMAND).text
+        == SPOKEN
+    )
+
+
+def test_takes_an_ngram_model_with_added_words():
+    lm = kneser_ney(Sentences.of([phrase.replace("kitchen", "hall").split() for phrase in PHRASES]), 3)
+    assert (
+        Recognizer(MODEL, lm=lm, words=["Kitchen"], search="cortical").transcribe(COMMAND).text
+        == "turn on the Kitchen light"
+    )
+
+
+def test_speech_outside_the_phrases_and_no_speech_give_no_words(cortical):
+    assert cortical.with_grammar(phrases=["yes", "no", "stop"]).transcribe(COMMAND).text == ""
+    assert cortical.transcribe(np.zeros(8000), 16000).text == ""
+
+
+def test_threads_copies_and_streams_agree(cortical, samples):
+    with ThreadPoolExecutor(3) as threads:
+        results = list(threads.map(pickle.loads(pickle.dumps(cortical)).transcribe, [COMMAND] * 3))
+    assert results == [cortical.transcribe(COMMAND)] * 3
+    stream, heard, partials = cortical.stream(), [], set()
+    for chunk in np.array_split(samples, 20):
+        heard += stream.feed(chunk)
+        partials.add(stream.partial)
+    assert [result.text for result in heard + stream.finish()] == [SPOKEN]
+    assert any(partial.startswith("turn on") for partial in partials)
+
+
+def test_the_builtin_model_is_refused_without_being_loaded(monkeypatch):
+    monkeypatch.delattr(OpenVocabulary, "automaton")
+    with pytest.raises(InputError, match=r"at most 3,000 distinct words.*--search viterbi"):
+        Recognizer(MODEL, search="cortical")
+    with pytest.raises(InputError, match="mode is 'quick'"):
+        Recognizer(MODEL, phrases=PHRASES, search="cortical", cortical_mode="quick")
+
+
+def test_a_thousand_words_in_five_thousand_positions(cortical):
+    words = [word for word in cortical._decoder.setup.pronouncer.lexicon if word.isalpha()][::100][:1000]
+    phrases = [" ".join(row) for row in np.random.default_rng(0).choice(words, (750, 8))]
+    large = cortical.with_grammar(phrases=[*phrases, *PHRASES])
+    assert len(large._decoder.cortical_graph.speech.words) > 2 * 5000  # each position has its pause
+    assert large.transcribe(COMMAND).text == SPOKEN
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"phrases": PHRASES}, {"phrases": PHRASES, "search": "cortical", "cortical_mode": "fused"}]
+)
+def test_beliefs_follow_the_words(options, samples):
+    beliefs = Recognizer(MODEL, **options).beliefs(np.concatenate([np.zeros(32000, np.float32), samples]), 16000)
+    (kitchen,) = (word for word in beliefs.heard if word.word == "kitchen")
+    middle = round((kitchen.start + kitchen.end) / 2 / beliefs.step_seconds)
+    for layer, expected in ((beliefs.words, "kitchen"), (beliefs.phones, "CH"), (beliefs.states, "CH.")):
+        assert layer.labels[layer.smoothed[middle].argmax()].startswith(expected)
+        for table in (layer.predicted, layer.filtered, layer.smoothed):
+            assert table.shape == (len(beliefs.words.smoothed), len(layer.labels))
+            np.testing.assert_allclose(table.sum(axis=1), 1, atol=1e-5)
+    assert beliefs.words.labels[beliefs.words.smoothed[0].argmax()] == "<pause>"
+
+
+def test_errs_as_seldom_as_the_beam_search_on_an4(shared_data):
+    utterances = read_corpus(shared_data / "an4" / "test")[::6]
+    rates = []
+    for search in ("cortical", "viterbi"):
+        results = Recognizer(MODEL, lm=shared_data / "an4" / "an4.lm", search=search).transcribe_many(utterances)
+        rates.append(count_errors([each.text for each in utterances], [each.text for each in results]).rate)
+    assert rates[0] < min(rates[1] + 0.03, 0.35)
