@@ -1,0 +1,90 @@
+"""The words of a corpus: how they are pronounced in training, and what the model keeps of them."""
+
+import logging
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from cortivox.engine.setup import Dictionary
+from cortivox.engine.training.graphs import Transcript
+from cortivox.errors import InputError
+from cortivox.models.acoustic import AcousticModel
+from cortivox.models.builtin import builtin_dictionary_path
+from cortivox.models.kneser_ney import kneser_ney
+from cortivox.models.lexicon import Lexicon, read_lexicon
+from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.sentences import Sentences
+from cortivox.models.text import TextReader
+
+MAX_PHONES = 500
+SILENCE_NAME = "SIL"
+_MOST_UNLISTED = 0.3  # the share of running words beyond which the dictionary is taken for the wrong one
+
+_log = logging.getLogger(__name__)
+
+
+class Language:
+    """A dictionary, which is the user's, the built-in one or the spelling of the `texts` themselves."""
+
+    def __init__(self, texts: Sequence[str], dictionary: Dictionary, graphemes: bool, tag: str | None) -> None:
+        if graphemes and dictionary is not None:
+            raise InputError("give a dictionary or train on graphemes, not both")
+        self._is_builtin, self._is_spelling = dictionary is None and not graphemes, graphemes
+        if self._is_builtin and tag and not TextReader(language=tag).is_english:
+            raise InputError(f"the built-in dictionary is English; for {tag!r} give --dict or --graphemes")
+        self.tag = "en" if self._is_builtin else tag or None
+        source = _spellings(texts, self.tag) if graphemes else dictionary
+        self.lexicon = source if isinstance(source, Lexicon) else read_lexicon(source or builtin_dictionary_path())
+        if len(self.lexicon.phones) > MAX_PHONES:
+            raise InputError(f"there are {len(self.lexicon.phones)} different phones; the limit is {MAX_PHONES}")
+        silence = next((phone for phone in self.lexicon.phones if phone.upper() == SILENCE_NAME), SILENCE_NAME)
+        self.phones = (silence, *(phone for phone in self.lexicon.phones if phone != silence))
+        self._numbers = {phone: number for number, phone in enumerate(self.phones)}
+        self.pronouncer = Pronouncer(self.lexicon, self.tag)
+        self.sounds = cache(self._sounds)
+        if not graphemes:
+            self._require_coverage(texts)
+
+    def guessed_words(self, transcripts: Iterable[Transcript]) -> list[str]:
+        """Return the words that the dictionary lacks, which are pronounced by rule."""
+        return self.pronouncer.by_rule(word for transcript in transcripts for word in _first_reading(transcript))
+
+    def given_to(self, model: AcousticModel, transcripts: Sequence[Transcript]) -> AcousticModel:
+        """Return the model with what it needs to work alone."""
+        if self._is_builtin:
+            return replace(model, language=self.tag)
+        lexicon = self.lexicon
+        if guessed := {word: self.pronouncer.pronunciations(word) for word in self.guessed_words(transcripts)}:
+            lexicon = Lexicon(dict(lexicon.items()) | guessed)
+        ngrams = kneser_ney(Sentences.of(map(_first_reading, transcripts)))
+        return replace(model, language=self.tag, lexicon=lexicon, ngrams=ngrams)
+
+    def _sounds(self, word: str) -> list[list[int]]:
+        return [[self._numbers[phone] for phone in phones] for phones in self.pronouncer.pronunciations(word)]
+
+    def _require_coverage(self, texts: Sequence[str]) -> None:
+        reader = TextReader(self.pronouncer, self.tag)
+        words = [word for sentence in reader.sentences("\n".join(texts)) for word in sentence]
+        unlisted = [word for word in words if word not in self.pronouncer]
+        if len(unlisted) > _MOST_UNLISTED * len(words):
+            name = "the built-in English dictionary" if self._is_builtin else "the dictionary"
+            examples = ", ".join(list(dict.fromkeys(unlisted))[:5])
+            raise InputError(
+                f"{name} lacks {len(unlisted):,} of the {len(words):,} words of the transcripts, such as {examples}; "
+                "give a --dict that has them, or train with --graphemes"
+            )
+
+
+def _first_reading(transcript: Transcript) -> list[str]:
+    return [word for readings in transcript for word in readings[0]]
+
+
+def _spellings(texts: Sequence[str], tag: str | None) -> Lexicon:
+    """Return a dictionary whose phones are the letters of each word."""
+    tokens = TextReader(language=tag).tokens("\n".join(texts))
+    words = {word for token in tokens for word in token.readings[0]}
+    letters = {word: [letter for letter in word if unicodedata.category(letter)[0] in "LM"] for word in words}
+    if not any(letters.values()):
+        raise InputError("the transcripts have no words that are written with letters")
+    return Lexicon({word: [spelled] for word, spelled in letters.items() if spelled})

@@ -1,0 +1,76 @@
+"""Moving a codebook towards one speaker: MLLR (Leggetter and Woodland, 1995) and MAP (Gauvain and Lee, 1994)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cortivox.engine.training.statistics import book_frames, by_feature
+from cortivox.kernels.training import Counts
+from cortivox.models.codebook import WEIGHT_FLOOR, Codebook
+from cortivox.models.phones import PhoneSet
+
+# Each estimate leans on a simpler one, which counts as this many frames.
+_SHIFT_PRIOR, _GLOBAL_PRIOR, _PHONE_PRIOR = 300.0, 300.0, 300.0
+_MEAN_PRIOR, _SHARE_PRIOR, _WEIGHT_PRIOR = 10.0, 3.0, 30.0
+
+
+def shifted(codebook: Codebook, counts: Counts) -> Codebook:
+    """Return the codebook with one vector added to all its means."""
+    frames = by_feature(codebook, book_frames(codebook, counts.frames))
+    pull = ((counts.sums - frames * codebook.means) / codebook.variances).sum(axis=(0, 1))
+    weight = ((frames + _SHIFT_PRIOR * _usage(codebook)) / codebook.variances).sum(axis=(0, 1))
+    return replace(codebook, means=codebook.means + pull / weight)
+
+
+def transformed(codebook: Codebook, counts: Counts, phones: PhoneSet, block_size: int) -> Codebook:
+    """Return the codebook after an affine map of all its means, and then one for each phone that has its own."""
+    frames, usage = by_feature(codebook, book_frames(codebook, counts.frames)), _usage(codebook)
+    means, owners = codebook.means.astype(np.float64), _owners(codebook, phones)
+    classes = [(np.arange(len(means)), _GLOBAL_PRIOR)]
+    classes += [(np.flatnonzero(owners == phone), _PHONE_PRIOR) for phone in np.unique(owners) if len(means) > 1]
+    for books, prior in classes:
+        imagined = prior * usage[books] / usage[books].sum(axis=(0, 1))
+        seen, sums = frames[books] + imagined, counts.sums[books] + imagined * means[books]
+        precisions = 1 / codebook.variances[books]
+        means[books] = _regressed(means[books], seen * precisions, sums * precisions, block_size)
+    return replace(codebook, means=means)
+
+
+def most_probable(codebook: Codebook, counts: Counts) -> Codebook:
+    """Return the MAP estimate of each mean and weight, with `codebook` as the prior."""
+    pooled = book_frames(codebook, counts.frames)
+    means = (counts.sums + _MEAN_PRIOR * codebook.means) / (by_feature(codebook, pooled) + _MEAN_PRIOR)
+    # A speaker who favours a Gaussian does so in all the senones that share it, heard or not.
+    totals = counts.frames.sum(axis=2, keepdims=True)
+    expected = book_frames(codebook, totals * codebook.weights / codebook.weights.sum(axis=2, keepdims=True))
+    favoured = codebook.weights * ((pooled + _SHARE_PRIOR) / (expected + _SHARE_PRIOR))[codebook.books]
+    favoured /= favoured.sum(axis=2, keepdims=True)
+    weights = (counts.frames + _WEIGHT_PRIOR * favoured) / (totals + _WEIGHT_PRIOR)
+    return replace(codebook, means=means, weights=weights)
+
+
+def _usage(codebook: Codebook) -> np.ndarray:
+    """Return each Gaussian's share of the model's weights, in the shape of the means. A spare one has none."""
+    pooled = book_frames(codebook, np.where(codebook.weights > 2 * WEIGHT_FLOOR, codebook.weights, 0)) + 1e-20
+    return by_feature(codebook, pooled / pooled.sum(axis=(0, 2), keepdims=True))
+
+
+def _owners(codebook: Codebook, phones: PhoneSet) -> np.ndarray:
+    """Return the phone that each codebook belongs to."""
+    owners = np.zeros(len(codebook.means), int)
+    for phone in range(len(phones.names)):
+        owners[codebook.books[phones.senones[np.append(phones.triphones[:, phone], phone)]]] = phone
+    return owners
+
+
+def _regressed(means: np.ndarray, weights: np.ndarray, pulls: np.ndarray, block_size: int) -> np.ndarray:
+    """Fit each feature of `pulls / weights` by weighted least squares to its block of `means`, and return the fit."""
+    moved = means.reshape(-1, means.shape[2]).copy()
+    weights, pulls = weights.reshape(moved.shape), pulls.reshape(moved.shape)
+    for start in range(0, moved.shape[1], block_size):
+        extended = np.column_stack([moved[:, start : start + block_size], np.ones(len(moved))])
+        for column in range(start, start + extended.shape[1] - 1):
+            moments = extended.T * weights[:, column] @ extended
+            residual = extended.T @ (pulls[:, column] - weights[:, column] * moved[:, column])
+            moved[:, column] += extended @ np.linalg.lstsq(moments, residual, 1e-9)[0]
+    return moved.reshape(means.shape)

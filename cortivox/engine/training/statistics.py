@@ -1,0 +1,124 @@
+"""Counting aligned frames under a codebook, and estimating and growing its Gaussians from the counts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cortivox.kernels.fmllr import Mixtures
+from cortivox.kernels.gaussians import TOP, Codewords
+from cortivox.kernels.training import BLOCK_FRAMES, Counts, Scoring, count_frames
+from cortivox.kernels.vectors import aligned_zeros
+from cortivox.models.baum_welch import normalise_counts
+from cortivox.models.codebook import Codebook
+
+# Codebooks are all of one size, so those with few frames keep spare Gaussians here, far from any frame.
+SPARE_MEAN = 1000.0
+FRAMES_PER_GAUSSIAN = 30.0  # a codebook grows only while its Gaussians have this many on average
+
+_FEWEST_FRAMES = 4.0  # a Gaussian with fewer becomes a spare
+_VARIANCE_PRIOR_FRAMES = 10.0
+_LEAST_VARIANCE = 1e-3
+_WEIGHT_PRIOR_FRAMES = 4.0
+_SPLIT_DISTANCE = 0.2  # in standard deviations
+
+
+def new_scoring(codebook: Codebook) -> Scoring:
+    """Return one thread's workspace for the training kernels."""
+    n_books, _, n_features = codebook.means.shape
+    shape = (n_books, codebook.weights.shape[1], TOP, BLOCK_FRAMES)
+    return Scoring(
+        gaussians=codebook.gaussians,
+        mixtures=Mixtures(codebook.means, codebook.variances, codebook.weights, codebook.books, codebook.streams),
+        order=codebook.stream_order.astype(np.uint32),
+        columns=aligned_zeros((n_features, BLOCK_FRAMES)),
+        found=Codewords(aligned_zeros(shape, np.int32), aligned_zeros(shape), aligned_zeros((n_books, BLOCK_FRAMES))),
+        is_found=np.zeros(n_books, bool),
+        wanted=np.zeros(1, np.uint32),
+    )
+
+
+def no_counts(codebook: Codebook) -> Counts:
+    """Return counts to add to."""
+    return Counts(np.zeros(codebook.weights.shape), np.zeros(codebook.means.shape), np.zeros(codebook.means.shape))
+
+
+def add_frames(counts: Counts, codebook: Codebook, features: np.ndarray, senones: np.ndarray) -> float:
+    """Count `features` (n_frames, n_features) for their `senones`, -1 for none, and return their log-likelihood."""
+    if (
+        features.shape != (len(senones), len(codebook.streams))
+        or not -1 <= senones.min(initial=0) <= senones.max(initial=0) < codebook.n_senones
+    ):
+        raise ValueError("the features, the senones and the codebook do not fit together")
+    features, senones = np.require(features, np.float32, "CW"), np.require(senones, np.int32, "CW")
+    return count_frames(new_scoring(codebook), features, senones, counts)
+
+
+def book_frames(codebook: Codebook, frames: np.ndarray) -> np.ndarray:
+    """Pool counts (n_senones, n_streams, n_gaussians) into (n_books, n_streams, n_gaussians)."""
+    pooled = np.zeros((len(codebook.means), *frames.shape[1:]))
+    np.add.at(pooled, codebook.books, frames)
+    return pooled
+
+
+def by_feature(codebook: Codebook, by_stream: np.ndarray) -> np.ndarray:
+    """Spread an array (n_books, n_streams, n_gaussians) to the shape of the means."""
+    return by_stream[:, codebook.streams].transpose(0, 2, 1)
+
+
+def estimate_gaussians(frames: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return means and variances (..., n_features); the variance of few frames leans on the average of all."""
+    means = sums / np.maximum(frames, 1e-10)
+    scatter = np.maximum(squares - sums * means, 0)
+    others = tuple(range(sums.ndim - 1))
+    typical = scatter.sum(others) / np.broadcast_to(frames, sums.shape).sum(others) + _LEAST_VARIANCE
+    return means, (scatter + _VARIANCE_PRIOR_FRAMES * typical) / (frames + _VARIANCE_PRIOR_FRAMES)
+
+
+def reestimate(codebook: Codebook, counts: Counts, parents: np.ndarray, n_gaussians: int) -> Codebook:
+    """Return the codebook that fits `counts`, with its busiest Gaussians split to make up to `n_gaussians` in a book.
+
+    `parents` (n_senones,) names each senone's version without context. Where the two share their Gaussians, the
+    parent's weights are those of all its children, and smooth theirs. What saw no frames keeps its values.
+    """
+    pooled = book_frames(codebook, counts.frames)
+    means, variances = estimate_gaussians(by_feature(codebook, pooled), counts.sums, counts.squares)
+    is_seen = pooled.max(axis=2, keepdims=True) >= _FEWEST_FRAMES
+    is_used = pooled >= _FEWEST_FRAMES
+    means[~by_feature(codebook, is_used)] = SPARE_MEAN
+    is_new = by_feature(codebook, is_seen)
+    means, variances = np.where(is_new, means, codebook.means), np.where(is_new, variances, codebook.variances)
+
+    frames = counts.frames * is_used[codebook.books]
+    shares_book = codebook.books[parents] == codebook.books
+    family = np.zeros(frames.shape)
+    np.add.at(family, parents[shares_book], frames[shares_book])
+    family = normalise_counts(family, family)[parents] * shares_book[:, None, None]
+    weights = normalise_counts(frames + _WEIGHT_PRIOR_FRAMES * family, codebook.weights)
+    grown = replace(codebook, means=means, variances=variances, weights=weights)
+    return _split(grown, pooled * is_used, n_gaussians)
+
+
+def _split(codebook: Codebook, pooled: np.ndarray, n_gaussians: int) -> Codebook:
+    """Split each codebook's busiest Gaussians into its spare ones, of which there are made more if need be."""
+    added = [(0, 0), (0, max(0, n_gaussians - pooled.shape[2])), (0, 0)]
+    means, variances = (
+        np.pad(codebook.means, added, constant_values=SPARE_MEAN),
+        np.pad(codebook.variances, added, "edge"),
+    )
+    weights, pooled = (np.pad(array, [added[0], *added[:0:-1]]) for array in (codebook.weights, pooled))
+    n_used = np.count_nonzero(pooled, axis=2)
+    wanted = np.minimum(pooled.sum(axis=2) // FRAMES_PER_GAUSSIAN, n_gaussians).astype(int)
+    n_splits = np.clip(wanted - n_used, 0, n_used)
+    busiest = np.argsort(-pooled, axis=2, kind="stable")
+    bounds = np.searchsorted(codebook.books, np.arange(len(means) + 1))
+    rng = np.random.default_rng(n_gaussians)
+    for book, stream in np.argwhere(n_splits):
+        old, new = (busiest[book, stream, first:][: n_splits[book, stream]] for first in (0, n_used[book, stream]))
+        columns = np.flatnonzero(codebook.streams == stream)
+        parent, child = (book, old[:, None], columns), (book, new[:, None], columns)
+        shift = _SPLIT_DISTANCE * np.sqrt(variances[parent]) * rng.standard_normal((len(old), len(columns)))
+        means[child], variances[child] = means[parent] + shift, variances[parent]
+        means[parent] -= shift
+        own = weights[bounds[book] : bounds[book + 1], stream]
+        own[:, new] = own[:, old] = own[:, old] / 2
+    return replace(codebook, means=means, variances=variances, weights=weights)
