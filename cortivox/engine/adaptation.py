@@ -171,7 +171,7 @@ class _Listener:
     def _labelled(self, samples: np.ndarray, text: str, is_transcribed: bool) -> _Frames | None:
         model, preset = self._setup.model, self._setup.preset
         example = self._labeller.example(samples, text)
-        if example is None or example.fit < -preset.judge.tolerance:
+        if example is None or example.fit < -preset.rejection.tolerance:
             return None
         features = adapter_for(model).fit(samples, preset.adapt).features(samples)
         labelled = np.arange(len(features)) * 100 // model.features.frame_rate  # labels come every 10 ms

@@ -39,7 +39,7 @@ class Decoder:
     def readings(self, paths: list[Path], start: float, end: float) -> list[Reading]:
         """Return the timed and judged words of an utterance that lies between two times."""
         clock = Clock(start, end, self.setup.step_seconds)
-        return readings_of(paths, clock, self.setup.preset.judge, self.vocabulary)
+        return readings_of(paths, clock, self.setup.preset, self.vocabulary)
 
     def _search_maker(self, search: str) -> Callable[[], Search]:
         if search == "viterbi":

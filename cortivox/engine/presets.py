@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from cortivox.engine.confidence import Judge
+from cortivox.engine.rejection import Rejection
 from cortivox.engine.settings import SearchSettings
 from cortivox.errors import InputError
 
@@ -16,6 +17,7 @@ class Preset:
     codebook_weight: float = 1.0
     quantiser_weight: float = 0.0
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
+    rejection: Rejection = field(default_factory=Rejection)
 
 
 _GAUSSIAN = SearchSettings()

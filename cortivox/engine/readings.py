@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from cortivox.engine.confidence import Judge
 from cortivox.engine.decoding import Path
+from cortivox.engine.presets import Preset
 from cortivox.engine.results import Result, Word
 from cortivox.engine.vocabulary import Vocabulary
 from cortivox.models.grammar_network import Match
@@ -32,10 +32,11 @@ class Reading(NamedTuple):
     match: Match | None = None
 
 
-def readings_of(paths: list[Path], clock: Clock, judge: Judge, vocabulary: Vocabulary) -> list[Reading]:
+def readings_of(paths: list[Path], clock: Clock, preset: Preset, vocabulary: Vocabulary) -> list[Reading]:
     """Return a reading for each path. Speech that a grammar does not cover has one reading, without words."""
+    judge, accepts = preset.judge, preset.rejection.accepts
     if vocabulary.is_closed:
-        paths = [path for path in paths if judge.accepts(path)] if judge.accepts(paths[0]) else []
+        paths = list(filter(accepts, paths)) if accepts(paths[0]) else []
     readings = []
     for path in paths:
         words = tuple(

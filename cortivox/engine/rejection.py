@@ -1,0 +1,22 @@
+"""Whether a grammar really covers what was said. Its search always finds some path, so the path's fit must tell."""
+
+from dataclasses import dataclass
+
+from cortivox.engine.decoding import Path
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Constants for one kind of scores, in its nats."""
+
+    tolerance: float = 7.0  # by how much a right word may trail the best senone at each step...
+    allowance: float = 60.0  # ...and once more in any stretch of words
+
+    def accepts(self, path: Path) -> bool:
+        """Say whether a grammar's path explains the sound, with no stretch that fits much worse than free speech."""
+        excess = 0.0
+        for span in path.spans:
+            excess = max(0.0, excess - span.acoustic - self.tolerance * (span.end - span.start))
+            if excess > self.allowance:
+                return False
+        return path.complete
