@@ -9,8 +9,6 @@ from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-
 from cortivox.engine.alignment.boundaries import GaussianBoundaries
 from cortivox.engine.alignment.runs import believed
 from cortivox.engine.alignment.script import Script
@@ -120,21 +118,17 @@ class Aligner(Pipeline):
         return piece, scorer
 
     def _timed(self, script: Script, offset: float, followed: tuple[Piece, Followed]) -> _Part:
-        piece, (spans, found) = followed
-        n_steps = sum(span.end - span.start for span in spans if span.word is not None)
+        piece, (sounds, found) = followed
         if not found:
-            return _Part([], n_steps * self._setup.step_seconds)
-        edges = self._boundaries.phone_edges(spans, piece.samples) + (offset + piece.start_sample / self.sample_rate)
-        times, names = edges.round(4).tolist(), self._setup.phones.names
-        firsts = np.cumsum([0, *(len(span.phones) for span in spans)]).tolist()
+            return _Part([], sum(sound.end - sound.start for sound in sounds) * self._setup.step_seconds)
+        start, names = offset + piece.start_sample / self.sample_rate, self._setup.phones.names
+        times = self._boundaries.phone_edges(sounds, piece.samples, start)
         words = []
         for word in found:
-            first = firsts[word.span]
-            phones = tuple(Phone(names[p], times[i], times[i + 1]) for i, p in enumerate(word.phones, first))
-            confidence = self._tuning.confidence(spans[word.span])
+            edges, confidence = times[word.sound], self._tuning.confidence(sounds[word.sound])
+            phones = tuple(map(Phone, map(names.__getitem__, word.phones), edges, edges[1:]))
             words.append(_Timed(script.words[word.arc], word.place, phones, word.continues, confidence))
-        sounds = (times[firsts[i + 1]] - times[firsts[i]] for i, span in enumerate(spans) if span.word is not None)
-        return _Part(words, sum(sounds))
+        return _Part(words, sum(edges[-1] - edges[0] for edges in times))
 
     def _result_of(self, name: str, transcript: Transcript, script: Script, parts: list[_Part]) -> Result:
         heard = believed((word for part in parts for word in part.words), len(script))

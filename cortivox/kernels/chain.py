@@ -19,8 +19,9 @@ from cortivox.kernels.jit import kernel, routine, step
 from cortivox.kernels.vectors import WIDEST
 
 BLOCK = WIDEST
-N_MOVES = 3  # a state stays, moves on or skips one
+STAY, MOVE, SKIP, LEAP = range(N_MOVES := 4)  # a leap passes over an optional pause
 _LEAST_LOG_EMISSION = -30.0  # so that one odd frame cannot end every path
+_LEAST_TOTAL = 1e-280  # nearer to underflow, a path counts as lost
 
 
 class Band(NamedTuple):
@@ -30,6 +31,13 @@ class Band(NamedTuple):
     highs: np.ndarray  # (n_frames,) int64
     rows: np.ndarray  # (n_blocks + 1,) int64 first row of scores of each block
     cells: np.ndarray  # (n_frames + 1,) int64 first place of each frame in a list of all its states
+
+
+class Moves(NamedTuple):
+    """How the states of a chain follow each other."""
+
+    distances: tuple[int, int, int, int]
+    weights: np.ndarray  # (n_states, N_MOVES) probabilities
 
 
 class Senones(NamedTuple):
@@ -95,28 +103,32 @@ def _emit(band: Band, scores: np.ndarray, scale: float, frame: int, emissions: n
 
 
 @step
-def _filter(band: Band, moves: np.ndarray, emissions: np.ndarray, frame: int, beliefs: np.ndarray) -> float:
+def _filter(band: Band, moves: Moves, emissions: np.ndarray, frame: int, beliefs: np.ndarray) -> float:
     """Predict a frame's states from the frame before and weigh them by its emissions. Returns their total."""
     own, before = band.cells[frame] - band.lows[frame], band.cells[frame - 1] - band.lows[frame - 1]
     total = 0.0
     for state in range(band.lows[frame], band.highs[frame]):
         predicted = 0.0
-        for source in range(max(state - N_MOVES + 1, band.lows[frame - 1]), min(state + 1, band.highs[frame - 1])):
-            predicted += beliefs[np.uint64(before + source)] * moves[np.uint64(source), np.uint64(state - source)]
+        for move in range(N_MOVES):
+            source = state - moves.distances[move]
+            if band.lows[frame - 1] <= source < band.highs[frame - 1]:
+                predicted += beliefs[np.uint64(before + source)] * moves.weights[np.uint64(source), move]
         beliefs[np.uint64(own + state)] = predicted * emissions[np.uint64(own + state)]
         total += beliefs[np.uint64(own + state)]
     return total
 
 
 @step
-def _look_back(band: Band, moves: np.ndarray, frame: int, messages: np.ndarray, beliefs: np.ndarray) -> float:
+def _look_back(band: Band, moves: Moves, frame: int, messages: np.ndarray, beliefs: np.ndarray) -> float:
     """Weigh a frame's beliefs and emissions by what the later frames say of each state. Returns the beliefs' total."""
     own, after = band.cells[frame] - band.lows[frame], band.cells[frame + 1] - band.lows[frame + 1]
     total = 0.0
     for state in range(band.lows[frame], band.highs[frame]):
         onward = 0.0
-        for target in range(max(state, band.lows[frame + 1]), min(state + N_MOVES, band.highs[frame + 1])):
-            onward += messages[np.uint64(after + target)] * moves[np.uint64(state), np.uint64(target - state)]
+        for move in range(N_MOVES):
+            target = state + moves.distances[move]
+            if band.lows[frame + 1] <= target < band.highs[frame + 1]:
+                onward += messages[np.uint64(after + target)] * moves.weights[np.uint64(state), move]
         beliefs[np.uint64(own + state)] *= onward
         messages[np.uint64(own + state)] *= onward
         total += beliefs[np.uint64(own + state)]
@@ -132,11 +144,18 @@ def _divide(band: Band, frame: int, values: np.ndarray, total: float) -> None:
 
 @kernel
 def smooth_band(
-    band: Band, moves: np.ndarray, scores: np.ndarray, scale: float, messages: np.ndarray, beliefs: np.ndarray
+    band: Band,
+    moves: Moves,
+    scores: np.ndarray,
+    scale: float,
+    messages: np.ndarray,
+    beliefs: np.ndarray,
+    durations: np.ndarray,
 ) -> bool:
-    """Fill `beliefs` (n_cells,) with each state's probability given all frames. Returns False if there is no path.
+    """Add to `durations` the frames that each state is expected to last. Returns False if there is no path.
 
-    `moves` is (n_states, N_MOVES). Paths start in any state of the first frame and end in any of the last.
+    `messages` and `beliefs` (n_cells,) are workspace.
+    Paths start in any state of the first frame and end in any of the last.
     """
     for frame in range(len(band.lows)):
         _emit(band, scores, scale, frame, messages)
@@ -144,13 +163,16 @@ def smooth_band(
         beliefs[cell] = messages[cell]
     for frame in range(1, len(band.lows)):
         total = _filter(band, moves, messages, frame, beliefs)
-        if not total > 1e-280:
+        if not total > _LEAST_TOTAL:
             return False
         _divide(band, frame, beliefs, total)
     for frame in range(len(band.lows) - 2, -1, -1):
         total = _look_back(band, moves, frame, messages, beliefs)
-        if not 1e-280 < total < np.inf:
+        if not _LEAST_TOTAL < total < np.inf:
             return False
         _divide(band, frame, beliefs, total)
         _divide(band, frame, messages, total)
+    for frame in range(len(band.lows)):
+        for place in range(band.highs[frame] - band.lows[frame]):
+            durations[np.uint64(band.lows[frame] + place)] += beliefs[np.uint64(band.cells[frame] + place)]
     return True

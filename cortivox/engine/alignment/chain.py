@@ -1,25 +1,17 @@
 """The states of a fixed sequence of words and pauses, and when each is passed, given rough times for the words."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from cortivox.engine.decoding import Span
-from cortivox.kernels.chain import BLOCK, N_MOVES, Band, smooth_band
+from cortivox.kernels.chain import BLOCK, LEAP, MOVE, N_MOVES, SKIP, Band, Moves, smooth_band
 from cortivox.models.phones import BEGIN, END, PhoneSet
 from cortivox.models.word_graph import GARBAGE
 
 _LEAST_SKIP = 1e-3  # lets a phone be shorter than its states, as it is in fast speech
-
-
-class Smoothed(NamedTuple):
-    """A chain's beliefs given all frames."""
-
-    edges: np.ndarray  # (n_states + 1,) the expected frame at which each state is reached; the last ends the chain
-    frames: np.ndarray  # (n_cells,)
-    states: np.ndarray  # (n_cells,)
-    beliefs: np.ndarray  # (n_cells,) the probability that this frame is in this state
+_PAUSE_ODDS = 0.05  # after any word
 
 
 def hmms_of(spans: Sequence[Span], phones: PhoneSet) -> np.ndarray:
@@ -37,61 +29,88 @@ def hmms_of(spans: Sequence[Span], phones: PhoneSet) -> np.ndarray:
     return np.where(np.repeat([span.word in (None, GARBAGE) for span in spans], lengths), own, hmms)
 
 
-def moves_of(phones: PhoneSet, weight: float) -> np.ndarray:
-    """Return the probabilities that each state stays, moves on and skips, to a power: (n_matrices, n_states, 3)."""
-    padded = np.pad(phones.transitions.astype(np.float64), [(0, 0), (0, 0), (0, 1)])
-    moves = np.stack([np.diagonal(padded, distance, 1, 2) for distance in range(N_MOVES)], axis=2) ** weight
-    if phones.n_states >= N_MOVES:  # a shorter phone could be skipped altogether
-        moves[..., -1] = np.maximum(moves[..., -1], _LEAST_SKIP)
+def moves_of(phones: PhoneSet) -> np.ndarray:
+    """Return the probability of each kind of move inside the HMMs: (n_matrices, n_states, N_MOVES)."""
+    padded = np.pad(phones.transitions.astype(np.float64), [(0, 0), (0, 0), (0, N_MOVES)])
+    moves = np.stack([np.diagonal(padded, distance, 1, 2) for distance in range(N_MOVES)], axis=2)
+    moves[..., LEAP] = 0
+    if phones.n_states > SKIP:  # a shorter phone could be skipped altogether
+        moves[..., SKIP] = np.maximum(moves[..., SKIP], _LEAST_SKIP)
     return moves
 
 
 class Chain:
-    """The states of some spans that cover `n_frames` without a gap. State `i` belongs to phone `i // n_states`."""
+    """The states of some words or garbage, with an optional pause before, between and after them.
+
+    So the even spans are pauses. State `i` belongs to phone `i // n_states`. An alignment is the (n_states + 1,) edges,
+    in frames, at which each state is reached and the last one left.
+    """
 
     def __init__(
-        self, spans: Sequence[Span], phones: PhoneSet, moves: np.ndarray, frames_per_step: int, n_frames: int
+        self, sounds: Sequence[Span], phones: PhoneSet, moves: np.ndarray, frames_per_step: int, n_frames: int
     ) -> None:
-        hmms = hmms_of(spans, phones)
+        spans = _with_pauses(sounds, phones.silence, -(-n_frames // frames_per_step))
+        lengths = np.array([len(span.phones) for span in spans])
+        hmms = np.full(lengths.sum(), phones.silence)
+        heard = [span.end > span.start for span in spans]  # only these are contexts
+        hmms[np.repeat(heard, lengths)] = hmms_of(list(compress(spans, heard)), phones)
         self.senones = phones.senones[hmms].ravel().astype(np.uint32)
-        self._moves = moves[phones.matrices[hmms]].reshape(-1, N_MOVES)
-        self._n_frames = n_frames
-        sizes = phones.n_states * np.array([len(span.phones) for span in spans])
-        bounds = np.minimum([0, *(span.end * frames_per_step for span in spans)], n_frames)
-        bounds[-1] = n_frames
-        self.in_word = np.repeat([span.word not in (None, GARBAGE) for span in spans], sizes)
-        self._starts, self._ends = np.repeat(bounds[:-1], sizes), np.repeat(bounds[1:], sizes)
+        self.first_phones = _starts_of(lengths)  # of each span, and the end
+        self._first_states, self._n_states = self.first_phones * phones.n_states, phones.n_states
+        self._span_of, self._frames = np.arange(len(spans)).repeat(lengths * phones.n_states), np.arange(n_frames)
+        self._bounds = np.minimum([0, *(span.end * frames_per_step for span in spans)], n_frames)
+
+        weights, last_states = moves[phones.matrices[hmms]].reshape(-1, N_MOVES), self._first_states[2:-1:2] - 1
+        weights[last_states, LEAP] = weights[last_states, MOVE]
+        weights[last_states, MOVE] *= _PAUSE_ODDS
+        self._moves = Moves((0, 1, 2, phones.n_states + 1), weights)
+
         # No model scores garbage, so its edges stay where the search put them.
         is_garbage = np.array([False, *(span.word == GARBAGE for span in spans), False])
         is_fixed = is_garbage[:-1] | is_garbage[1:]
-        self._floors = np.repeat(np.maximum.accumulate(np.where(is_fixed, bounds, 0))[:-1], sizes)
-        self._ceilings = np.repeat(np.minimum.accumulate(np.where(is_fixed, bounds, n_frames)[::-1])[-2::-1], sizes)
-        self.even_edges = np.interp(np.arange(sizes.sum() + 1), np.append(0, sizes.cumsum()), bounds)
+        self.is_modelled = ~is_garbage[1:][self._span_of]
+        self._floors = np.maximum.accumulate(np.where(is_fixed, self._bounds, 0))[self._span_of]
+        self._ceilings = np.minimum.accumulate(np.where(is_fixed, self._bounds, n_frames)[::-1])[-2::-1][self._span_of]
+
+    def even_edges(self) -> np.ndarray:
+        """Return the alignment that shares each span's frames equally among its states."""
+        return np.interp(np.arange(len(self.senones) + 1), self._first_states, self._bounds)
 
     def band_of_words(self, margin: int) -> Band:
-        """Return the band in which each state lies within `margin` frames of its word."""
-        return self._band(self._starts - margin, self._ends + margin)
+        """Return the band in which a word may grow by `margin` frames on each side, and a pause into its words."""
+        starts, ends = self._bounds[:-1] - margin, self._bounds[1:] + margin
+        starts[2::2], ends[:-1:2] = starts[1::2], ends[1::2]
+        return self._band(starts[self._span_of], ends[self._span_of])
 
     def band_around(self, edges: np.ndarray, margin: int) -> Band:
         """Return the band in which each state lies within `margin` frames of its place in an earlier alignment."""
         return self._band(edges[:-1] - margin, edges[1:] + margin)
 
-    def smooth(self, band: Band, score: Callable[[Band], np.ndarray], scale: float) -> Smoothed | None:
-        """Sum over the paths inside a band, whose scores are (n_rows, BLOCK). Returns None if there is no path."""
-        messages, beliefs = np.empty((2, band.cells[-1]))
-        if not smooth_band(band, self._moves, score(band), float(scale), messages, beliefs):
-            return None
-        frames = np.repeat(np.arange(self._n_frames), band.highs - band.lows)
-        states = np.arange(len(frames)) - (band.cells[:-1] - band.lows)[frames]
-        durations = np.bincount(states, beliefs, len(self.senones))
-        return Smoothed(np.append(0, durations.cumsum()), frames, states, beliefs)
+    def smooth(self, band: Band, scores: np.ndarray, scale: float) -> np.ndarray | None:
+        """Return the mean of all alignments inside a band, whose scores are (n_rows, BLOCK); None if it holds none."""
+        durations = np.zeros(len(self.senones) + 1)
+        has_path = smooth_band(band, self._moves, scores, float(scale), *np.empty((2, band.cells[-1])), durations[1:])
+        return durations.cumsum() if has_path else None
 
     def _band(self, starts: np.ndarray, ends: np.ndarray) -> Band:
-        frames = np.arange(self._n_frames)
-        lows = np.minimum(ends, self._ceilings).searchsorted(frames, "right")
-        highs = np.maximum(starts, self._floors).searchsorted(frames, "right")
-        highs[0], lows[-1] = lows[0] + 1, highs[-1] - 1  # a path begins in the first state and ends in the last
-        lasts = np.minimum(frames[::BLOCK] + BLOCK, self._n_frames) - 1
-        return Band(
-            lows, highs, np.append(0, (highs[lasts] - lows[::BLOCK]).cumsum()), np.append(0, (highs - lows).cumsum())
-        )
+        lows = np.minimum(ends, self._ceilings).searchsorted(self._frames, "right")
+        highs = np.maximum(starts, self._floors).searchsorted(self._frames, "right")
+        # Paths begin and end in the outer pauses, or in the states next to them.
+        highs[0] = min(highs[0], lows[0] + self._n_states + 1)
+        lows[-1] = max(lows[-1], highs[-1] - self._n_states - 1)
+        heights = np.maximum.reduceat(highs, self._frames[::BLOCK]) - lows[::BLOCK]
+        return Band(lows, highs, _starts_of(heights), _starts_of(highs - lows))
+
+
+def _starts_of(sizes: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=starts[1:])
+    return starts
+
+
+def _with_pauses(sounds: Sequence[Span], silence: int, n_steps: int) -> list[Span]:
+    spans, end = [], 0
+    for sound in sounds:
+        spans += [Span(None, (silence,), end, sound.start, 0), sound]
+        end = sound.end
+    return [*spans, Span(None, (silence,), end, n_steps, 0)]

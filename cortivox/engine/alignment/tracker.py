@@ -28,7 +28,7 @@ _VOTING_TOKENS, _FEWEST_VOTES = 50, 2
 class Found(NamedTuple):
     """A word of the script in the path of an utterance."""
 
-    span: int  # its index in the path
+    sound: int  # its index among the sounds
     arc: int
     place: int
     phones: tuple[int, ...]
@@ -36,9 +36,9 @@ class Found(NamedTuple):
 
 
 class Followed(NamedTuple):
-    """The path of one utterance, and those of its spans that are words of the script."""
+    """The words and garbage of one utterance, and which of them are words of the script."""
 
-    spans: list[Span]
+    sounds: list[Span]
     words: list[Found]
 
 
@@ -61,11 +61,11 @@ class Finder:
         return compile_graph(script.bigrams(self.tuning.bigram_weight), self._pronounce, self._phones)
 
     def search(self, graph: WordGraph, scorer: Scorer) -> list[Span]:
-        """Return the best path of the utterance that a scorer has been fed."""
+        """Return the words and garbage of the utterance that a scorer has been fed."""
         with self._searches.borrowed() as search:
             search.use(graph)
             search.advance(scorer)
-            return search.finish()[0].spans
+            return [span for span in search.finish()[0].spans if span.word is not None]
 
 
 class Tracker:
@@ -84,11 +84,12 @@ class Tracker:
             scorer.feed(sound, final=True)
             return scorer
 
-        reach = round(_TOKENS_PER_SECOND * scorer.ready * self._finder.step_seconds)
+        n_steps = scorer.ready
+        reach = round(_TOKENS_PER_SECOND * n_steps * self._finder.step_seconds)
         window = range(self._place - _TOKENS_BEHIND, self._place + reach + _TOKENS_AHEAD)
         path = self._search_windows([window], scorer)
         if window.start > 0 or window.stop < len(self._script):
-            place = self._place_of_unexplained(path, fed_again)
+            place = self._place_of_unexplained(path, n_steps, fed_again)
             if place is not None and not window.start <= place < window.stop - _VOTING_TOKENS:
                 path = self._search_windows([window, range(place - reach, place + reach)], fed_again())
         self._move_on(path)
@@ -105,8 +106,8 @@ class Tracker:
         for index, span in enumerate(spans):
             if span.word == GARBAGE:
                 state = None
-            elif span.word is not None:
-                arc = int(span.word)
+            else:
+                arc = int(str(span.word))
                 words.append(Found(index, arc, script.places.item(arc), span.phones, script.sources.item(arc) == state))
                 state = script.targets.item(arc)
         return Followed(spans, words)
@@ -115,22 +116,21 @@ class Tracker:
         last_believed = -1
         for run in runs_of(path.words):
             if is_trusted(run) or follows(run, self._place):
-                self._last_arc, last_believed = run[-1].arc, run[-1].span
-        is_silent_since = all(span.word is None for span in path.spans[last_believed + 1 :])
-        self._in_step = is_silent_since and (self._in_step or last_believed >= 0)
+                self._last_arc, last_believed = run[-1].arc, run[-1].sound
+        if path.sounds:
+            self._in_step = last_believed == len(path.sounds) - 1
 
-    def _place_of_unexplained(self, path: Followed, fed_again: Callable[[], Scorer]) -> int | None:
+    def _place_of_unexplained(self, path: Followed, n_steps: int, fed_again: Callable[[], Scorer]) -> int | None:
         """Recognise an utterance with the whole text's bigrams, and look up what lay outside its trusted runs."""
-        unexplained = np.zeros(path.spans[-1].end if path.spans else 0, bool)
-        for span in path.spans:
-            unexplained[span.start : span.end] = span.word is not None
-        for run in runs_of(path.words):
-            if is_trusted(run) or run[0].continues:
-                unexplained[path.spans[run[0].span].start : path.spans[run[-1].span].end] = False
+        runs = (run for run in runs_of(path.words) if is_trusted(run) or run[0].continues)
+        explained = {word.sound for run in runs for word in run}
+        unexplained = np.zeros(n_steps, bool)
+        for index, sound in enumerate(path.sounds):
+            unexplained[sound.start : sound.end] = index not in explained
         if unexplained.sum() * self._finder.step_seconds < _LOST_SECONDS:
             return None
-        spans = self._finder.search(self._whole_text, fed_again())
-        return self._vote([span.word for span in spans if span.word and unexplained[span.start : span.end].any()])
+        heard = self._finder.search(self._whole_text, fed_again())
+        return self._vote([str(word.word) for word in heard if unexplained[word.start : word.end].any()])
 
     def _vote(self, words: list[str]) -> int | None:
         """Return the place that most triples of the words point to. One that recurs points to its next occurrence."""
