@@ -4,7 +4,7 @@ import shutil
 import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -62,7 +62,7 @@ class Batch:
         """The format that was named, or that the output's suffix implies."""
         return self._output.writer.format
 
-    def run(self, process_many: Callable[..., Generator[Result, None, None]]) -> None:
+    def run(self, process_many: Callable[..., Any]) -> None:
         """Write what a method such as `Recognizer.transcribe_many` yields; exit with status 1 if any input failed."""
         with cluster_executor(self._scheduler, self._jobs) as (executor, jobs), self._reporting() as meter:
             settings = {"executor": executor, "jobs": jobs, "sample_rate": self._sample_rate, "progress": meter.advance}
@@ -173,9 +173,9 @@ def _check_standard_input(inputs: Sequence[str | Path], scheduler: str | None) -
             raise click.UsageError("'-' reads audio from standard input, but nothing is piped in.")
 
 
-def _show_partial(guess: Any) -> None:
+def _show_partial(guess: str) -> None:
     """Overwrite the terminal's last line with the end of the best guess so far."""
     if sys.stderr.isatty():
-        text = printable(getattr(guess, "text", guess) or "")
+        text = printable(guess)
         sys.stderr.write(f"\r\x1b[K\x1b[2m{text[1 - shutil.get_terminal_size().columns :]}\x1b[0m\r")
         sys.stderr.flush()

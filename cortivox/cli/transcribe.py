@@ -16,7 +16,11 @@ from cortivox.cli import options
 @options.language
 @options.preset
 @options.search
-@click.option("--cortical-mode", metavar="MODE", help="The inference mode of --search cortical.")
+@click.option(
+    "--cortical-mode",
+    type=click.Choice(["gated", "fused", "bottom_up", "literal"]),
+    help="For --search cortical; default: gated.",
+)
 @click.option(
     "--alternatives", type=click.IntRange(0), default=0, metavar="N", help="List the N best readings in jsonl."
 )
@@ -49,14 +53,14 @@ def command(
     if cortical_mode and search != "cortical":
         raise click.UsageError("--cortical-mode needs --search cortical.")
     batch = Batch(inputs, **batch_options)
-    if alternatives and (stream or batch.output_format != "jsonl"):
-        raise click.UsageError("--alternatives needs --format jsonl, and does not work with --stream.")
+    if alternatives and batch.output_format != "jsonl":
+        raise click.UsageError("--alternatives needs --format jsonl.")
 
     from cortivox.engine.recognizer import Recognizer
 
     decoding = options.given(preset=preset, search=search, cortical_mode=cortical_mode)
     recognizer = Recognizer(**options.given(model=model, dictionary=dictionary, words=words), **language, **decoding)
     if stream:
-        batch.run_streams(recognizer.stream, recognizer.sample_rate)
+        batch.run_streams(partial(recognizer.stream, alternatives=alternatives), recognizer.sample_rate)
     else:
         batch.run(partial(recognizer.transcribe_many, alternatives=alternatives))

@@ -7,7 +7,7 @@ import wave
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from io import BytesIO
+from io import BytesIO, TextIOBase
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -33,8 +33,9 @@ _FFMPEG_OPTIONS = {
     "ogg,w64,wav,wv",
     "protocol_whitelist": "none",
 }
-_OVERSTATED_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be \d+\)", re.MULTILINE)
+_OVERSTATED_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be \d+\)", re.MULTILINE)
 _PLACEHOLDER_SIZE = 0x7F00_0000  # programs that write to a pipe put a size at least this large in the header
+_UNKNOWN_FRAMES = 1 << 40
 _CUT_SHORT = "is truncated; the part that it holds was read"
 
 
@@ -60,6 +61,8 @@ def decode(
 
     Decoding begins at or before `signal.start`. Data without a header are 16-bit PCM if `raw_rate` is given.
     """
+    if isinstance(file, TextIOBase):
+        raise AudioError("must be opened in binary mode")
     rewindable = hasattr(file, "seekable") and file.seekable() and file.tell() == 0
     source = _Replay(file)
     head = source.read(_HEAD_BYTES)
@@ -92,8 +95,6 @@ class _Replay:
     def read(self, size: int) -> bytes:
         data = self.seen.read(size)
         while len(data) < size and (more := self.file.read(min(size - len(data), BLOCK_FRAMES))):
-            if not isinstance(more, bytes):
-                raise AudioError("must be opened in binary mode")
             self.seen.write(more)
             data += more
         return data
@@ -140,9 +141,11 @@ def _file_blocks(file: BinaryIO, path: str | None, head: bytes, signal: Signal) 
     opened = False
     if head.startswith(_LIBSNDFILE_MAGIC):
         # A TypeError means that the name ends in .raw, which soundfile believes more than the header.
-        with suppress(soundfile.SoundFileError, TypeError), _ForwardSoundFile(path or file) as sound:
+        source = path if path and path.isprintable() else file  # a path is faster, if its name can be encoded
+        with suppress(soundfile.SoundFileError, TypeError), _ForwardSoundFile(source) as sound:
             opened = True
             if (yield from _libsndfile_blocks(sound, signal)):
+                signal.faults += [_CUT_SHORT] if _is_cut_short(sound, file, signal.position) else []
                 return
     file.seek(0)
     try:
@@ -159,15 +162,8 @@ def _file_blocks(file: BinaryIO, path: str | None, head: bytes, signal: Signal) 
 class _ForwardSoundFile(soundfile.SoundFile):
     """Hides that the file can seek. Otherwise soundfile seeks after each read, which is slow in compressed audio."""
 
-    def __init__(self, source: str | BinaryIO) -> None:
-        super().__init__(source.encode(errors="surrogateescape") if _needs_bytes(source) else source)
-
     def seekable(self) -> bool:
         return False
-
-
-def _needs_bytes(source: Any) -> bool:
-    return isinstance(source, str) and not source.isprintable()
 
 
 def _libsndfile_blocks(sound: soundfile.SoundFile, signal: Signal) -> Generator[np.ndarray, None, bool]:
@@ -175,7 +171,7 @@ def _libsndfile_blocks(sound: soundfile.SoundFile, signal: Signal) -> Generator[
     if sound.channels > MAX_CHANNELS:
         raise AudioError(f"has {sound.channels} channels; the limit is {MAX_CHANNELS}")
     signal.sample_rate = sound.samplerate
-    signal.stated_seconds = sound.frames / sound.samplerate if sound.frames < 1 << 40 else None
+    signal.stated_seconds = sound.frames / sound.samplerate if sound.frames < _UNKNOWN_FRAMES else None
     if signal.start and signal.stated_seconds:
         with suppress(soundfile.SoundFileError):
             signal.position = sound.seek(min(round(signal.start * sound.samplerate), sound.frames))
@@ -183,12 +179,18 @@ def _libsndfile_blocks(sound: soundfile.SoundFile, signal: Signal) -> Generator[
     while len(block := sound.read(BLOCK_FRAMES, dtype, always_2d=True)):
         signal.position += len(block)
         yield block
-    overstated = _OVERSTATED_SIZE.search(sound.extra_info)
-    lacks_frames = signal.stated_seconds is not None and signal.position < sound.frames
-    lacks_end = sound.format == "OGG" and "lacks an end-of-stream" in sound.extra_info
-    if lacks_frames or lacks_end or (overstated and int(overstated[1]) < _PLACEHOLDER_SIZE):
-        signal.faults.append(_CUT_SHORT)
     return signal.position > 0
+
+
+def _is_cut_short(sound: soundfile.SoundFile, file: BinaryIO, n_frames: int) -> bool:
+    """Whether the header promised more. libsndfile mostly corrects the length, and says so only in its log."""
+    if sound.format == "NIST":
+        file.seek(0)
+        stated = re.search(rb"sample_count -i (\d+)", file.read(1024))
+        return bool(stated and n_frames < int(stated[1]))
+    if overstated := _OVERSTATED_SIZE.search(sound.extra_info):
+        return int(overstated[1]) < _PLACEHOLDER_SIZE
+    return n_frames < sound.frames < _UNKNOWN_FRAMES or "lacks an end-of-stream" in sound.extra_info
 
 
 def _ffmpeg_blocks(file: BinaryIO, signal: Signal) -> Iterator[np.ndarray]:

@@ -1,0 +1,93 @@
+"""Runs against a real scheduler and two worker processes, all on loopback."""
+
+import fcntl
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from cortivox.cli.main import cli
+
+distributed = pytest.importorskip("distributed")
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@contextmanager
+def started(*arguments, folder):
+    call = [sys.executable, "-m", *map(str, arguments)]
+    with subprocess.Popen(call, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition, process):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.02)
+
+
+def transcribe(*arguments):
+    return CliRunner().invoke(cli, ["transcribe", "-f", "jsonl", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    contact = folder / "scheduler.json"
+    with ExitStack() as stack:
+        call = "dask", "scheduler", "--port", 0, "--scheduler-file", contact, *LOOPBACK
+        scheduler = stack.enter_context(started(*call, folder=folder))
+        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"), scheduler)
+        address = json.loads(contact.read_text())["address"]
+        call = "dask", "worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", folder, *LOOPBACK
+        workers = [stack.enter_context(started(*call, folder=folder)) for _ in range(2)]
+        client = stack.enter_context(distributed.Client(address, set_as_default=False))
+        client.wait_for_workers(2, timeout=120)
+        yield SimpleNamespace(address=address, workers=workers, client=client)
+
+
+def test_results_equal_local_ones_and_an_unseen_path_fails_alone(cluster, monkeypatch):
+    monkeypatch.chdir(SAMPLES)  # not the workers' folder
+    with Path("sample.flac").open("rb") as file:
+        descriptor = fcntl.fcntl(file, fcntl.F_DUPFD, 200)
+    only_here = f"/dev/fd/{descriptor}"
+    local = transcribe("corpus", "missing.wav").stdout
+    remote = transcribe(only_here, "corpus", "missing.wav", "--scheduler", cluster.address)
+    os.close(descriptor)
+    unseen, rest = remote.stdout.split("\n", 1)
+    assert remote.exit_code == 1 and rest == local and local.count('"error": null') == 12
+    assert json.loads(unseen)["error"].startswith(f"{only_here}: cannot be read")
+
+
+def test_a_killed_worker_loses_nothing_and_repeats_nothing(cluster, tmp_path):
+    paths = sorted((SAMPLES / "corpus").glob("*.flac")) * 4
+    (tmp_path / "wav.scp").write_text("".join(f"u{number} {path}\n" for number, path in enumerate(paths)))
+    call, draft = ("cortivox", "transcribe", tmp_path, "-o", "o.jsonl"), tmp_path / "o.jsonl.partial"
+    with started(*call, "--scheduler", cluster.address, folder=tmp_path) as process:
+        wait_until(lambda: draft.exists() and draft.stat().st_size, process)
+        cluster.workers[0].kill()
+        assert len(draft.read_text().splitlines()) < len(paths)
+        assert process.wait() == 0
+    assert len(cluster.client.nthreads()) == 1
+    assert (tmp_path / "o.jsonl").read_text() == transcribe(tmp_path).stdout
+
+
+def test_an_unreachable_scheduler_is_one_line(monkeypatch):
+    monkeypatch.setattr("cortivox.engine.cluster.CONNECT_SECONDS", 0.5)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        run = transcribe(SAMPLES / "sample.flac", "--scheduler", address)
+    assert run.exit_code == 1 and run.stderr.splitlines()[-1].startswith(f"Error: {address}: no Dask scheduler")

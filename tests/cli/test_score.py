@@ -1,0 +1,60 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from cortivox.cli.main import cli
+
+REFERENCE = "u1 Go forward, ten meters.\nu2 don’t STOP\nu3\n"
+
+
+@pytest.fixture
+def score(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(files, *arguments):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(text.encode())
+        return CliRunner().invoke(cli, ["score", *arguments])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"h": "u2 don't stop\nu1 go ten metres\nu3 oh"},
+        {"h": "\ufeffU1\tgo ten metres\r\n\r\nU2\tdon't stop\r\nU3\toh\r\n"},
+        {"h": '{"id": "u1", "text": "go ten metres"}\n{"id": "u2", "text": "don\'t stop"}\n{"id": "u3", "text": "oh"}'},
+        {"h/u1.txt": "go ten\nmetres", "h/u2.txt": "don't stop", "h/u3.txt": "oh"},
+    ],
+)
+def test_every_form_of_hypotheses_gives_the_same_counts(score, files):
+    totals = json.loads(score({"data/text": REFERENCE, **files}, "data", "h", "--json").stdout)
+    counts = {"words": 6, "substitutions": 1, "deletions": 1, "insertions": 1}
+    assert totals == {"word_error_rate": 0.5, "utterances": 3, **counts}
+
+
+def test_errors_are_listed_in_place_and_missing_utterances_count(score):
+    run = score({"r": REFERENCE, "h": "u1 go forward ten metres\nu9 what"}, "r", "h")
+    assert run.stdout.splitlines()[:2] == ["u1 (1/4): go forward ten [meters -> metres]", "u2 (2/2): [don't stop -> *]"]
+    assert "50.00%" in run.stdout and "such as u2" in run.stderr and "such as u9" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("reference", "hypothesis", "n_words"),
+    [("The cat sat.", "the cat sad", 3), ("u1 the cat sat", "the cat sad", 3), ("a x y\nb z", "a x y", 3)],
+)
+def test_a_lone_line_needs_no_id(score, reference, hypothesis, n_words):
+    totals = json.loads(score({"r": reference, "h": hypothesis}, "r", "h", "--json").stdout)
+    assert (totals["words"], totals["word_error_rate"]) == (n_words, 1 / n_words)
+
+
+@pytest.mark.parametrize(
+    ("reference", "hypotheses", "cause"),
+    [(REFERENCE, "x1 a\nx2 b", "no id in common"), (REFERENCE, '{"id": 1}', "h, line 1"), ("", "", "no words")],
+)
+def test_files_that_cannot_be_compared_are_refused(score, reference, hypotheses, cause):
+    run = score({"r": reference, "h": hypotheses}, "r", "h")
+    assert run.exit_code == 1 and cause in run.stderr

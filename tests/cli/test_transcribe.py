@@ -1,0 +1,196 @@
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from click.testing import CliRunner
+
+from cortivox.cli.main import cli
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+COMMAND, WORDS = SAMPLES / "corpus" / "01.flac", "please call me when you get home"
+PCM = soundfile.read(COMMAND, dtype="int16")[0]
+CORTIVOX = [sys.executable, "-m", "cortivox", "transcribe"]
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def transcribe(*arguments, **settings):
+    return CliRunner().invoke(cli, ["transcribe", *map(str, arguments)], catch_exceptions=False, **settings)
+
+
+def copies(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(COMMAND, name)
+
+
+def listing(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+
+
+def records(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_one_file_gives_its_words_alone():
+    run = transcribe(COMMAND)
+    assert (run.exit_code, run.stdout) == (0, WORDS + "\n") and "1 done" in run.stderr
+
+
+def test_bad_files_fail_alone():
+    copies("in/a b é.flac")
+    Path("in/empty.wav").touch()
+    Path("in/text.wav").write_text("not a recording")
+    soundfile.write("in/cut.wav", PCM, 16000)
+    os.truncate("in/cut.wav", len(PCM))
+    run = transcribe("in", "--format", "jsonl")
+    good, cut, empty, text = records(run.stdout)
+    assert run.exit_code == 1 and (good["id"], good["text"], good["error"]) == ("a b é", WORDS, None)
+    assert cut["words"] and "truncated" in cut["warnings"][0] and not empty["words"]
+    assert all(message in run.stderr for message in (empty["error"], text["error"], "truncated", "2 done, 2 failed"))
+
+
+@pytest.mark.parametrize(
+    ("name", "mark"), [("o.SRT", " --> 00:00:0"), ("o.vtt", "WEBVTT"), ("o.TextGrid", "IntervalTier")]
+)
+def test_the_suffix_chooses_the_format(name, mark):
+    assert transcribe(COMMAND, "-o", name).stdout == ""
+    assert listing(".") == [name] and mark in Path(name).read_text() and "home" in Path(name).read_text()
+
+
+def test_equal_names_never_collide_and_ids_stay_inside_the_folder():
+    copies("x/a.flac", "x/a.wav", "x/sub/a.flac", "y/A.flac")
+    Path("wav.scp").write_text("../up x/a.flac\n/root x/a.flac\n")
+    assert transcribe("x", "y", "wav.scp", "-o", "out").exit_code == 0
+    assert listing("out") == ["A.flac-2.txt", "_/up.txt", "a.flac.txt", "a.wav.txt", "root.txt", "sub/a.txt"]
+    assert {Path("out", name).read_text() for name in listing("out")} == {WORDS + "\n"}
+
+
+@pytest.mark.parametrize("output", ["data/a.flac", "link.txt", "data/text", "data/wav.scp", "phrases.txt"])
+def test_no_input_is_overwritten(output):
+    copies("data/a.flac")
+    Path("link.txt").symlink_to("data/a.flac")
+    for name, text in {"data/wav.scp": "a a.flac", "data/text": "a yes", "phrases.txt": "yes"}.items():
+        Path(name).write_text(text)
+    before = Path(output).read_bytes()
+    run = transcribe("data", "--phrases", "phrases.txt", "-o", output)
+    assert run.exit_code == 2 and "would overwrite" in run.stderr and Path(output).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [COMMAND, "-f", "srt"],
+        ["--skip-existing"],
+        ["--alternatives", 2],
+        ["--lm", COMMAND, "--phrases", COMMAND],
+        ["-j0"],
+    ],
+)
+def test_a_wrong_call_exits_with_2(arguments):
+    assert transcribe(COMMAND, *arguments).exit_code == 2
+
+
+@pytest.mark.parametrize("output", ["o.txt", "o.jsonl", "o.ctm", "o/"])
+def test_resuming_does_only_what_is_missing(output):
+    copies("in/a.flac", "in/b.flac")
+    Path("in/c.flac").touch()
+    assert transcribe("in", "-o", output).exit_code == 1
+    copies("in/c.flac")
+    assert "1 done, 2 skipped" in transcribe("in", "-o", output, "--skip-existing").stderr
+    transcribe("in", "-o", "fresh/" + output)
+    made = [name for name in listing(".") if name.startswith("o")]
+    assert made == listing("fresh") and all(Path(name).read_text() == Path("fresh", name).read_text() for name in made)
+
+
+@pytest.mark.parametrize("output", ["o.txt", "o.jsonl", "o.ctm"])
+def test_resuming_repairs_a_result_that_a_kill_cut_short(output):
+    copies("in/a.flac", "in/b.flac", "in/c.flac")
+    transcribe("in", "-o", output)
+    whole = Path(output).read_bytes()
+    Path(output).unlink()
+    Path(output + ".partial").write_bytes(whole[: len(whole) * 5 // 6])
+    assert "1 done, 2 skipped" in transcribe("in", "-o", output, "--skip-existing").stderr
+    assert Path(output).read_bytes() == whole and not Path(output + ".partial").exists()
+
+
+def test_a_failed_run_keeps_the_earlier_output():
+    Path("o.txt").write_text("earlier")
+    assert transcribe("missing.wav", "-o", "o.txt").exit_code == 1
+    assert listing(".") == ["o.txt"] and Path("o.txt").read_text() == "earlier"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_is_one_line():
+    run = transcribe(COMMAND, "-o", "/dev/full")
+    assert run.exit_code == 1 and "/dev/full: cannot be written: No space" in run.stderr
+
+
+def test_ctrl_c_keeps_finished_results():
+    Path("wav.scp").write_text("".join(f"u{number} {COMMAND}\n" for number in range(5000)))
+    with subprocess.Popen([*CORTIVOX, "wav.scp", "-o", "o.jsonl"], stderr=subprocess.PIPE, text=True) as process:
+        draft = Path("o.jsonl.partial")
+        while process.poll() is None and not (draft.exists() and draft.stat().st_size > 2000):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        messages = process.communicate()[1]
+    kept = records(Path("o.jsonl").read_text())
+    assert process.returncode == 130 and "Traceback" not in messages and "left" in messages
+    assert kept and [(record["id"], record["text"]) for record in kept] == [(f"u{n}", WORDS) for n in range(len(kept))]
+
+
+def test_standard_input_may_be_a_file_or_headerless():
+    assert transcribe("-", input=COMMAND.read_bytes()).stdout == WORDS + "\n"
+    assert transcribe("-", "--rate", 16000, input=PCM.tobytes()).stdout == WORDS + "\n"
+    assert "--rate" in transcribe("-", input=PCM.tobytes()).stderr
+
+
+def test_a_stream_answers_while_its_pipe_is_open():
+    call = [*CORTIVOX, "-", "--stream", "--rate", "16000", "-f", "jsonl"]
+    with subprocess.Popen(call, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        for start in (0, len(PCM) / 16000 + 2):
+            process.stdin.write(np.pad(PCM, (0, 32000)).tobytes())
+            process.stdin.flush()
+            record = json.loads(process.stdout.readline())
+            assert record["text"].endswith("get home") and start < record["words"][0]["start"] < start + 1
+    assert process.returncode == 0
+
+
+def test_streamed_files_fail_alone_and_may_become_subtitles():
+    run = transcribe("missing.wav", COMMAND, "--stream", "-f", "srt", "-o", "out")
+    assert run.exit_code == 1 and listing("out") == ["01.srt"] and "get home" in Path("out/01.srt").read_text()
+
+
+@pytest.mark.parametrize(("options", "sign"), [([], "real time, "), (["--stream"], "\x1b[2m")])
+def test_a_terminal_shows_progress_and_the_output_stays_clean(options, sign):
+    screen, terminal = pty.openpty()
+    call, environment = [*CORTIVOX, SAMPLES / "sample.flac", *options], os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(call, stdout=subprocess.PIPE, stderr=terminal, env=environment, text=True) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):
+            while more := os.read(screen, 4096):
+                shown += more
+        os.close(screen)
+        assert process.stdout.read().replace(" ", "").strip().isalpha() and sign in shown.decode()
+
+
+def test_help_loads_nothing_heavy():
+    code = (
+        "import sys; from cortivox.cli.main import cli; cli(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", code, "transcribe", "--help"], text=True).split()
+    assert "--skip-existing" in shown and not {"numpy", "numba", "rich"} & set(shown)

@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import pytest
+
+from cortivox.engine.corpus import Utterance, find_utterances, read_corpus
+from cortivox.errors import InputError
+
+
+def make(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode())
+    return folder
+
+
+def test_a_folder_is_searched_recursively_for_audio_alone(tmp_path):
+    make(tmp_path, dict.fromkeys(["b.WAV", "a.b.mp3", "notes.txt", "._b.wav", "x/y/a.flac", ".git/c.wav"], ""))
+    (tmp_path / "x" / "loop").symlink_to(tmp_path)
+    assert [utterance.id for utterance in find_utterances(tmp_path)] == ["a.b", "b", "x/y/a"]
+
+
+def test_a_folder_without_audio_is_a_failed_input(tmp_path):
+    (utterance,) = find_utterances(tmp_path)
+    assert "holds no audio files" in utterance.error
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [str, lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: "\n" + t.replace("\n", " \t\n\n")],
+)
+def test_a_data_folder_reads_the_same_however_it_was_saved(tmp_path, resave):
+    files = {"wav.scp": "a audio/my talk.wav\nb\t/b.wav\n", "text": "B\tsecond one\nA first\n", "utt2spk": "a ann\n"}
+    make(tmp_path, {name: resave(text) for name, text in files.items()})
+    assert read_corpus(tmp_path) == read_corpus(tmp_path / "wav.scp")
+    assert read_corpus(tmp_path) == [
+        Utterance("a", str(tmp_path / "audio/my talk.wav"), "first", "ann"),
+        Utterance("b", "/b.wav", "second one", "b"),
+    ]
+
+
+def test_faulty_entries_fail_alone_and_pipelines_never_run(tmp_path):
+    make(tmp_path, {"wav.scp": f"a touch {tmp_path}/ran |\nb\nc c.wav\nd d.wav", "text": "a x\nb x\nc x"})
+    a, b, c, d = (utterance.error for utterance in read_corpus(tmp_path))
+    assert "shell pipeline" in a and "no path" in b and c is None and "no line for d" in d
+    assert not (tmp_path / "ran").exists()
+
+
+def test_segments_name_parts_of_recordings(tmp_path):
+    make(tmp_path, {"wav.scp": "r r.wav", "segments": "a r 0.5 2\nb r 2 -1\nc r 3 1\nd q 0 1\ne r 1\nf r nan 1"})
+    a, b, *faulty = find_utterances(tmp_path)
+    assert (a.id, Path(a.path).name, a.start, a.end, b.start, b.end) == ("a", "r.wav", 0.5, 2, 2, None)
+    assert [f"segments: {utterance.id} " in utterance.error for utterance in faulty] == [True] * 4
+
+
+def test_a_repeated_id_is_refused_with_its_line(tmp_path):
+    with pytest.raises(InputError, match=r"wav\.scp, line 3: the id 'a'"):
+        read_corpus(make(tmp_path, {"wav.scp": "a a.wav\n\na b.wav", "text": "a x"}))
+
+
+def test_transcripts_are_found_beside_the_audio(tmp_path):
+    make(tmp_path, {"ann/a.wav": "", "ann/a.txt": "One.\nTwo.\n", "bob/b.wav": "", "bob/b.lab": "three", "c.wav": ""})
+    c, a, b = read_corpus(tmp_path)
+    assert (a.text, a.speaker, b.text, b.speaker) == ("One.\nTwo.", "ann", "three", "bob")
+    assert "no .txt or .lab" in c.error
+    with pytest.raises(InputError, match="not a corpus"):
+        read_corpus(tmp_path / "c.wav")
