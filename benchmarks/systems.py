@@ -1,0 +1,108 @@
+"""The recognisers that `transcribe` compares. `python -m benchmarks.systems PEER FILE` runs a peer on one file."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cortivox.engine.batch import open_recording
+from cortivox.engine.corpus import Utterance
+from cortivox.errors import AudioError
+
+RATE = 16000
+OURS = {
+    "fast": {"preset": "fast"},
+    "balanced": {"preset": "balanced"},
+    "accurate": {"preset": "accurate"},
+    "en-us-gaussian": {"model": "en-us-gaussian"},
+}
+BASELINE = "pocketsphinx"
+
+Transcriber = Callable[[Sequence[Utterance]], list[str]]
+
+
+def load(system: str, jobs: int = 1) -> Transcriber:
+    """Return a function that reads and transcribes recordings, with the system's default settings."""
+    return _cortivox(OURS[system], jobs) if system in OURS else PEERS[system]()
+
+
+def command_line(system: str, path: str) -> list[str]:
+    """Return a command that transcribes one file in a new process."""
+    if system in OURS:
+        options = [f"--{name}={value}" for name, value in OURS[system].items()]
+        return [sys.executable, "-m", "cortivox", "transcribe", path, *options]
+    return [sys.executable, "-m", "benchmarks.systems", system, path]
+
+
+def samples_of(utterance: Utterance, rate: int = RATE) -> np.ndarray:
+    """Return all the samples of an utterance, by the same reader for every system."""
+    return np.concatenate([np.empty(0, np.float32), *open_recording(utterance, rate)])
+
+
+def as_pcm16(samples: np.ndarray) -> np.ndarray:
+    """Return samples in -1..1 as 16-bit integers; those of a 16-bit file come back exactly."""
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
+
+
+def _cortivox(settings: dict[str, Any], jobs: int) -> Transcriber:
+    from cortivox import Recognizer
+
+    recognizer = Recognizer(**settings)
+
+    def transcribe(utterances: Sequence[Utterance]) -> list[str]:
+        texts = []
+        for result in recognizer.transcribe_many(utterances, jobs=jobs):
+            if result.error:
+                raise AudioError(result.error)
+            texts.append(result.text)
+        return texts
+
+    return transcribe
+
+
+def _pocketsphinx() -> Transcriber:
+    from pocketsphinx import Decoder
+
+    decoder = Decoder(samprate=RATE, loglevel="FATAL")
+
+    def transcribe(utterance: Utterance) -> str:
+        decoder.reinit_feat()  # or the noise estimate of one file would leak into the next
+        decoder.start_utt()
+        decoder.process_raw(as_pcm16(samples_of(utterance)).tobytes(), full_utt=True)
+        decoder.end_utt()
+        return hypothesis.hypstr if (hypothesis := decoder.hyp()) else ""
+
+    return lambda utterances: list(map(transcribe, utterances))
+
+
+def _whisper_tiny() -> Transcriber:
+    from faster_whisper import WhisperModel
+
+    model = WhisperModel(str(_converted_whisper()), device="cpu", compute_type="int8", cpu_threads=1)
+
+    def transcribe(utterance: Utterance) -> str:
+        segments, _ = model.transcribe(samples_of(utterance), language="en", beam_size=1)  # its fastest search
+        return " ".join(segment.text for segment in segments)
+
+    return lambda utterances: list(map(transcribe, utterances))
+
+
+def _converted_whisper() -> Path:
+    """Return OpenAI's weights in faster-whisper's format; the first call needs the extra `neural` to convert them."""
+    from platformdirs import user_cache_path
+
+    folder = user_cache_path("cortivox-benchmarks") / "whisper-tiny"
+    if not (folder / "tokenizer.json").exists():
+        from ctranslate2.converters import TransformersConverter
+
+        converter = TransformersConverter("openai/whisper-tiny", copy_files=["tokenizer.json"])
+        converter.convert(str(folder), quantization="int8", force=True)
+    return folder
+
+
+PEERS = {BASELINE: _pocketsphinx, "whisper-tiny": _whisper_tiny}
+
+if __name__ == "__main__":
+    print(*load(sys.argv[1])([Utterance(None, sys.argv[2])]))
