@@ -25,8 +25,9 @@ class BeamSearch:
 
     def __init__(self, graph: WordGraph, acoustics: layout.Acoustics, settings: SearchSettings) -> None:
         self._acoustics, self._settings = acoustics, settings
-        self._weights = layout.Weights(
-            *(np.float32(getattr(settings, name)) for name in layout.Weights._fields[:-1]), settings.max_active
+        costs = (np.float32(getattr(settings, name)) for name in layout.Weights._fields[:-2])
+        self._weights = layout.Weights._make(
+            (*costs, min(settings.min_active, settings.max_active), settings.max_active)
         )
         self._scores = _score_ring(acoustics, settings)
         self._outlook = _outlook(acoustics, settings.block_steps)

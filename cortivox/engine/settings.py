@@ -16,10 +16,11 @@ class SearchSettings:
     transition_weight: float = 1.0
 
     beam: float = 110.0
-    word_beam: float = 0.7  # the share of the beam inside which a path may end a word
+    word_beam: float = 1.0  # the share of the beam inside which a path may end a word
+    min_active: int = 100  # the beam widens, up to double, to keep this many HMMs
     max_active: int = 1500  # the beam narrows to keep about this many HMMs
     lattice_beam: float = 60.0
-    language_lookahead: float = 0.55  # how far pruning trusts the best language score that a path can still get
-    phone_change: float = -8.0  # what the acoustic look-ahead charges for each phone, in place of a language model
-    lookahead_steps: int = 24
+    language_lookahead: float = 0.75  # how far pruning trusts the best language score that a path can still get
+    phone_change: float = -10.0  # what the acoustic look-ahead charges for each phone, in place of a language model
+    lookahead_steps: int = 20
     block_steps: int = 16  # steps that share one look-ahead pass

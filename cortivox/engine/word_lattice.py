@@ -36,19 +36,20 @@ class WordLattice:
         totals = records["score"][-len(endings) :] + endings
         self._last, self._score = len(records) - len(endings) + int(totals.argmax()), float(totals.max())
         junctions = (records["boundary"][-1] + 1, len(acoustics.phones) + 2)
-        room, n_links = 1024 + 16 * junctions[0], -1
+        room, n_links = 4096 + 32 * junctions[0], -1
         while n_links < 0:
             self._lattice = layout.Lattice(
                 edges=np.empty(len(records), layout.EDGE),
                 states=np.empty(room, layout.STATE),
-                links=np.empty(room + 1, layout.LINK),
-                junction_rests=np.full(junctions, layout.IMPOSSIBLE),
+                links=np.empty(room, layout.LINK),
+                junction_slacks=np.full(junctions, layout.IMPOSSIBLE),
+                junction_margins=np.full(junctions, layout.IMPOSSIBLE),
                 junction_states=np.full(junctions, NO_STATE, np.int32),
                 counts=np.zeros(2, np.int64),
             )
             scale = 1 / float(weights.language_weight)
-            n_links = build_lattice(graph.kernel, weights, records, endings, self._lattice, self._score - beam, scale)
-            room, beam = 4 * room, 0.8 * beam
+            n_links = build_lattice(graph.kernel, weights, records, endings, self._lattice, float(beam), scale)
+            room, beam = 2 * room, 0.6 * beam
         self._links = self._lattice.links[:n_links]
 
     def best_paths(self, n_best: int, complete: bool) -> list[Path]:

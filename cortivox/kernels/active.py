@@ -118,19 +118,23 @@ def advance(
 
 @step
 def beam_width(active: Active, n_active: int, best: np.float32, weights: Weights) -> np.float32:
-    """Return the beam, narrowed so that about `max_active` HMMs stay."""
-    if n_active <= weights.max_active:
-        return weights.beam
+    """Return the beam, widened or narrowed so that between `min_active` and `max_active` HMMs stay.
+
+    A beam narrower than one word's language cost would otherwise lose every path but a pause, for good.
+    """
+    widest = np.float32(2) * weights.beam
+    if n_active <= weights.min_active:
+        return widest
     histogram = active.histogram
     last = len(histogram) - 1
     for start in range(0, len(histogram), LANES):
         store(histogram, start, splat(np.int32(0)))
-    bins_per_nat = np.float32(last) / weights.beam
+    bins_per_nat = np.float32(last) / widest
     for index in range(np.uint32(n_active)):
         depth = (best - active.hmms[active.slots[index]].priority) * bins_per_nat
         histogram[np.uint32(depth if depth < np.float32(last) else np.float32(last))] += 1
     count, bins = histogram[0], 1
-    while bins < last and count + histogram[bins] <= weights.max_active:
+    while bins < last and count + histogram[bins] <= (weights.max_active if 2 * bins < last else weights.min_active):
         count += histogram[bins]
         bins += 1
     return np.float32(bins) / bins_per_nat

@@ -10,6 +10,7 @@ from cortivox.kernels.layout import FILLER, IMPOSSIBLE, NO_HISTORY, NO_RECORD, P
 
 START_STATE, END_STATE = 0, 1
 NO_STATE = -1
+_ROUNDING = 0.1
 
 
 @step
@@ -33,28 +34,32 @@ def _entries(graph: Graph, history: int, pronunciation: int) -> tuple[int, int, 
 
 
 @step
-def _mark_promising(graph: Graph, records: np.ndarray, endings: np.ndarray, lattice: Lattice, floor: float) -> None:
-    """Going back in time, keep the records that lie on a path better than `floor`."""
-    first_ending = len(records) - len(endings)
+def _find_slacks(graph: Graph, records: np.ndarray, endings: np.ndarray, lattice: Lattice, beam: float) -> None:
+    """Going back in time, charge each record what it trails the path that its successors really followed."""
+    first_ending, best = len(records) - len(endings), IMPOSSIBLE
+    for index in range(len(endings)):
+        best = max(best, records[first_ending + index].score + endings[index])
     for index in range(len(records) - 1, 0, -1):
-        record = records[index]
+        record, edge = records[index], lattice.edges[index]
         junction = _junction(graph.nodes, record)
-        rest = endings[index - first_ending] if index >= first_ending else lattice.junction_rests[junction]
-        promising = record.score + rest >= floor
-        lattice.edges[index].history = 0 if promising else NO_HISTORY
-        lattice.edges[index].posterior = 0
-        if promising:
-            lattice.junction_rests[junction] = max(lattice.junction_rests[junction], rest)
+        if index >= first_ending:
+            edge.slack = beam + (record.score + endings[index - first_ending] - best)
+        else:
+            edge.slack = min(lattice.junction_slacks[junction], lattice.junction_margins[junction] + record.score)
+        edge.posterior = 0
+        if edge.slack >= 0:
             previous = records[record.previous]
             before = _junction(graph.nodes, previous)
-            lattice.junction_rests[before] = max(lattice.junction_rests[before], record.score - previous.score + rest)
+            lattice.junction_slacks[before] = max(lattice.junction_slacks[before], edge.slack)
+            margin = edge.slack - previous.score + _ROUNDING  # so that its own predecessor is never pruned
+            lattice.junction_margins[before] = max(lattice.junction_margins[before], margin)
 
 
 @step
 def _split_score(graph: Graph, weights: Weights, records: np.ndarray, edges: np.ndarray, index: int) -> None:
     """Part a record's gain into its language and acoustic shares."""
     record, edge, before = records[index], edges[index], edges[records[index].previous]
-    edge.history, edge.language = before.history, 0
+    edge.history, edge.state, edge.language = before.history, before.state, 0
     gain = record.score - records[record.previous].score
     if record.word != FILLER:
         first, stop, paid = _entries(graph, before.history, record.word)
@@ -101,26 +106,25 @@ def _state_at(lattice: Lattice, counts: np.ndarray, junction: tuple[int, int], h
 
 
 @step
-def _link_record(
-    graph: Graph, weights: Weights, records: np.ndarray, lattice: Lattice, counts: np.ndarray, index: int, floor: float
-) -> bool:
-    """Link a record after each state where it starts. Returns False when the lattice is full."""
-    record, acoustic = records[index], lattice.edges[index].acoustic
-    junction = _junction(graph.nodes, record)
-    needed = floor - lattice.junction_rests[junction]
+def _link_record(graph: Graph, weights: Weights, records: np.ndarray, lattice: Lattice, index: int) -> bool:
+    """Link a record after each state where it starts, unless far worse than its own path. False means no room."""
+    record, edge, counts = records[index], lattice.edges[index], lattice.counts
+    junction, is_filler = _junction(graph.nodes, record), record.word == FILLER
+    fixed = edge.acoustic + (0 if is_filler else weights.word_penalty)
+    own = lattice.states[lattice.edges[record.previous].state].best + weights.language_weight * edge.language
     source = lattice.junction_states[_junction(graph.nodes, records[record.previous])]
     while source != NO_STATE:
         history = lattice.states[source].history
-        first, stop, paid = (0, 1, np.float32(0)) if record.word == FILLER else _entries(graph, history, record.word)
+        first, stop, paid = (0, 1, np.float32(0)) if is_filler else _entries(graph, history, record.word)
         for entry in range(first, stop):
-            score, target = acoustic, history
-            if record.word != FILLER:
-                score += weights.language_weight * (paid + graph.log_probs[entry]) + weights.word_penalty
-                target = graph.targets[entry]
-            if lattice.states[source].best + score >= needed:
-                if counts[0] + counts[1] >= len(lattice.links):  # each state may yet need a link to the end
+            language = np.float32(0) if is_filler else weights.language_weight * (paid + graph.log_probs[entry])
+            if lattice.states[source].best + language >= own - edge.slack - _ROUNDING:
+                if counts[0] + counts[1] + 3 > len(lattice.links):  # each state may yet need a link to the end
                     return False
-                _link(lattice, counts, source, _state_at(lattice, counts, junction, target), index, score)
+                target = _state_at(lattice, counts, junction, history if is_filler else graph.targets[entry])
+                _link(lattice, counts, source, target, index, fixed + language)
+                if lattice.states[target].history == edge.history:
+                    edge.state = target
         source = lattice.states[source].sibling
     return True
 
@@ -165,25 +169,25 @@ def build_lattice(
     records: np.ndarray,
     endings: np.ndarray,
     lattice: Lattice,
-    floor: float,
+    beam: float,
     scale: float,
 ) -> int:
-    """Fill the lattice with the paths above `floor`; return its number of links, or -1 if they do not fit.
+    """Fill the lattice with the paths within `beam` of the best; return its number of links, or -1 if they do not fit.
 
     `endings` is the cost of stopping after each of the last records, which share one boundary.
     """
-    _mark_promising(graph, records, endings, lattice, floor)
+    _find_slacks(graph, records, endings, lattice, beam)
     counts = lattice.counts
     counts[0], counts[1] = END_STATE + 1, 0
     _new_state(lattice.states, START_STATE, records[0].history, NO_STATE)
     _new_state(lattice.states, END_STATE, NO_HISTORY, NO_STATE)
     lattice.states[START_STATE].best = lattice.edges[0].prepaid = lattice.edges[0].posterior = 0
     lattice.junction_states[_junction(graph.nodes, records[0])] = START_STATE
-    lattice.edges[0].history = records[0].history
+    lattice.edges[0].history, lattice.edges[0].state = records[0].history, START_STATE
     for index in range(1, len(records)):
-        if lattice.edges[index].history != NO_HISTORY:
+        if lattice.edges[index].slack >= 0:
             _split_score(graph, weights, records, lattice.edges, index)
-            if not _link_record(graph, weights, records, lattice, counts, index, floor):
+            if not _link_record(graph, weights, records, lattice, index):
                 return -1
     _link_endings(graph, weights, lattice, counts, records[len(records) - 1].boundary)
     _find_posteriors(lattice, counts[1], scale)

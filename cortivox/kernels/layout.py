@@ -70,6 +70,7 @@ class Weights(NamedTuple):
     garbage_cost: np.float32
     beam: np.float32
     word_beam: np.float32
+    min_active: int
     max_active: int
 
 
@@ -136,7 +137,8 @@ class Paths(NamedTuple):
 
 
 # The lattice joins records again under every history. A junction is a boundary and the phone that starts there.
-EDGE = _struct("history", "acoustic language prepaid posterior")  # one for each record; history < 0 if pruned
+# Each record has an edge, whose `slack` is how much worse a path through it may get; it is pruned below zero.
+EDGE = _struct("history state", "slack acoustic language prepaid posterior")
 STATE = _struct("history sibling", "best forward backward rest")  # sibling: the next state at the same junction
 LINK = _struct("source target record", "score")
 
@@ -147,6 +149,7 @@ class Lattice(NamedTuple):
     edges: np.ndarray  # EDGE
     states: np.ndarray  # STATE; 0 is the start and 1 the end
     links: np.ndarray  # LINK, in order of time; those into the end have no record
-    junction_rests: np.ndarray  # (n_boundaries, n_phones + 2) float32 estimate of the best score still to come
-    junction_states: np.ndarray  # likewise, int32
+    junction_slacks: np.ndarray  # (n_boundaries, n_phones + 2) float32 largest slack of a record that starts there
+    junction_margins: np.ndarray  # likewise, of its slack less the score that it starts from
+    junction_states: np.ndarray  # likewise, int32 first state
     counts: np.ndarray  # (2,) int64 states and links in use
