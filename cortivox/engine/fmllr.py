@@ -11,7 +11,6 @@ from cortivox.kernels.gaussians import Codewords
 from cortivox.models.codebook import Codebook
 
 PRIOR_FRAMES = 100.0
-BIAS_PRIOR_FRAMES = 100.0
 _SWEEPS = 8
 
 
@@ -94,7 +93,7 @@ def identity_prior(codebook: Codebook, block_size: int, senones: np.ndarray) -> 
     moments, pulls = [], []
     for block in _blocks(len(mean), block_size):
         centre = np.append(mean[block], 1)
-        second = PRIOR_FRAMES * np.diag(np.append(variance[block], 0)) + BIAS_PRIOR_FRAMES * np.outer(centre, centre)
+        second = PRIOR_FRAMES * (np.diag(np.append(variance[block], 0)) + np.outer(centre, centre))
         moments.append(precision[block, None, None] * second)
         # These pulls put the optimum exactly at the identity.
         pulls.append(precision[block, None] * second[:-1] - PRIOR_FRAMES * np.eye(len(centre) - 1, len(centre)))

@@ -1,4 +1,4 @@
-"""Scoring recordings that lack part of the spectrum, such as telephone speech.
+"""Scoring recordings that lack the top of the spectrum, such as telephone speech.
 
 The missing filters move the cepstra only along a few known directions. Taking those directions out of both the
 features and the Gaussians comes close to integrating them out, and costs nothing per frame.
@@ -13,8 +13,8 @@ from cortivox.models.codebook import Codebook
 UNCERTAINTY = 30.0  # the variance of a missing log energy, as a multiple of that of one that was heard
 
 
-def blind_projection(settings: FeatureSettings, codebook: Codebook, heard: range) -> np.ndarray:
-    """Return the matrix (n_features, n_features) that shrinks what filters outside `heard` add to a feature vector."""
+def blind_projection(settings: FeatureSettings, codebook: Codebook, n_heard: int) -> np.ndarray:
+    """Return the matrix (n_features, n_features) that shrinks what the filters from `n_heard` up contribute."""
     cosines, n = sphinx_cosines(settings), settings.n_cepstra
     typical = np.sqrt(np.median(codebook.variances, axis=(0, 1)))
     projection = np.zeros((len(typical), len(typical)))
@@ -22,7 +22,7 @@ def blind_projection(settings: FeatureSettings, codebook: Codebook, heard: range
         block, spread = slice(start, start + n), typical[start : start + n]
         directions = cosines[:, n - len(spread) :] / spread
         directions /= np.sqrt(np.square(directions).sum(axis=0).mean())
-        missing = np.delete(directions, heard, axis=0)
+        missing = directions[n_heard:]
         strengths, axes = np.linalg.eigh(missing.T @ missing)
         shrink = axes / np.sqrt(1 + UNCERTAINTY * strengths) @ axes.T
         projection[block, block] = spread[:, None] * shrink / spread

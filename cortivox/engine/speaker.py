@@ -28,13 +28,13 @@ _FEWEST_FRAMES = 10
 
 
 class BandModel:
-    """A model as it sounds through the filters `heard`, with the small parts of it that adaptation scores."""
+    """A model as it sounds through its lowest `n_heard` filters, with the small parts of it that adaptation scores."""
 
-    def __init__(self, settings: FeatureSettings, codebook: Codebook, speech: np.ndarray, heard: range) -> None:
+    def __init__(self, settings: FeatureSettings, codebook: Codebook, speech: np.ndarray, n_heard: int) -> None:
         self._n_cepstra, self._speech = settings.n_cepstra, speech
         self.codebook, self.projection = codebook, FeatureTransform.identity(settings.n_features)
-        if len(heard) < settings.n_filters:
-            self.projection = replace(self.projection, matrix=blind_projection(settings, codebook, heard))
+        if n_heard < settings.n_filters:
+            self.projection = replace(self.projection, matrix=blind_projection(settings, codebook, n_heard))
             self.codebook = projected_codebook(codebook, self.projection.matrix)
         # Fewer dimensions give weaker scores, which would leave too much to the language model.
         self.sharpness = float(settings.n_features / np.trace(self.projection.matrix)) ** 0.75
@@ -98,7 +98,7 @@ class Adapter:
         self._plain = np.unique(plain)  # the senones of phones without context stand in for all
         self._is_speech = ~np.isin(self._plain, plain[list(model.phones.fillers)])
         codebook, speech = model.codebook, self._plain[self._is_speech]
-        self._band_model = lru_cache(maxsize=16)(lambda heard: BandModel(settings, codebook, speech, heard))
+        self._band_model = lru_cache(maxsize=16)(lambda n_heard: BandModel(settings, codebook, speech, n_heard))
 
     def fit(self, samples: np.ndarray, adapt: bool = True) -> Speaker:
         """Measure float32 samples in -1..1. Without `adapt`, there is no warp and no transform."""
@@ -137,8 +137,8 @@ class Adapter:
 
     def _best_warp(self, cepstra: np.ndarray, measured: Survey) -> int:
         """Return the warp under which cepstra (n_frames, n_warps, n_cepstra) sound most like speech."""
-        low, high = (heard_filters(self._settings, measured, warp) for warp in (WARPS[3], WARPS[-4]))
-        band = self._band_model(range(low.start, high.stop))  # scores compare only within one model
+        # Scores compare only within one model, so all warps take the filters that a rather high one hears.
+        band = self._band_model(heard_filters(self._settings, measured, WARPS[-4]))
         return int(band.static_fit(cepstra.reshape(-1, cepstra.shape[2])).reshape(-1, len(WARPS)).sum(axis=0).argmax())
 
     def _unsupervised_statistics(

@@ -18,7 +18,7 @@ from cortivox.frontend.settings import FeatureSettings
 from cortivox.frontend.survey import Survey, survey
 
 _DITHER_LENGTH = 1 << 15
-_FEWEST_FILTERS = 4
+_HEARD_HEIGHT = 0.6  # a filter still tells something if the signal reaches this far up its rising side
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class Normalisation:
 class LevelledStream:
     """Gives cepstra (n_frames, n_warps, n_cepstra) at the standard level.
 
-    A faint, repeatable noise is added, since models have never heard digital silence. A filter outside the recording's
-    band repeats the nearest one inside it.
+    A faint, repeatable noise is added, since models have never heard digital silence. A filter above the recording's
+    band repeats the last one inside it.
     """
 
     def __init__(self, settings: FeatureSettings, measured: Survey, warps: tuple[float, ...]) -> None:
@@ -93,21 +93,22 @@ def utterance_features(samples: np.ndarray, settings: FeatureSettings, warp: flo
     return DeltaStream(settings).feed((cepstra - mean) / spread, final=True)
 
 
-def heard_filters(settings: FeatureSettings, measured: Survey, warp: float) -> range:
-    """Return the filters whose centres lie in the recording's band."""
-    first, stop = np.searchsorted(_centres(settings, warp), [measured.low_hz, measured.high_hz]).tolist()
-    return range(first, stop) if stop - first >= _FEWEST_FILTERS else range(settings.n_filters)
+def heard_filters(settings: FeatureSettings, measured: Survey, warp: float) -> int:
+    """Return how many filters, from the lowest up, lie in the recording's band."""
+    return int(np.searchsorted(_onsets(settings, warp), measured.high_hz, side="right")) or settings.n_filters
 
 
 @lru_cache(maxsize=128)
-def _centres(settings: FeatureSettings, warp: float) -> np.ndarray:
-    return sphinx_filters(settings, [warp])[0].argmax(axis=1) * settings.sample_rate / settings.n_fft
+def _onsets(settings: FeatureSettings, warp: float) -> np.ndarray:
+    filters = sphinx_filters(settings, [warp])[0]
+    bins = (filters >= _HEARD_HEIGHT * filters.max(axis=1, keepdims=True)).argmax(axis=1)
+    return bins * settings.sample_rate / settings.n_fft
 
 
 @lru_cache(maxsize=128)
-def _recipe(settings: FeatureSettings, warps: tuple[float, ...], heard: tuple[range, ...]) -> CepstrumRecipe:
+def _recipe(settings: FeatureSettings, warps: tuple[float, ...], heard: tuple[int, ...]) -> CepstrumRecipe:
     banks = zip(sphinx_filters(settings, warps), heard, strict=True)
-    filters = np.stack([bank[np.arange(len(bank)).clip(kept[0], kept[-1])] for bank, kept in banks])
+    filters = np.stack([bank[np.arange(len(bank)).clip(max=n_heard - 1)] for bank, n_heard in banks])
     return CepstrumRecipe(
         sphinx_framing(settings), filters, sphinx_cosines(settings), SPHINX_OFFSET, denoise=settings.remove_noise
     )

@@ -74,6 +74,7 @@ class FilterBank:
         spanned = np.logical_or.accumulate(used, 1) & np.logical_or.accumulate(used[:, ::-1], 1)[:, ::-1]
         turns = np.exp(-2j * np.pi * np.arange(framing.n_fft) / framing.n_fft).astype(np.complex64)
         n_bits = framing.n_fft.bit_length() - 2
+        self.fade = framing.emphasis ** np.arange(1, framing.n_fft + 1)
         self.plan = SpectrumPlan(
             window=np.pad(framing.window, (0, framing.n_fft - len(framing.window))).astype(np.float32),
             length=len(framing.window),
@@ -95,8 +96,8 @@ class EnergyStream:
         self._bank = bank
         self._pending = np.zeros(1, np.float32)  # begins one sample before the next frame, for pre-emphasis
         self._n_samples = self._n_frames = 0
-        self._rows = aligned_zeros((bank.framing.n_fft + 2 * LANES, LANES))
-        self._points = aligned_zeros((bank.framing.n_fft // 2, 2, LANES))
+        scratch = aligned_zeros((2 * bank.framing.n_fft + 2 * LANES, LANES))
+        self._points, self._rows = scratch[: bank.framing.n_fft].reshape(-1, 2, LANES), scratch[bank.framing.n_fft :]
 
     def feed(self, samples: np.ndarray, final: bool) -> np.ndarray:
         """Return the float32 energies of the frames that `samples` complete: (n_frames, padded(n_bands))."""
@@ -109,7 +110,7 @@ class EnergyStream:
         signal = np.empty(end + WIDEST * framing.hop + framing.n_fft + 2 * WIDEST, np.float32)
         signal[: len(self._pending)], signal[len(self._pending) : end], signal[end:] = self._pending, samples, 0
         if final:  # continue the signal so that it is zero after pre-emphasis
-            signal[end : end + framing.n_fft] = signal[end - 1] * framing.emphasis ** np.arange(1, framing.n_fft + 1)
+            signal[end : end + framing.n_fft] = signal[end - 1] * self._bank.fade
         self._pending = signal[n_frames * framing.hop : end].copy()
 
         energies = np.empty((padded(n_frames, LANES), padded(self._bank.n_bands)), np.float32)

@@ -15,16 +15,15 @@ _AUDIBLE_SHARE = 1e-6  # of the loud frames' power
 _BAND_HZ = 62.5
 _CLIFF_DB, _CLIFF_BANDS = 25.0, 8  # a fall this deep, within so many bands and for good, is the end of the signal
 _EDGE_DB = 12.0  # how far down the slope the signal still counts
-_LOW_EDGE_DB, _HIGHEST_LOW_EDGE_HZ, _LOWEST_HIGH_EDGE_HZ = 25.0, 400.0, 2000.0
+_LOWEST_EDGE_HZ = 2000.0
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`(samples - offset) * gain` has a standard level, and holds signal from `low_hz` to `high_hz`."""
+    """`(samples - offset) * gain` has a standard level, and holds signal up to `high_hz`."""
 
     offset: float
     gain: float
-    low_hz: float
     high_hz: float
     audible: np.ndarray  # (n_frames,) false for frames of digital silence
 
@@ -37,12 +36,12 @@ def survey(samples: np.ndarray, settings: FeatureSettings) -> Survey:
     powers = spectra[:, 2:].sum(axis=1)  # the lowest bands hold what is left of an offset
     audible = powers > max(_FAINTEST_POWER, float(powers.max(initial=0)) * _AUDIBLE_SHARE**1.5)
     if not audible.any():
-        return Survey(offset, 1.0, 0.0, settings.sample_rate / 2, audible)
+        return Survey(offset, 1.0, settings.sample_rate / 2, audible)
     ranked = np.sort(powers[audible])
     loud = float(ranked[int(_LOUD_QUANTILE * len(ranked))])
     decibels = 10 * np.log10(spectra[:-1].sum(axis=0) / loud + 1e-12)  # the last frame ends in a click
-    low, high = _low_edge(decibels, band_hz), _high_edge(decibels, band_hz)
-    return Survey(offset, SPEECH_LEVEL / loud**0.5, low * band_hz, high * band_hz, powers > loud * _AUDIBLE_SHARE)
+    high_hz = _high_edge(decibels, band_hz) * band_hz
+    return Survey(offset, SPEECH_LEVEL / loud**0.5, high_hz, powers > loud * _AUDIBLE_SHARE)
 
 
 @lru_cache(maxsize=16)
@@ -55,15 +54,10 @@ def _survey_bank(settings: FeatureSettings) -> tuple[FilterBank, float]:
     return FilterBank(Framing(window, settings.hop, settings.n_fft, emphasis=0), filters), bins_per_band * bin_hz
 
 
-def _low_edge(decibels: np.ndarray, band_hz: float) -> int:
-    strong = decibels[2:] > decibels[2:].max() - _LOW_EDGE_DB
-    return min(2 + int(strong.argmax()), int(_HIGHEST_LOW_EDGE_HZ / band_hz)) if not strong[0] else 0
-
-
 def _high_edge(decibels: np.ndarray, band_hz: float) -> int:
     """Return the band at which the spectrum falls off a cliff, or the number of bands."""
     beyond = np.maximum.accumulate(decibels[::-1])[::-1]
-    lowest = int(_LOWEST_HIGH_EDGE_HZ / band_hz)
+    lowest = int(_LOWEST_EDGE_HZ / band_hz)
     drops = beyond[lowest:-_CLIFF_BANDS] - beyond[lowest + _CLIFF_BANDS :]
     if not (drops > _CLIFF_DB).any():
         return len(decibels)

@@ -99,24 +99,37 @@ def quantise(gaussians: Gaussians, books: np.ndarray, columns: np.ndarray, found
 
 
 @step
-def _stream_mixture(weights: np.ndarray, start: int, width: int, found: Codewords, at: tuple[int, int, int]) -> Vector:
-    book, stream, frame = at
-    mixture = splat(np.float32(0))
-    for rank in range(TOP):
-        row = load(weights, start + width * found.indices[book, stream, rank, frame])
-        mixture = fma(row, found.shares[book, stream, rank, frame], mixture)
-    return mixture
+def _multiply_stream(
+    weights: np.ndarray, table: int, width: int, found: Codewords, at: tuple[int, int, int], products: np.ndarray
+) -> None:
+    """Multiply `products` by one stream's mixture for each senone of a codebook; the first stream sets them."""
+    book, stream, frame = np.uint64(at[0]), np.uint64(at[1]), np.uint64(at[2])
+    indices, shares = found.indices, found.shares
+    a, b = table + width * indices[book, stream, 0, frame], table + width * indices[book, stream, 1, frame]
+    c, d = table + width * indices[book, stream, 2, frame], table + width * indices[book, stream, 3, frame]
+    share_b, share_c = shares[book, stream, 1, frame], shares[book, stream, 2, frame]
+    share_d = shares[book, stream, 3, frame]
+    for place in range(0, width, LANES):
+        mixture = fma(load(weights, b + place), share_b, load(weights, a + place))  # the best has a share of one
+        mixture = fma(load(weights, d + place), share_d, fma(load(weights, c + place), share_c, mixture))
+        store(products, place, mixture * load(products, place) if stream else mixture)
 
 
 @kernel
 def mix_all(
-    weights: np.ndarray, spans: np.ndarray, found: Codewords, rows: np.ndarray, scale: float, add: bool
+    weights: np.ndarray,
+    spans: np.ndarray,
+    found: Codewords,
+    products: np.ndarray,
+    rows: np.ndarray,
+    scale: float,
+    add: bool,
 ) -> None:
     """Write or add `scale` times every senone's score to `rows` (n_frames, padded senones). Lanes are senones.
 
     A row of `spans` holds a codebook's first senone and the one after its last, then the start and the stream stride of
     its table [stream][Gaussian][senone] in the flat `weights`. Tables are widened to the whole vectors of a row that
-    they touch, so no load or store straddles two.
+    they touch, so no load or store straddles two. `products` is scratch as long as a row.
     """
     lanes = lane_numbers(splat(np.int32(0)))
     for book in range(len(spans)):
@@ -124,12 +137,11 @@ def mix_all(
         left = first & -LANES
         width = ((end + LANES - 1) & -LANES) - left
         for frame in range(len(rows)):
+            for stream in range(found.shares.shape[1]):
+                _multiply_stream(weights, start + stream * stride, width, found, (book, stream, frame), products)
+            offset = found.offsets[book, frame]
             for senone in range(left, end, LANES):
-                product = splat(np.float32(1))
-                for stream in range(found.shares.shape[1]):
-                    table = start + stream * stride + senone - left
-                    product *= _stream_mixture(weights, table, width, found, (book, stream, frame))
-                score = (log32(product) + found.offsets[book, frame]) * scale
+                score = (log32(load(products, senone - left)) + offset) * scale
                 if add or senone < first:
                     held = load(rows, (frame, senone))
                     score = where(lanes < end - senone, score + held, held) if add else score

@@ -97,7 +97,7 @@ class Codebook:
             block = rows[start : start + _FRAMES_AT_ONCE]
             found = self.quantise(features[start : start + _FRAMES_AT_ONCE])
             if self._is_wide:
-                mix_all(*self._tables, found, block, float(scale), bool(add))
+                mix_all(*self._tables, found, aligned_zeros(rows.shape[1]), block, float(scale), bool(add))
             else:
                 scores = self.mix(found, np.arange(self.n_senones))[: len(block)] * np.float32(scale)
                 block[:, : self.n_senones] = block[:, : self.n_senones] + scores if add else scores
