@@ -1,5 +1,6 @@
 """`cortivox plot`: a recording's spectrogram, beliefs and words."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 
 from cortivox.cli import options
 from cortivox.cli.messages import tell
+from cortivox.errors import InputError
 
 _LONGEST_SECONDS = 20
 
@@ -39,15 +41,15 @@ def command(
         raise click.UsageError(f"--end must be after --start, by at most {_LONGEST_SECONDS} s.")
     refuse_overwriting([output], [path for path in (audio, text, *given.values()) if isinstance(path, Path)])
 
+    from cortivox.engine.aligner import Aligner
     from cortivox.engine.plot import SUFFIXES, draw_beliefs, save_figure
     from cortivox.engine.recognizer import Recognizer
-    from cortivox.files import read_text
     from cortivox.frontend.audio import read_samples
 
     if output.suffix.lower() not in SUFFIXES:
         raise click.UsageError(f"--output must end in one of {', '.join(SUFFIXES)}.")
     if text:
-        given.pop("search", None)
+        given.pop("search", None)  # a transcript needs no search of the whole vocabulary
     recognizer = Recognizer(**given)
     rate = recognizer.sample_rate
     samples = read_samples(audio, rate, sample_rate, start, start + _LONGEST_SECONDS + 1 if end is None else end)
@@ -56,5 +58,13 @@ def command(
             raise click.UsageError(f"--text needs a part of at most {_LONGEST_SECONDS} s; give --start and --end.")
         tell(f"Drawing {_LONGEST_SECONDS} s from {start:g} s; choose another part with --start and --end.")
         samples = samples[: _LONGEST_SECONDS * rate]
-    beliefs = recognizer.beliefs(samples, rate, text=read_text(text) if text else None)
+    if text:
+        aligner = Aligner(**{name: given[name] for name in given.keys() & {"model", "dictionary", "words"}})
+        try:
+            spoken = tuple(word for word in aligner.align(samples, text, rate).words if word.start is not None)
+        except InputError as error:
+            raise InputError(f"cannot align {audio} with {text}: {error}") from error
+        beliefs = replace(recognizer.beliefs(samples, rate, text=" ".join(w.word for w in spoken)), heard=spoken)
+    else:
+        beliefs = recognizer.beliefs(samples, rate)
     save_figure(draw_beliefs(samples, rate, beliefs, start), output)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from cortivox.models.cortical.word_layer import PAUSE_NAME
 
 MAX_SECONDS = 600
 _N_RIVALS = 30
-_MOST_ARCS_IN_FULL = 3_000  # a larger vocabulary is narrowed to the rivals, since exact beliefs skip nothing
+_MOST_ARCS, _MOST_SLOTS = 2_000, 80_000  # a larger vocabulary is narrowed to the rivals
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,8 @@ def speech_beliefs(decoder: Decoder, samples: np.ndarray, text: str | None = Non
     setup = decoder.setup
     if len(samples) > MAX_SECONDS * setup.sample_rate:
         raise InputError(f"beliefs cover at most {MAX_SECONDS} s of audio; choose a part with start and end")
+    if text is not None and not (isinstance(text, str) and text.strip()):
+        raise InputError(f"text is {text!r:.60}, expected the words that were spoken")
     if text is None:
         listener, pieces = _Listener(decoder), list(whole_utterances([samples], setup.sample_rate))
     else:
@@ -61,11 +62,11 @@ def speech_beliefs(decoder: Decoder, samples: np.ndarray, text: str | None = Non
         parts.append((round(piece.start_sample / setup.sample_rate / setup.step_seconds), layers))
         heard += words
     silence = setup.phones.names[setup.phones.silence]
-    joined = (
+    words_layer, phones_layer, states_layer = (
         _joined([(first, layers[depth]) for first, layers in parts if layers], n_steps, pause)
         for depth, pause in enumerate((PAUSE_NAME, silence, f"{silence}.1"))
     )
-    return SpeechBeliefs(*joined, setup.step_seconds, tuple(heard))  # type: ignore[call-arg]
+    return SpeechBeliefs(words_layer, phones_layer, states_layer, setup.step_seconds, tuple(heard))
 
 
 class _Listener:
@@ -73,28 +74,20 @@ class _Listener:
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder, self._setup = decoder, decoder.setup
+        self._whole = _whole_graph(decoder)
+        if self._whole is None and decoder.cortical_graph:  # only the beam search names rivals
+            self._decoder = Decoder(decoder.setup, decoder.vocabulary, "viterbi", decoder.cortical_mode)
 
     def listen(self, piece: Piece) -> tuple[tuple[LayerBeliefs, ...], tuple[Word, ...]]:
         setup, decoder = self._setup, self._decoder
-        rows = all_rows(setup.new_scorer(), piece.samples, setup.phones.n_senones)
         paths = decoder.paths(setup.new_scorer(), piece.samples, 1 if self._whole else _N_RIVALS)
-        times = np.array([0, len(piece.samples)]) + piece.start_sample
-        words = decoder.readings(paths, *(times / setup.sample_rate).tolist())[0].words
+        start, end = piece.start_sample, piece.start_sample + len(piece.samples)
+        words = decoder.readings(paths, start / setup.sample_rate, end / setup.sample_rate)[0].words
+        rows = all_rows(setup.new_scorer(), piece.samples, setup.phones.n_senones)
         graph = self._whole or self._rivals(paths)
         if graph is None or not len(rows):
             return (), words
         return graph.model.beliefs(rows / setup.preset.search.language_weight), words
-
-    @cached_property
-    def _whole(self) -> CorticalGraph | None:
-        vocabulary = self._decoder.vocabulary
-        if (
-            self._decoder.cortical_graph
-            or is_builtin(vocabulary)
-            or len(vocabulary.automaton.labels) > _MOST_ARCS_IN_FULL
-        ):
-            return self._decoder.cortical_graph
-        return cortical_graph(self._setup, vocabulary, self._decoder.cortical_mode)
 
     def _rivals(self, paths: Sequence[Path]) -> CorticalGraph | None:
         automaton, setup = _automaton_of(paths), self._setup
@@ -102,6 +95,14 @@ class _Listener:
             return None
         pronounce = pronouncing(setup, self._decoder.vocabulary)
         return CorticalGraph(automaton, pronounce, setup.phones, setup.preset.search, self._decoder.cortical_mode)
+
+
+def _whole_graph(decoder: Decoder) -> CorticalGraph | None:
+    """Return the layers of all that may be said, if they are small enough for beliefs that skip nothing."""
+    graph, vocabulary = decoder.cortical_graph, decoder.vocabulary
+    if graph is None and not is_builtin(vocabulary) and len(vocabulary.automaton.labels) <= _MOST_ARCS:
+        graph = cortical_graph(decoder.setup, vocabulary, decoder.cortical_mode)
+    return graph if graph and len(graph.speech.slots.hmms) <= _MOST_SLOTS else None
 
 
 def _automaton_of(paths: Sequence[Path]) -> WordAutomaton:

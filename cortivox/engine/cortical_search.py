@@ -24,10 +24,11 @@ from cortivox.models.phones import PhoneSet
 
 _BLOCK_STEPS = 32
 _SLOT_LAYER = 1
-# With no look-ahead, a word pays its whole language cost before any of it is heard, so the beam must be wider.
-_BEAM_FACTOR = 1.6
-# Words share no beginnings here, so the leaves worth keeping grow with the vocabulary, within these times `max_active`.
-_WORDS_PER_MAX_ACTIVE, _LEAST_ACTIVE, _MOST_ACTIVE = 160, 0.6, 6.0
+# With no look-ahead, a word pays its whole language cost before any of it is heard. So the beam search's limits serve
+# only where they are wide: this is the narrowest beam, in the language model's nats, and the range of `max_active`.
+_LEAST_BEAM, _ACTIVE_RANGE = 20.0, (1200, 2500)
+# Words share no beginnings here, so the leaves worth keeping grow with their number, within these times `max_active`.
+_WORDS_PER_BREADTH, _BREADTH_RANGE = 160, (0.6, 6.0)
 
 
 class CorticalGraph:
@@ -89,8 +90,9 @@ class CorticalSearch:
         self._graph, settings = graph, graph.settings
         self._n_senones = graph.speech.phones.n_senones
         self._rows = aligned_zeros((_BLOCK_STEPS, padded(self._n_senones) + WIDEST))
-        breadth = np.clip(graph.slot_words.max() / _WORDS_PER_MAX_ACTIVE, _LEAST_ACTIVE, _MOST_ACTIVE)
-        beam, most = _BEAM_FACTOR * settings.beam, int(breadth * settings.max_active)
+        breadth = np.clip(graph.slot_words.max() / _WORDS_PER_BREADTH, *_BREADTH_RANGE)
+        most = int(breadth * np.clip(settings.max_active, *_ACTIVE_RANGE))
+        beam = max(settings.beam, _LEAST_BEAM * settings.language_weight)
         self._search = RouteSearch(graph.route_map, beam, most, smoothing=True)
         self._filtered: Filtered | None = None
 

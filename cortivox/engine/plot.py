@@ -70,7 +70,9 @@ def _shown_columns(layer: LayerBeliefs, most: int) -> np.ndarray:
     was_right = layer.smoothed.max(axis=0, initial=0) > 0.5
     strength[:-1, was_right] = layer.smoothed[:, was_right]
     onsets = (strength >= 0.5 * strength.max(axis=0)).argmax(axis=0)
-    return chosen[np.argsort(onsets[chosen], kind="stable")]
+    families = np.unique([str(layer.labels[column]).rsplit(".", 1)[0] for column in chosen], return_inverse=True)[1]
+    firsts = [onsets[chosen[families == family]].min() for family in families]  # the states of a phone stay together
+    return chosen[np.lexsort((chosen, families, firsts))]
 
 
 def _draw_words(panel: Any, words: Sequence[Word], start: float) -> None:

@@ -28,12 +28,12 @@ def test_draws_a_picture_without_options(tmp_path):
     assert (picture[..., 2] - picture[..., 0] > 0.5).sum() > 1000  # the blue of the beliefs
 
 
-@pytest.mark.parametrize("option", ["--text", "--phrases"])
-def test_shows_the_given_words(tmp_path, option):
+@pytest.mark.parametrize(("option", "first"), [("--text", "Turn"), ("--phrases", "turn")])
+def test_shows_the_given_words(tmp_path, option, first):
     (tmp_path / "said.txt").write_text("Turn on the kitten light.\n")
     result = plot(COMMAND, option, tmp_path / "said.txt", "-o", tmp_path / "a.svg")
     assert result.exit_code == 0, result.output
-    assert "<!-- kitten -->" in (tmp_path / "a.svg").read_text()
+    assert all(f"<!-- {word} -->" in (tmp_path / "a.svg").read_text() for word in (first, "kitten"))
 
 
 @pytest.mark.parametrize("n_samples", [1, 8000])
