@@ -31,7 +31,7 @@ class BeamSearch:
         )
         self._scores = _score_ring(acoustics, settings)
         self._outlook = _outlook(acoustics, settings.block_steps)
-        self._active = _active_hmms(_SLOTS_PER_ACTIVE * settings.max_active + len(acoustics.phones) ** 2 // 2)
+        self._active = _active_hmms(_SLOTS_PER_ACTIVE * settings.max_active + min(len(acoustics.phones) ** 2 // 2, 8192))
         self.use(graph)
 
     def use(self, graph: WordGraph) -> None:
