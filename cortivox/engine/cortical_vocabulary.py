@@ -7,7 +7,7 @@ import numpy as np
 
 from cortivox.engine.cortical_search import CorticalGraph
 from cortivox.engine.setup import Setup
-from cortivox.engine.vocabulary import OpenVocabulary, Vocabulary, _unigrams
+from cortivox.engine.vocabulary import OpenVocabulary, Vocabulary, unigrams_of
 from cortivox.errors import InputError
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.builtin import builtin_lm_path
@@ -20,14 +20,14 @@ _log = logging.getLogger(__name__)
 
 def is_builtin(vocabulary: Vocabulary) -> bool:
     """Say whether this is the built-in language model, without loading it."""
-    return isinstance(vocabulary, OpenVocabulary) and vocabulary._lm == builtin_lm_path()
+    return isinstance(vocabulary, OpenVocabulary) and vocabulary.lm == builtin_lm_path()
 
 
 def pronouncing(setup: Setup, vocabulary: Vocabulary) -> Pronounce:
     """Return the function that pronounces any word of the vocabulary. Free speech does without what it cannot say."""
     if not isinstance(vocabulary, OpenVocabulary):
         return vocabulary.pronounce
-    added, phones = {word.word: word.pronunciations for word in vocabulary._added}, set(setup.phones.names)
+    added, phones = {word.word: word.pronunciations for word in vocabulary.added}, set(setup.phones.names)
     return lambda word: [found for found in added.get(word) or vocabulary.pronounce(word) if phones.issuperset(found)]
 
 
@@ -42,7 +42,7 @@ def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalG
     automaton, pronounce = vocabulary.automaton, pronouncing(setup, vocabulary)
     refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
     if isinstance(vocabulary, OpenVocabulary):
-        automaton = _with_unigrams(automaton, _unigrams(vocabulary._added))
+        automaton = _with_unigrams(automaton, unigrams_of(vocabulary.added))
     if silent := [word for word in automaton.words if not pronounce(word)]:
         message = "%d of the %d words have no pronunciation and cannot be recognised, such as %s"
         _log.warning(message, len(silent), len(automaton.words), ", ".join(silent[:5]))

@@ -9,8 +9,7 @@ import numpy as np
 from cortivox.engine.decoding import Path, Search
 from cortivox.engine.readings import Clock, Reading, readings_of
 from cortivox.engine.scorer import Scorer
-from cortivox.engine.search import BeamSearch
-from cortivox.engine.setup import Setup
+from cortivox.engine.setup import BaseSetup, Setup
 from cortivox.engine.vocabulary import Vocabulary
 from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
@@ -22,10 +21,17 @@ if TYPE_CHECKING:
 class Decoder:
     """A model, a vocabulary and a kind of search. Threads may share it."""
 
-    def __init__(self, setup: Setup, vocabulary: Vocabulary, search: str, cortical_mode: str) -> None:
+    def __init__(self, setup: BaseSetup, vocabulary: Vocabulary, search: str, cortical_mode: str) -> None:
         self.setup, self.vocabulary, self.cortical_mode = setup, vocabulary, cortical_mode
         self.cortical_graph: CorticalGraph | None = None
         self.searches: Workspaces[Search] = Workspaces(self._search_maker(search))
+
+    @property
+    def acoustic_setup(self) -> Setup:
+        """The setup, for the cortical search, which knows only models of phones."""
+        if not isinstance(self.setup, Setup):
+            raise InputError("the cortical search and its beliefs need an acoustic model of phones, not a CTC model")
+        return self.setup
 
     def paths(self, scorer: Scorer, samples: np.ndarray, n_best: int = 1) -> list[Path]:
         """Search one whole utterance."""
@@ -43,11 +49,11 @@ class Decoder:
 
     def _search_maker(self, search: str) -> Callable[[], Search]:
         if search == "viterbi":
-            return partial(BeamSearch, self.vocabulary.graph, self.setup.acoustics, self.setup.preset.search)
+            return partial(self.setup.new_search, self.vocabulary.graph)
         if search == "cortical":  # imported here because it brings SciPy, which a short run can do without
             from cortivox.engine.cortical_search import CorticalSearch
             from cortivox.engine.cortical_vocabulary import cortical_graph
 
-            self.cortical_graph = cortical_graph(self.setup, self.vocabulary, self.cortical_mode)
+            self.cortical_graph = cortical_graph(self.acoustic_setup, self.vocabulary, self.cortical_mode)
             return partial(CorticalSearch, self.cortical_graph)
         raise InputError(f"search is {search!r}, expected 'viterbi' or 'cortical'")

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from cortivox.engine.scorer import Scorer
+from cortivox.models.word_graph import WordGraph
 
 
 class Span(NamedTuple):
@@ -40,3 +41,10 @@ class Search(Protocol):
 
     def finish(self, n_best: int = 1) -> list[Path]:
         """End the utterance. Return at least one path and at most `n_best`, with different words, best first."""
+
+
+class GraphSearch(Search, Protocol):
+    """A search that can be given another graph."""
+
+    def use(self, graph: WordGraph) -> None:
+        """Search another graph from now on, and begin an utterance."""

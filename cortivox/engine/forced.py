@@ -9,10 +9,9 @@ from scipy import sparse
 
 from cortivox.engine.decoding import Span
 from cortivox.engine.hmm_tables import hmm_tables, step_transitions
-from cortivox.engine.scorer import RowScorer, Scorer
+from cortivox.engine.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search import BeamSearch
 from cortivox.engine.settings import SearchSettings
-from cortivox.kernels.vectors import padded
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.inference import viterbi
 from cortivox.models.phones import BEGIN, END, PhoneSet
@@ -42,9 +41,7 @@ def all_rows(scorer: Scorer, samples: np.ndarray, n_senones: int) -> np.ndarray:
     """Return the scores of one whole utterance, (n_steps, n_senones)."""
     scorer.start()
     scorer.feed(samples, final=True)
-    rows = np.empty((scorer.ready, padded(n_senones)), np.float32)
-    scorer.fill(rows, 1.0, False)
-    return rows[:, :n_senones]
+    return ready_rows(scorer, n_senones)
 
 
 def state_chain(spans: Sequence[Span], phones: PhoneSet, settings: SearchSettings) -> StateChain:

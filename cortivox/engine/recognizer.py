@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cortivox.engine.batch import Pipeline, Progress
 from cortivox.engine.corpus import Utterance
@@ -11,7 +11,8 @@ from cortivox.engine.decoder import Decoder
 from cortivox.engine.presets import Preset
 from cortivox.engine.readings import Reading, result_of
 from cortivox.engine.results import Result
-from cortivox.engine.setup import Dictionary, Model, Setup
+from cortivox.engine.setup import Dictionary, Model, setup_of
+from cortivox.engine.sources import Source
 from cortivox.engine.stream import Stream
 from cortivox.engine.vocabulary import GrammarSource, LanguageModel, Phrases, vocabulary_of
 from cortivox.errors import InputError
@@ -29,7 +30,8 @@ class Recognizer(Pipeline):
     """Turns speech into words with times and confidences. One may serve many threads, and it pickles small.
 
     Args:
-        model: "en-us", "en-us-gaussian", a model file or a Sphinx folder.
+        model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, a `CTCModel`, or the name or folder of a
+            CTC model of the transformers library.
         dictionary: pronunciations, in place of the model's.
         lm: an n-gram model, in place of the model's.
         grammar: a JSGF or FSG file, JSGF text or a `Grammar`. Speech that it does not cover gives empty text.
@@ -53,7 +55,7 @@ class Recognizer(Pipeline):
         preset: str | Preset = "balanced",
         cortical_mode: str = "gated",
     ) -> None:
-        setup = Setup(model, dictionary, preset)
+        setup = setup_of(model, dictionary, preset)
         self.sample_rate = setup.sample_rate
         self._words, self._search = words, (search, cortical_mode)
         self._decoder = Decoder(setup, vocabulary_of(setup, lm, grammar, phrases, words), *self._search)
@@ -86,10 +88,26 @@ class Recognizer(Pipeline):
         """Yield a result for each input in order, on `jobs` threads or any executor. A failure is in its `error`."""
         return self._run_many(inputs, executor, jobs, sample_rate, progress, alternatives=_checked_count(alternatives))
 
-    def stream(self, sample_rate: float | None = None, *, alternatives: int = 0) -> Stream:
-        """Begin live recognition of audio at `sample_rate`, which defaults to the model's."""
-        rate = self.sample_rate if sample_rate is None else sample_rate
-        return Stream(self._decoder, rate, _checked_count(alternatives))
+    def decode(self, log_probs: Any, *, alternatives: int = 0) -> Result:
+        """Transcribe scores of any length: (T, V) logits or log-probabilities, or an iterator over chunks of them.
+
+        The columns are a CTC model's tokens, or an acoustic model's senones.
+        """
+        source, alternatives = self._decoder.setup.scores, _checked_count(alternatives)
+        parts, n_rows = [], 0
+        for piece in source.utterances(log_probs):
+            parts.append(self._readings(source, piece, alternatives))
+            n_rows += len(piece.samples)
+        return result_of(parts, alternatives, duration=round(n_rows * source.step_seconds, 6))
+
+    def stream(self, sample_rate: float | None = None, *, alternatives: int = 0, scores: bool = False) -> Stream:
+        """Begin live recognition of audio at `sample_rate`, which defaults to the model's.
+
+        With `scores`, or a CTC model without a network, the stream takes rows of scores as `decode` does.
+        """
+        setup = self._decoder.setup
+        source: Source = setup if setup.hears_audio and not scores else setup.scores
+        return Stream(self._decoder, source, sample_rate, _checked_count(alternatives))
 
     def beliefs(
         self,
@@ -109,9 +127,12 @@ class Recognizer(Pipeline):
         return speech_beliefs(self._decoder, read_samples(audio, self.sample_rate, sample_rate, start, end), text)
 
     def _decode_piece(self, piece: Piece, alternatives: int) -> list[Reading]:
-        paths = self._decoder.paths(self._decoder.setup.new_scorer(), piece.samples, max(alternatives, 1))
+        return self._readings(self._decoder.setup, piece, alternatives)
+
+    def _readings(self, source: Source, piece: Piece, alternatives: int) -> list[Reading]:
+        paths = self._decoder.paths(source.new_scorer(), piece.samples, max(alternatives, 1))
         start, end = piece.start_sample, piece.start_sample + len(piece.samples)
-        return self._decoder.readings(paths, start / self.sample_rate, end / self.sample_rate)
+        return self._decoder.readings(paths, start / source.sample_rate, end / source.sample_rate)
 
     def _join(self, parts: list[list[Reading]], alternatives: int) -> Result:
         return result_of(parts, alternatives)

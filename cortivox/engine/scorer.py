@@ -4,6 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
+from cortivox.kernels.vectors import padded
+
 _HOPELESS = -1e4
 
 
@@ -34,6 +36,13 @@ class Scorer(Protocol):
 
         `rows` is float32, C-contiguous and has at least `padded(n_senones)` columns; the spare ones may be overwritten.
         """
+
+
+def ready_rows(scorer: Scorer, n_senones: int) -> np.ndarray:
+    """Take all the rows that a scorer has ready: (n_steps, n_senones), float32."""
+    rows = np.empty((scorer.ready, padded(n_senones)), np.float32)
+    scorer.fill(rows, 1.0, False)
+    return rows[:, :n_senones]
 
 
 class RowScorer:

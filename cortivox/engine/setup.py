@@ -1,28 +1,107 @@
 """A model with its dictionary and a preset: what recognition, alignment and spotting all start from."""
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 
+import numpy as np
+
+from cortivox.engine.decoding import GraphSearch
 from cortivox.engine.gaussian_scorer import GaussianScorer
 from cortivox.engine.hmm_tables import hmm_tables
 from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset, named_preset
 from cortivox.engine.scorer import Scorer, ScoreSum
+from cortivox.engine.search import BeamSearch
+from cortivox.engine.sources import ScoreSource
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
+from cortivox.frontend.samples import SampleConverter
+from cortivox.frontend.segmenter import Segmenter
 from cortivox.kernels.layout import Acoustics
 from cortivox.models.acoustic import AcousticModel, load_model
-from cortivox.models.builtin import builtin_dictionary_path
-from cortivox.models.lexicon import Lexicon, read_lexicon
+from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
+from cortivox.models.ctc import CTCModel
+from cortivox.models.formats.hugging_face import is_pretrained
+from cortivox.models.formats.word_list import AddedWord, WordList, read_word_list
+from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
+from cortivox.models.ngram import NGramModel
+from cortivox.models.phones import PhoneSet
 from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.word_graph import WordGraph
 
-Model = AcousticModel | PathLike
+Model = AcousticModel | CTCModel | PathLike
 Dictionary = Lexicon | PathLike | None
 
 
-class Setup:
-    """Immutable, and shared between threads; each thread makes its own scorer."""
+class BaseSetup(ABC):
+    """What every kind of model offers. It is also the `Source` of audio.
+
+    Immutable, and shared between threads; each thread makes its own scorer and search.
+    """
+
+    preset: Preset
+    phones: PhoneSet
+    pronouncer: Pronouncer
+    has_own_dictionary: bool
+    sample_rate: int
+    step_seconds: float
+    hears_audio = True
+
+    @cached_property
+    def acoustics(self) -> Acoustics:
+        """The phone HMMs as the search reads them."""
+        return hmm_tables(self.phones, self.preset.search)
+
+    @property
+    @abstractmethod
+    def scores(self) -> ScoreSource:
+        """The model's rows of scores, as an input in place of audio."""
+
+    @abstractmethod
+    def language_model(self) -> NGramModel | PathLike:
+        """Return the n-gram model to use when the user gives none."""
+
+    @abstractmethod
+    def new_scorer(self, live: bool = False) -> Scorer:
+        """Return a source of scores. A live one gives them as samples come, and learns from earlier utterances."""
+
+    def new_converter(self, sample_rate: float | None) -> SampleConverter:
+        """Return a converter of live audio at some rate, which defaults to the model's."""
+        return SampleConverter(self.sample_rate if sample_rate is None else sample_rate, self.sample_rate)
+
+    def new_segmenter(self, live: bool) -> Segmenter:
+        """Return a segmenter of audio at the model's rate."""
+        return Segmenter(self.sample_rate, live)
+
+    def new_search(self, graph: WordGraph) -> GraphSearch:
+        """Return a beam search for one thread."""
+        return BeamSearch(graph, self.acoustics, self.preset.search)
+
+    def added_words(self, words: WordList | None) -> list[AddedWord]:
+        """Read the user's list of words, and pronounce those that come without phones."""
+        return [] if words is None else read_word_list(words, self.pronouncer, self.phones.names)
+
+    def pronouncer_with(self, added: list[AddedWord]) -> Pronouncer:
+        """Return the pronouncer, with further words if there are any."""
+        return self.pronouncer.with_words({w.word: w.pronunciations for w in added}) if added else self.pronouncer
+
+    def pronounce_ngram(self, word: str, by_rule: bool) -> tuple[Pronunciation, ...]:
+        """Return the pronunciations of a language model's word: the dictionary's, or if allowed those by rule."""
+        listed = self.pronouncer.lexicon.pronunciations(word)
+        return listed or (self.pronouncer.phrase_pronunciations(word) if by_rule else ())
+
+    def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:
+        """Return the graph of an n-gram model with whatever else this kind of model can say."""
+        return graph
+
+
+class Setup(BaseSetup):
+    """An acoustic model of phones, scored by its codebook, its quantiser or both."""
 
     def __init__(
-        self, model: Model = "en-us", dictionary: Dictionary = None, preset: str | Preset = "balanced"
+        self,
+        model: AcousticModel | PathLike = "en-us",
+        dictionary: Dictionary = None,
+        preset: str | Preset = "balanced",
     ) -> None:
         self.model = model if isinstance(model, AcousticModel) else load_model(model)
         self.preset = named_preset(LEARNED_PRESETS if self.model.quantiser else GAUSSIAN_PRESETS, preset)
@@ -40,12 +119,21 @@ class Setup:
         return "en" if self._knows(read_lexicon(builtin_dictionary_path()).fitted_to(self.phones.names)) else None
 
     @cached_property
-    def acoustics(self) -> Acoustics:
-        """The phone HMMs as the search reads them."""
-        return hmm_tables(self.phones, self.preset.search)
+    def scores(self) -> ScoreSource:
+        """A column for each senone; those of the fillers are quiet."""
+        quiet = self.phones.senones[list(self.phones.fillers)]
+        return ScoreSource(self.step_seconds, np.isin(np.arange(self.phones.n_senones), quiet))
+
+    def language_model(self) -> NGramModel | PathLike:
+        """Return the model's own n-grams, or else the English ones."""
+        if self.model.ngrams is not None:
+            return self.model.ngrams
+        if self.language != "en":
+            raise ModelError(f"{self.model.name}: the model has no language model; give --lm, --grammar or --phrases")
+        return builtin_lm_path()
 
     def new_scorer(self, live: bool = False) -> Scorer:
-        """Return a source of scores. A live one gives them as samples come, and learns from earlier utterances."""
+        """Return the weighted sum of the scorers that the preset uses."""
         preset, streams = self.preset, list[tuple[Scorer, float]]()
         if self.model.quantiser and preset.quantiser_weight:
             from cortivox.engine.quantiser_scorer import QuantiserScorer
@@ -66,3 +154,20 @@ class Setup:
 
     def _knows(self, lexicon: Lexicon) -> bool:
         return set(lexicon.phones) <= set(self.phones.names)
+
+
+def loaded_model(model: Model) -> AcousticModel | CTCModel:
+    """Return a model itself, or load the one of ours or of the transformers library that a name or path stands for."""
+    if isinstance(model, AcousticModel | CTCModel):
+        return model
+    return CTCModel.from_pretrained(model) if is_pretrained(model) else load_model(model)
+
+
+def setup_of(model: Model, dictionary: Dictionary = None, preset: str | Preset = "balanced") -> BaseSetup:
+    """Return the setup that suits a model."""
+    model = loaded_model(model)
+    if isinstance(model, AcousticModel):
+        return Setup(model, dictionary, preset)
+    from cortivox.engine.ctc.setup import CTCSetup
+
+    return CTCSetup(model, dictionary, preset)

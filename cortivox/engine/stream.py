@@ -7,9 +7,9 @@ import numpy as np
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.readings import result_of
 from cortivox.engine.results import Result
+from cortivox.engine.sources import Source
 from cortivox.errors import InputError
-from cortivox.frontend.samples import SampleConverter
-from cortivox.frontend.segmenter import Piece, Segmenter
+from cortivox.frontend.segmenter import Piece
 
 _BATCH_SECONDS = 0.15  # the scorers work much faster on blocks than on single frames
 
@@ -17,18 +17,17 @@ _BATCH_SECONDS = 0.15  # the scorers work much faster on blocks than on single f
 class Stream:
     """One live signal, for one thread at a time. Results do not depend on how the signal is cut into chunks."""
 
-    def __init__(self, decoder: Decoder, sample_rate: float, alternatives: int) -> None:
-        self._decoder, self._alternatives, self._rate = decoder, alternatives, decoder.setup.sample_rate
-        self._converter = SampleConverter(sample_rate, self._rate)
-        self._segmenter = Segmenter(self._rate, live=True)
-        self._scorer, self._search = decoder.setup.new_scorer(live=True), decoder.searches.take()
+    def __init__(self, decoder: Decoder, source: Source, sample_rate: float | None, alternatives: int) -> None:
+        self._decoder, self._alternatives, self._rate = decoder, alternatives, source.sample_rate
+        self._converter, self._segmenter = source.new_converter(sample_rate), source.new_segmenter(live=True)
+        self._scorer, self._search = source.new_scorer(live=True), decoder.searches.take()
         self._start: int | None = None  # the first sample of the utterance in progress
         self._scored = 0  # the sample up to which it has been scored
         self._waiting: list[np.ndarray] = []
         self._finished = False
 
     def feed(self, chunk: Any) -> list[Result]:
-        """Take an array of samples or bytes of 16-bit PCM, and return the utterances that they complete."""
+        """Take an array of samples, bytes of 16-bit PCM or rows of scores, and return the utterances that they complete."""
         if self._finished:
             raise InputError("the stream has finished; begin another with Recognizer.stream")
         return self._take(self._segmenter.feed(self._converter.feed(chunk)))

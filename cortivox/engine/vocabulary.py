@@ -10,17 +10,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cortivox.engine.setup import Setup
+from cortivox.engine.setup import BaseSetup
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
-from cortivox.models.builtin import builtin_lm_path
 from cortivox.models.cache import cached_arrays, file_digest
-from cortivox.models.formats.word_list import AddedWord, WordList, read_word_list
+from cortivox.models.formats.word_list import AddedWord, WordList
 from cortivox.models.grammar import Grammar
 from cortivox.models.grammar_network import Match
 from cortivox.models.ngram import NGramModel, read_ngrams
-from cortivox.models.pronouncer import Pronouncer
 from cortivox.models.word_graph import LAYOUT_VERSION, WordGraph, compile_graph, with_words
 
 if TYPE_CHECKING:
@@ -41,37 +39,36 @@ class OpenVocabulary:
 
     is_closed = False
 
-    def __init__(self, setup: Setup, lm: LanguageModel, added: list[AddedWord]) -> None:
-        self._setup, self._added = setup, added
-        self._lm = lm if lm is not None else _own_language_model(setup)
+    def __init__(self, setup: BaseSetup, lm: LanguageModel, added: list[AddedWord]) -> None:
+        self._setup, self.added = setup, added
+        self.lm = lm if lm is not None else setup.language_model()
         # A user's dictionary limits the vocabulary; a user's language model extends it.
         self._by_rule = lm is not None and setup.has_own_dictionary
-        self._name = "the language model" if isinstance(self._lm, NGramModel) else os.fspath(self._lm)
+        self._name = "the language model" if isinstance(self.lm, NGramModel) else os.fspath(self.lm)
 
     @cached_property
     def automaton(self) -> WordAutomaton:
         """The n-gram model's automaton, in lower case."""
-        automaton = (self._lm if isinstance(self._lm, NGramModel) else read_ngrams(self._lm)).automaton()
+        automaton = (self.lm if isinstance(self.lm, NGramModel) else read_ngrams(self.lm)).automaton()
         return replace(automaton, words=[word.lower() for word in automaton.words])
 
     def pronounce(self, word: str) -> "tuple[Pronunciation, ...]":
         """Return the pronunciations of one of the automaton's words."""
-        pronouncer = self._setup.pronouncer
-        listed = pronouncer.lexicon.pronunciations(word)
-        return listed or (pronouncer.phrase_pronunciations(word) if self._by_rule else ())
+        return self._setup.pronounce_ngram(word, self._by_rule)
 
     @cached_property
     def graph(self) -> WordGraph:
         """The search's graph, from the cache if it was built before."""
         phones, pronouncer = self._setup.phones, self._setup.pronouncer
-        digest = self._lm.digest if isinstance(self._lm, NGramModel) else file_digest(self._lm)
+        digest = self.lm.digest if isinstance(self.lm, NGramModel) else file_digest(self.lm)
         key = (LAYOUT_VERSION, digest, pronouncer.lexicon.digest, pronouncer.language, phones.names, self._by_rule)
         graph = WordGraph(cached_arrays("graph", key, self._compile))
         self._report_unpronounced(graph)
-        if not self._added:
+        graph = self._setup.for_free_speech(graph, self._name)
+        if not self.added:
             return graph
-        pronunciations = {word.word: word.pronunciations for word in self._added}
-        return with_words(graph, _unigrams(self._added), pronunciations.__getitem__, phones)
+        pronunciations = {word.word: word.pronunciations for word in self.added}
+        return with_words(graph, unigrams_of(self.added), pronunciations.__getitem__, phones)
 
     def match(self, words: Sequence[str]) -> Match | None:
         """Free speech has no rule."""
@@ -97,10 +94,8 @@ class ClosedVocabulary:
 
     is_closed = True
 
-    def __init__(self, setup: Setup, grammar: Grammar, added: list[AddedWord]) -> None:
-        self._phones, pronouncer = setup.phones, setup.pronouncer
-        if added:
-            pronouncer = Pronouncer(pronouncer.lexicon, pronouncer.language, {w.word: w.pronunciations for w in added})
+    def __init__(self, setup: BaseSetup, grammar: Grammar, added: list[AddedWord]) -> None:
+        self._phones, pronouncer = setup.phones, setup.pronouncer_with(added)
         spoken = grammar.compile(pronouncer)
         self.automaton, self.match, self.pronounce = spoken.automaton, spoken.match, pronouncer.pronunciations
 
@@ -121,13 +116,13 @@ Vocabulary = OpenVocabulary | ClosedVocabulary
 
 
 def vocabulary_of(
-    setup: Setup, lm: LanguageModel, grammar: GrammarSource, phrases: Phrases, words: WordList | None
+    setup: BaseSetup, lm: LanguageModel, grammar: GrammarSource, phrases: Phrases, words: WordList | None
 ) -> Vocabulary:
     """Read whichever of a language model, a grammar and phrases is given; with none, the model's own n-grams."""
     given = [name for name, value in (("lm", lm), ("grammar", grammar), ("phrases", phrases)) if value is not None]
     if len(given) > 1:
         raise InputError(f"give one of lm, grammar and phrases, not {' and '.join(given)}")
-    added = [] if words is None else read_word_list(words, setup.pronouncer, setup.phones.names)
+    added = setup.added_words(words)
     if phrases is not None:
         return ClosedVocabulary(setup, Grammar.from_phrases(phrases), added)
     if grammar is not None:
@@ -142,15 +137,8 @@ def _as_grammar(grammar: Grammar | PathLike) -> Grammar:
     return Grammar.from_jsgf(str(grammar)) if is_jsgf_text else Grammar.read(grammar)
 
 
-def _own_language_model(setup: Setup) -> NGramModel | PathLike:
-    if setup.model.ngrams is not None:
-        return setup.model.ngrams
-    if setup.language != "en":
-        raise ModelError(f"{setup.model.name}: the model has no language model; give --lm, --grammar or --phrases")
-    return builtin_lm_path()
-
-
-def _unigrams(added: list[AddedWord]) -> WordAutomaton:
+def unigrams_of(added: list[AddedWord]) -> WordAutomaton:
+    """Return added words as the arcs of an n-gram model's empty history."""
     here = np.zeros(len(added), np.int32)
     log_probs = np.array([min(0, math.log(_ADDED_WORD_PROBABILITY * word.boost)) for word in added], np.float32)
     labels, free = np.arange(len(added), dtype=np.int32), np.zeros(1, np.float32)

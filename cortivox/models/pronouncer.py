@@ -51,6 +51,10 @@ class Pronouncer:
         """Tell whether a word is listed, so that it needs no rule."""
         return bool(self._listed(word))
 
+    def with_words(self, added: Mapping[str, Iterable[Pronunciation]]) -> "Pronouncer":
+        """Return a pronouncer of the same dictionary with these further words."""
+        return Pronouncer(self.lexicon, self.language, added)
+
     def pronunciations(self, word: str) -> tuple[Pronunciation, ...]:
         """Return the phones of a spoken word; none if it has letters that the dictionary never uses."""
         return self._listed(word) or self._guessed(word)

@@ -1,0 +1,1 @@
+"""CTC networks as one more source of scores for the beam search."""

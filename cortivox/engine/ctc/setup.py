@@ -1,0 +1,108 @@
+"""A CTC model with its spellings and a preset."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from cortivox.engine.ctc.presets import CTC_PRESETS, CTCPreset
+from cortivox.engine.ctc.search import CondensedSearch
+from cortivox.engine.presets import Preset, named_preset
+from cortivox.engine.scorer import RowScorer, Scorer
+from cortivox.engine.search import BeamSearch
+from cortivox.engine.setup import BaseSetup, Dictionary
+from cortivox.engine.sources import ScoreSource
+from cortivox.errors import InputError, ModelError
+from cortivox.files import PathLike
+from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
+from cortivox.models.ctc import BLANK_PHONE, CTCModel, Network
+from cortivox.models.formats.word_list import AddedWord, WordList
+from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
+from cortivox.models.scores import checked_scores
+from cortivox.models.speller import FRAGMENT, Speller, fragments
+from cortivox.models.word_graph import WordGraph, with_words
+
+
+class CTCSetup(BaseSetup):
+    """Without a dictionary any word can be spelled. With one, free speech is limited to its words."""
+
+    preset: CTCPreset
+    pronouncer: Speller
+
+    def __init__(self, model: CTCModel, dictionary: Dictionary = None, preset: str | Preset = "balanced") -> None:
+        self.model, self.phones, self.hears_audio = model, model.phones, model.network is not None
+        self.sample_rate, self.step_seconds = model.sample_rate, model.frame_seconds
+        preset = named_preset(CTC_PRESETS, preset)
+        self.preset = preset if isinstance(preset, CTCPreset) else CTCPreset(**vars(preset))
+        self.has_own_dictionary = dictionary is None
+        lexicon = Lexicon({}) if dictionary is None else dictionary
+        lexicon = (lexicon if isinstance(lexicon, Lexicon) else read_lexicon(lexicon)).fitted_to(self.phones.names)
+        common_words = read_lexicon(builtin_dictionary_path()) if model.language == "en" else None
+        self.pronouncer = Speller(model.units, lexicon, model.language, common_words=common_words)
+
+    @cached_property
+    def scores(self) -> ScoreSource:
+        """A column for each token; those that spell nothing are quiet."""
+        quiet = [BLANK_PHONE, *map(self.phones.names.index, self.model.units.closer)]
+        return ScoreSource(self.step_seconds, np.isin(self.model.phone_of_token, quiet))
+
+    def language_model(self) -> PathLike:
+        """Return the English n-grams, if the model is English."""
+        if self.model.language != "en":
+            raise ModelError("the CTC model is not English and so has no language model; give lm, grammar or phrases")
+        return builtin_lm_path()
+
+    def new_scorer(self, live: bool = False) -> Scorer:
+        """Return a scorer that runs the network on each utterance once it has ended."""
+        if self.model.network is None:
+            raise InputError(
+                "the CTC model has no network and so takes scores, not audio"
+            )
+        return _NetworkScorer(self.model.network, len(self.model.vocabulary), self.step_seconds)
+
+    def new_search(self, graph: WordGraph) -> CondensedSearch:
+        """Return a search that takes rows of token scores."""
+        search = BeamSearch(graph, self.acoustics, self.preset.search)
+        return CondensedSearch(search, self.model, self.preset.sure_margin)
+
+    def added_words(self, words: WordList | None) -> list[AddedWord]:
+        """Read the user's list of words, in which a pronunciation is a spelling."""
+        closed = self.pronouncer.closed
+        return [word._replace(pronunciations=closed(word.pronunciations)) for word in super().added_words(words)]
+
+    def pronounce_ngram(self, word: str, by_rule: bool) -> tuple[Pronunciation, ...]:
+        """Return the spellings of a language model's word; those in the dictionary alone, if there is one."""
+        speller = self.pronouncer
+        return speller.pronunciations(word) if self.has_own_dictionary or word in speller.lexicon else ()
+
+    def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:
+        """Return the graph with a way to spell out any other word, unless a dictionary limits them."""
+        if not self.has_own_dictionary:
+            return graph
+        if 2 * len(graph.unpronounced) > len(graph.words):
+            examples = ", ".join(graph.words[index] for index in graph.unpronounced[:: len(graph.words) // 9 + 1][:3])
+            raise ModelError(
+                f"{lm_name}: the model's vocabulary cannot spell {len(graph.unpronounced):,} of its "
+                f"{len(graph.words):,} words, such as {examples}"
+            )
+        if math.isinf(self.preset.unknown_word_cost):
+            return graph
+        spelled = fragments(self.model.units, self.preset.unknown_word_cost, self.preset.unknown_unit_weight)
+        return with_words(graph, spelled, lambda word: [[word.removeprefix(FRAGMENT)]], self.phones)
+
+
+class _NetworkScorer(RowScorer):
+    """Keeps an utterance's samples until its end, since a network may listen to all of them at once."""
+
+    def __init__(self, network: Network, n_tokens: int, step_seconds: float) -> None:
+        self._network, self._n_tokens = network, n_tokens
+        super().__init__(step_seconds)
+
+    def start(self) -> None:
+        super().start()
+        self._samples: list[np.ndarray] = []
+
+    def feed(self, samples: np.ndarray, final: bool) -> None:
+        self._samples.append(samples)
+        if final:
+            super().feed(checked_scores(self._network(np.concatenate(self._samples)), self._n_tokens), final)
