@@ -20,6 +20,7 @@ from cortivox.models.codebook import Codebook
 
 WARPS = tuple(round(0.79 + 0.03 * step, 2) for step in range(16))
 _WARP_FRAMES, _WARP_STEP = 100, 3
+_WARP_PENALTY = 1000.0  # nats per squared distance from 1, so that a few words cannot choose an extreme warp
 _TRANSFORM_FRAMES, _TRANSFORM_STEP = 400, 3
 _TRANSFORM_ROUNDS = 2
 _LEAST_POSTERIOR = 0.01
@@ -139,7 +140,8 @@ class Adapter:
         """Return the warp under which cepstra (n_frames, n_warps, n_cepstra) sound most like speech."""
         # Scores compare only within one model, so all warps take the filters that a rather high one hears.
         band = self._band_model(heard_filters(self._settings, measured, WARPS[-4]))
-        return int(band.static_fit(cepstra.reshape(-1, cepstra.shape[2])).reshape(-1, len(WARPS)).sum(axis=0).argmax())
+        fits = band.static_fit(cepstra.reshape(-1, cepstra.shape[2])).reshape(-1, len(WARPS)).sum(axis=0)
+        return int(np.argmax(band.sharpness * fits - _WARP_PENALTY * np.square(np.subtract(WARPS, 1))))
 
     def _unsupervised_statistics(
         self, band: BandModel, features: np.ndarray, transform: FeatureTransform

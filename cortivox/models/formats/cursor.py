@@ -20,7 +20,7 @@ class Cursor:
 
     def array(self, dtype: DTypeLike, count: int) -> np.ndarray:
         """Read `count` values without copying them."""
-        dtype = np.dtype(dtype).newbyteorder(self.byte_order)  # type: ignore[call-overload]
+        dtype = np.dtype(dtype).newbyteorder(self.byte_order)  # type: ignore[arg-type]
         start, end = self.position, self.position + count * dtype.itemsize
         self.require(count >= 0, f"damaged: the count before byte {start} is {count}")
         self.require(end <= len(self.data), f"cut off: it has {len(self.data)} bytes, expected at least {end}")
