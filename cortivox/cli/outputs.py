@@ -66,7 +66,8 @@ class _FileOutput(Output):
         self._is_device = path.exists() and not path.is_file()
         self._path = path if self._is_device else path.resolve()
         self._draft = path if self._is_device else self._path.with_name(f"{self._path.name}.partial")
-        self._earlier = None
+        self._earlier: Path | None = None
+        self._unfinished: set[str] = set()
         if resume and not self._is_device:
             self._resume()
 
@@ -80,12 +81,9 @@ class _FileOutput(Output):
         self._earlier = next(filter(Path.is_file, (self._draft, self._path)), None)
         with _writing(self._path):
             finished = Counter(key for key, _ in self._finished_records())
-        pending = []
-        for utterance in self.pending:
-            finished[key := self.writer.key(utterance.id)] -= 1
-            if finished[key] < 0:
-                pending.append(utterance)
-        self.pending = pending
+        # Records cannot tell apart inputs that share an id, so those are all done again unless all were finished.
+        self._unfinished = set(Counter(self.writer.key(utterance.id) for utterance in self.pending) - finished)
+        self.pending = [utterance for utterance in self.pending if self.writer.key(utterance.id) in self._unfinished]
 
     def _finished_records(self) -> Iterator[tuple[str, bytes]]:
         """Yield the id and the lines of each input that an earlier run finished."""
@@ -108,7 +106,7 @@ class _FileOutput(Output):
         with _writing(self._path):
             if not self._is_device:
                 with atomic_path(self._draft) as fresh, fresh.open("wb") as file:
-                    file.writelines(lines for _, lines in self._finished_records())
+                    file.writelines(lines for key, lines in self._finished_records() if key not in self._unfinished)
             self._file = FileIO(self._draft, "a")
         self._size = self._file.tell() if self._file.seekable() else 0
         self._has_results = bool(self._size)

@@ -48,7 +48,7 @@ class Batch:
         _check_standard_input(inputs, scheduler)
         if utterances is None:
             utterances = [utterance for path in inputs for utterance in find_utterances(path)]
-        is_one_file = len(utterances) == 1 and utterances[0].path in map(str, inputs)
+        is_one_file = len(utterances) == 1 and utterances[0].path in [str(path) for path in inputs]
         writer = Writer(with_id=not is_one_file, with_times=with_times)
         self._output = plan_output(writer, utterances, output, output_format, skip_existing)
         named = [value for value in click.get_current_context().params.values() if isinstance(value, Path)]

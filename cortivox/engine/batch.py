@@ -163,7 +163,7 @@ class Pipeline:
         result = self._process(job, **run.options)
         if run.progress:
             run.progress(0.0, 1.0 - job.fraction_done)
-        source = {"id": utterance.id, "path": utterance.path, "offset": utterance.start}
+        source: dict[str, Any] = {"id": utterance.id, "path": utterance.path, "offset": utterance.start}
         return replace(result, duration=recording.duration, warnings=recording.warnings + result.warnings, **source)
 
     def _result_or_failure(self, run: _Run, item: _Input) -> Result:

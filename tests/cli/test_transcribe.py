@@ -127,6 +127,14 @@ def test_resuming_repairs_a_result_that_a_kill_cut_short(output):
     assert Path(output).read_bytes() == whole and not Path(output + ".partial").exists()
 
 
+def test_resuming_does_not_mistake_one_input_for_its_namesake():
+    copies("y/a.flac")
+    transcribe("x/a.flac", "y/a.flac", "-o", "o.jsonl")
+    copies("x/a.flac")
+    transcribe("x/a.flac", "y/a.flac", "-o", "o.jsonl", "--skip-existing")
+    assert [record["path"] for record in records(Path("o.jsonl").read_text())] == ["x/a.flac", "y/a.flac"]
+
+
 def test_a_failed_run_keeps_the_earlier_output():
     Path("o.txt").write_text("earlier")
     assert transcribe("missing.wav", "-o", "o.txt").exit_code == 1
