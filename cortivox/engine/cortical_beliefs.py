@@ -17,9 +17,11 @@ from cortivox.frontend.segmenter import Piece, whole_utterances
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.cortical.beliefs import LayerBeliefs
 from cortivox.models.cortical.word_layer import PAUSE_NAME
+from cortivox.models.word_graph import WordGraph
 
 MAX_SECONDS = 600
 _N_RIVALS = 30
+_UNLIKELY_END = -20.0  # the log probability of stopping where a grammar does not
 _MOST_ARCS, _MOST_SLOTS = 2_000, 80_000  # a larger vocabulary is narrowed to the rivals
 
 
@@ -42,7 +44,7 @@ class SpeechBeliefs:
 
 def speech_beliefs(decoder: Decoder, samples: np.ndarray, text: str | None = None) -> SpeechBeliefs:
     """Return the beliefs over mono samples at the model's rate: among all that may be said, or along a known text."""
-    setup = decoder.setup
+    setup = decoder.acoustic_setup
     if len(samples) > MAX_SECONDS * setup.sample_rate:
         raise InputError(f"beliefs cover at most {MAX_SECONDS} s of audio; choose a part with start and end")
     if text is not None and not (isinstance(text, str) and text.strip()):
@@ -73,10 +75,10 @@ class _Listener:
     """Recognises utterances, and runs the CBHMM's filter and smoother over each."""
 
     def __init__(self, decoder: Decoder) -> None:
-        self._decoder, self._setup = decoder, decoder.setup
+        self._decoder, self._setup = decoder, decoder.acoustic_setup
         self._whole = _whole_graph(decoder)
         if self._whole is None and decoder.cortical_graph:  # only the beam search names rivals
-            self._decoder = Decoder(decoder.setup, decoder.vocabulary, "viterbi", decoder.cortical_mode)
+            self._decoder = Decoder(decoder.acoustic_setup, decoder.vocabulary, "viterbi", decoder.cortical_mode)
 
     def listen(self, piece: Piece) -> tuple[tuple[LayerBeliefs, ...], tuple[Word, ...]]:
         setup, decoder = self._setup, self._decoder
@@ -90,36 +92,45 @@ class _Listener:
         return graph.model.beliefs(rows / setup.preset.search.language_weight), words
 
     def _rivals(self, paths: Sequence[Path]) -> CorticalGraph | None:
-        automaton, setup = _automaton_of(paths), self._setup
+        setup, settings = self._setup, self._setup.preset.search
+        automaton = _automaton_of(
+            paths, self._decoder.vocabulary.graph, settings.word_penalty / settings.language_weight
+        )
         if not automaton.words:
             return None
         pronounce = pronouncing(setup, self._decoder.vocabulary)
-        return CorticalGraph(automaton, pronounce, setup.phones, setup.preset.search, self._decoder.cortical_mode)
+        return CorticalGraph(automaton, pronounce, setup.phones, settings, self._decoder.cortical_mode)
 
 
 def _whole_graph(decoder: Decoder) -> CorticalGraph | None:
     """Return the layers of all that may be said, if they are small enough for beliefs that skip nothing."""
     graph, vocabulary = decoder.cortical_graph, decoder.vocabulary
     if graph is None and not is_builtin(vocabulary) and len(vocabulary.automaton.labels) <= _MOST_ARCS:
-        graph = cortical_graph(decoder.setup, vocabulary, decoder.cortical_mode)
+        graph = cortical_graph(decoder.acoustic_setup, vocabulary, decoder.cortical_mode)
     return graph if graph and len(graph.speech.slots.hmms) <= _MOST_SLOTS else None
 
 
-def _automaton_of(paths: Sequence[Path]) -> WordAutomaton:
-    """Return the small part of the language model that some paths went through."""
-    histories, words, arcs, ends = {NO_HISTORY: 0}, dict[str, int](), {}, []
+def _automaton_of(paths: Sequence[Path], graph: WordGraph, word_cost: float) -> WordAutomaton:
+    """Return the small part of the language model that some paths went through, given that one of them was said."""
+    histories, words, arcs, ends = {graph.start: 0}, dict[str, int](), {}, set()
     for path in paths:
         source = 0
         for span in path.spans:
             if span.word is not None:
                 target = histories.setdefault(span.history, len(histories))
-                arcs[source, words.setdefault(span.word, len(words)), target] = span.language
+                arcs[source, words.setdefault(span.word, len(words)), target] = span.language + word_cost
                 source = target
-        ends.append(source)
+        ends.add(source)
     sources, labels, targets = np.array(list(arcs), np.int32).reshape(-1, 3).T
-    finals = np.where(np.isin(np.arange(len(histories)), ends), 0, -np.inf)
+    log_probs, finals = np.array(list(arcs.values())), np.full(len(histories), -np.inf)
+    finals[list(ends)] = graph.kernel.histories["final"][list(histories)][list(ends)].clip(_UNLIKELY_END)
+    rests = finals  # of all ways on from each history; without them a rare beginning would count as much as any other
+    for _ in range(max(len(path.spans) for path in paths)):
+        rests, beyond = finals.copy(), rests[targets]
+        np.logaddexp.at(rests, sources, log_probs + beyond)
+    log_probs += rests[targets] - rests[sources]
     no_backoff = np.full(len(histories), NO_HISTORY), np.zeros(len(histories))
-    return WordAutomaton(list(words), sources, labels, targets, np.array(list(arcs.values())), finals, *no_backoff, 0)
+    return WordAutomaton(list(words), sources, labels, targets, log_probs, finals - rests, *no_backoff, 0)
 
 
 def _joined(parts: Sequence[tuple[int, LayerBeliefs]], n_steps: int, pause: str) -> LayerBeliefs:

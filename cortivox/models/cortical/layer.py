@@ -151,7 +151,7 @@ def _check_place(layers: Sequence[Layer], tree: bool, is_bottom: bool) -> None:
 
 
 def _weights(name: str, value: Any, ndim: int) -> Any:
-    array = _canonical_csr(value) if sparse.issparse(value) and ndim == 2 else as_floats(name, value).copy()
+    array: Any = _canonical_csr(value) if sparse.issparse(value) and ndim == 2 else as_floats(name, value).copy()
     if array.ndim != ndim or 0 in array.shape:
         raise InputError(f"{name} has shape {array.shape}, expected a non-empty {('vector', 'matrix')[ndim - 1]}")
     if ndim == 2:

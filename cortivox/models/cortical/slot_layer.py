@@ -154,7 +154,8 @@ class SlotBuilder:
         entries = sounds.positions[contexts.sounds[first]] * n_left + contexts.lefts[first], contexts.slots[first], 1.0
         joined = (words @ sparse_matrix((words.shape[1], len(self._hmms)), entries).sign()).tocoo()
         rights = self._phones.right_contexts[sounds.phones[self._slot_sounds[joined.col]]]
-        return first_junction + self._junction(*np.divmod(joined.row, n_left), rights), joined.col, joined.data
+        histories, lefts = np.divmod(joined.row, n_left)
+        return first_junction + self._junction(histories, lefts, rights), joined.col, joined.data
 
 
 def _spell_out(positions: Positions, pronunciations: Sequence[Pronunciations]) -> _Sounds:

@@ -43,7 +43,7 @@ class SpeechLayers:
         usable = np.array([bool(variants[word]) for word in automaton.words], bool)
         positions = Positions.of(automaton, usable, word_weight)
         words = positions.word_layer()
-        builder = SlotBuilder(_with_repeats(phones), positions, [variants[word] for word in positions.names])
+        builder = SlotBuilder(phones, positions, [variants[word] for word in positions.names])
         weights = np.ones(len(phones.fillers)) if filler_weights is None else np.array(filler_weights)
         histories = positions.histories[np.concatenate([positions.targets, positions.paused])]
         return cls(phones, words, builder.build(len(positions.paused), weights), histories)
@@ -82,15 +82,6 @@ class SpeechLayers:
         rivals = self.slots.rivals
         masses = np.ones(len(rivals)) if masses is None else masses
         return ratio(masses, np.bincount(rivals, masses)[rivals])
-
-
-def _with_repeats(phones: PhoneSet) -> PhoneSet:
-    """Make the HMM of a phone that the same phone follows into one more triphone."""
-    if phones.repeats is None:
-        return phones
-    numbers, triphones = np.arange(len(phones.names)), phones.triphones[..., phones.right_contexts]
-    triphones[:, numbers, :, numbers] = phones.repeats[:, None, None]
-    return replace(phones, right_contexts=numbers, triphones=triphones)
 
 
 def _numbered(word: str, pronunciation: Sequence[str], numbers: dict[str, int]) -> list[int]:

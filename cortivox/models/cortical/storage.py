@@ -14,7 +14,7 @@ _MATRICES = ("transitions", "link")
 
 def layers_to_arrays(layers: Sequence[Layer]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Return each checked layer's settings, and the arrays of all."""
-    settings, arrays = [], {}
+    settings, arrays = [], dict[str, np.ndarray]()
     for depth, layer in enumerate(layers):
         matrices = {name: matrix for name in _MATRICES if (matrix := getattr(layer, name)) is not None}
         settings.append({"names": layer.names, "widths": {name: matrix.shape[1] for name, matrix in matrices.items()}})

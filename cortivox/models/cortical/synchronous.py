@@ -129,8 +129,8 @@ class SynchronousRecursion:
             rows.append(entries.row + self.bounds[depth + row_layer])
             columns.append(entries.col + self.bounds[depth + column_layer])
             values.append(safe_log(entries.data) if self.logs else entries.data)
-        indices = (np.concatenate(part).astype(np.uint32) for part in (rows, columns))
-        return Table(*indices, np.concatenate(values), np.cumsum([len(part) for part in values]))
+        all_rows, all_columns = (np.concatenate(part).astype(np.uint32) for part in (rows, columns))
+        return Table(all_rows, all_columns, np.concatenate(values), np.cumsum([len(part) for part in values]))
 
 
 def _reversed(layer: Layer, visits: np.ndarray) -> Layer:

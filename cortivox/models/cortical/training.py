@@ -101,7 +101,7 @@ def expect(
         log_likelihoods.append(smoother.log_likelihood)
         for span, filtered, smoothed in smoother.blocks(counts.arcs):
             counts.add(span, filtered, smoothed)
-            posteriors[first:end][span] = pooled(smoothed[:, -len(columns) :], columns, posteriors.shape[1])
+            posteriors[first:end][span] = pooled(smoothed[:, -len(columns) :], columns, len(posteriors.T))
     if n_skipped := len(bounds) - 1 - len(log_likelihoods):
         _log.warning("No path fits %d of %d sequences, which are skipped.", n_skipped, len(bounds) - 1)
     return Expectation(sum(log_likelihoods) if log_likelihoods else -np.inf, counts.layers, posteriors)
