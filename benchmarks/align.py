@@ -17,6 +17,7 @@ from cortivox.engine.corpus import Utterance, read_corpus
 from cortivox.engine.results import Result
 
 _MODELS = ("en-us", "en-us-gaussian")
+_BASELINE = "PocketSphinx, words only"
 _SAME_SECONDS = 0.05
 _CHANGED_SHARE = 0.05
 
@@ -36,7 +37,8 @@ def command(every: int, models: Sequence[str], seed: int) -> None:
     read_aloud = read_corpus(data_folder("librispeech-dev-clean"))[::every]
     foreign = [str(utterance.text) for utterance in read_corpus(data_folder("librispeech-dev-other"))]
 
-    aligners = {model: _cortivox(model) for model in models} | {"PocketSphinx, words only": _pocketsphinx()}
+    aligners = {model: _cortivox(model) for model in models}
+    aligners |= {"PocketSphinx, with phones": _pocketsphinx(True), _BASELINE: _pocketsphinx(False)}
     columns = ["system", "aligned", "CPU, µs per 10 ms", "times less CPU", "mean error, ms", "within 20 ms, %"]
     print_table(f"arctic-slt: {len(labelled)} utterances", columns, _races(aligners, labelled, labels))
     print_table(f"librispeech-dev-clean: {len(read_aloud)} utterances", columns[:4], _races(aligners, read_aloud, {}))
@@ -83,22 +85,30 @@ def _cortivox(model: str) -> AlignAll:
     return lambda utterances: [None if r.error else times_of(r) for r in aligner.align_many(utterances, jobs=1)]
 
 
-def _pocketsphinx() -> AlignAll:
+def _pocketsphinx(with_phones: bool) -> AlignAll:
     from pocketsphinx import Decoder
 
-    decoder = Decoder(lm=None, loglevel="FATAL")
+    decoder = Decoder(lm=None, bestpath=False, loglevel="FATAL")  # the lattice pass only spoils the ends of words
+
+    def run(pcm: bytes) -> None:
+        decoder.start_utt()
+        decoder.process_raw(pcm, full_utt=True)
+        decoder.end_utt()
 
     def align(utterance: Utterance) -> Times | None:
         words = str(utterance.text).lower().split()
         try:
             decoder.set_align_text(" ".join(words))
-        except RuntimeError:  # a word that its dictionary lacks
+            run(pcm := soundfile.read(utterance.path, dtype="int16")[0].tobytes())
+            spans = [(span.word, span.start_frame, span.end_frame + 1) for span in decoder.seg() or ()]
+            if with_phones:
+                decoder.set_alignment()
+                run(pcm)
+                spans = [(word.name, word.start, word.start + word.duration) for word in decoder.get_alignment()]
+        except RuntimeError:  # a word that its dictionary lacks, or no path
             return None
-        decoder.start_utt()
-        decoder.process_raw(soundfile.read(utterance.path, dtype="int16")[0].tobytes(), full_utt=True)
-        decoder.end_utt()
-        spans = [(span.start_frame, span.end_frame + 1) for span in decoder.seg() or () if span.word[0] not in "<[("]
-        return np.array(spans) / 100 if len(spans) == len(words) else None
+        frames = [span[1:] for span in spans if span[0][0] not in "<[("]
+        return np.array(frames) / 100 if len(frames) == len(words) else None
 
     return lambda utterances: list(map(align, utterances))
 
@@ -113,7 +123,7 @@ def _races(aligners: dict[str, AlignAll], utterances: list[Utterance], labels: d
         aligned = {index: times for index, times in enumerate(found) if times is not None}
         measured[name] = aligned, 1e4 * cpu_seconds / sum(seconds[index] for index in aligned)
     for name, (aligned, pace) in measured.items():
-        row = [name, f"{len(aligned)} of {len(utterances)}", pace, list(measured.values())[-1][1] / pace]
+        row = [name, f"{len(aligned)} of {len(utterances)}", pace, measured[_BASELINE][1] / pace]
         if labels:
             errors = np.concatenate([np.abs(times - labels[str(utterances[i].id)]) for i, times in aligned.items()])
             row[1] += f", {np.isnan(errors[:, 0]).sum()} words without times"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from cortivox.engine.alignment.chain import hmms_of
 from cortivox.engine.decoding import Span
 from cortivox.engine.hmm_tables import hmm_tables, step_transitions
 from cortivox.engine.scorer import RowScorer, Scorer, ready_rows
@@ -14,7 +15,7 @@ from cortivox.engine.search import BeamSearch
 from cortivox.engine.settings import SearchSettings
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.inference import viterbi
-from cortivox.models.phones import BEGIN, END, PhoneSet
+from cortivox.models.phones import PhoneSet
 from cortivox.models.word_graph import Pronounce, compile_graph
 
 _WIDER_BEAM = 3  # a transcript has few rivals, so a wide beam is cheap
@@ -46,17 +47,7 @@ def all_rows(scorer: Scorer, samples: np.ndarray, n_senones: int) -> np.ndarray:
 
 def state_chain(spans: Sequence[Span], phones: PhoneSet, settings: SearchSettings) -> StateChain:
     """Join the triphones of some words and fillers, with a pause before and after them."""
-    sounds = np.array([phones.silence, *(phone for span in spans for phone in span.phones), phones.silence])
-    lengths = np.array([len(span.phones) for span in spans])
-    positions = np.zeros(len(sounds) - 2, int)
-    positions[np.cumsum(lengths) - lengths] |= BEGIN
-    positions[np.cumsum(lengths) - 1] |= END
-    left, own, right = sounds[:-2], sounds[1:-1], sounds[2:]
-    hmms = phones.triphones[positions, own, phones.left_contexts[left], phones.right_contexts[right]]
-    if phones.repeats is not None:
-        hmms = np.where(own == right, phones.repeats[own], hmms)
-    hmms = np.where(np.repeat([span.word is None for span in spans], lengths), own, hmms)
-
+    hmms = hmms_of(spans, phones)
     entering, moving = (weights[phones.matrices[hmms]] for weights in step_transitions(phones, settings))
     entering, moving = entering / entering.sum(axis=1, keepdims=True), moving / moving.sum(axis=2, keepdims=True)
     following = np.vstack([entering[1:], np.zeros(phones.n_states)])

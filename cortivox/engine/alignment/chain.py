@@ -11,7 +11,6 @@ from cortivox.models.phones import BEGIN, END, PhoneSet
 from cortivox.models.word_graph import GARBAGE
 
 _LEAST_SKIP = 1e-3  # lets a phone be shorter than its states, as it is in fast speech
-_PAUSE_ODDS = 0.05  # after any word
 
 
 def hmms_of(spans: Sequence[Span], phones: PhoneSet) -> np.ndarray:
@@ -62,7 +61,6 @@ class Chain:
 
         weights, last_states = moves[phones.matrices[hmms]].reshape(-1, N_MOVES), self._first_states[2:-1:2] - 1
         weights[last_states, LEAP] = weights[last_states, MOVE]
-        weights[last_states, MOVE] *= _PAUSE_ODDS
         self._moves = Moves((0, 1, 2, phones.n_states + 1), weights)
 
         # No model scores garbage, so its edges stay where the search put them.

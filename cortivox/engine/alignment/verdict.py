@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from cortivox.errors import InputError
 
 POOR_FIT = "fits its text badly"
-_CONVINCING_PHONES = 30  # with so many believed, some part of the text was certainly spoken
-_LEAST_SHARE = 0.5
-_GOOD_SHARE = 0.8
-_LEAST_CONFIDENCE, _GOOD_CONFIDENCE = 0.4, 0.7
+_SOME_PHONES, _MANY_PHONES = 10, 30
+_CHANCE_SHARE, _FAIR_SHARE, _GOOD_SHARE = 0.1, 0.4, 0.8
+_LEAST_CONFIDENCE, _GOOD_CONFIDENCE = 0.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,12 @@ class Verdict:
         """Return warnings about a poor fit, or raise `InputError` if the few words found may be there by chance."""
         if not self.word_seconds + self.other_seconds:
             raise InputError(f"{name}: holds no speech to align the text with")
-        if self.n_phones < _CONVINCING_PHONES:
-            fits = self.mean_confidence >= _LEAST_CONFIDENCE
-            if self._text_share < _LEAST_SHARE and fits and self._sound_share >= _GOOD_SHARE:
-                raise InputError(f"{name}: is too short for its text of {self.n_tokens:,} words")
-            if self._text_share < _LEAST_SHARE or not fits:
-                raise InputError(f"{name}: does not match its text")
+        if not self._is_beyond_chance:
+            is_too_short = self.mean_confidence >= _LEAST_CONFIDENCE and self._sound_share >= _GOOD_SHARE
+            cause = (
+                f"is too short for its text of {self.n_tokens:,} words" if is_too_short else "does not match its text"
+            )
+            raise InputError(f"{name}: {cause}")
         faults = [
             (self._text_share < _GOOD_SHARE, f"{self.n_tokens - self.n_heard:,} of {self.n_tokens:,} words not heard"),
             (self._sound_share < _GOOD_SHARE, f"{self.other_seconds:,.1f} s of sound that the text lacks"),
@@ -44,6 +43,15 @@ class Verdict:
         ]
         found = [message for is_fault, message in faults if is_fault]
         return (f"{name}: {POOR_FIT}: {', '.join(found)}",) if found else ()
+
+    @property
+    def _is_beyond_chance(self) -> bool:
+        """The fewer words were found, the more of the text and of the sound they must account for."""
+        if self.n_phones >= _MANY_PHONES:
+            return max(self._text_share, self._sound_share) >= _CHANCE_SHARE
+        if self.mean_confidence < _LEAST_CONFIDENCE or self._text_share < _FAIR_SHARE:
+            return False
+        return self._sound_share >= _FAIR_SHARE or (self.n_phones >= _SOME_PHONES and self._text_share >= _GOOD_SHARE)
 
     @property
     def _text_share(self) -> float:
