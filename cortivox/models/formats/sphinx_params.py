@@ -44,7 +44,7 @@ _UNSUPPORTED = ("agc", "doublebw", "logspec", "smoothspec")
 def read_feature_parameters(path: Path) -> tuple[FeatureSettings, list[list[int]]]:
     """Return the settings, and the feature columns of each stream. Without the file, Sphinx's defaults hold."""
     words = re.sub(r"#.*", "", read_text(path) if path.exists() else "").lower().split()
-    if len(words) % 2 or not all(name.startswith("-") for name in words[::2]):
+    if (path.exists() and not words) or len(words) % 2 or not all(name.startswith("-") for name in words[::2]):
         raise ModelError(f"{path}: expected lines of the form '-name value'")
     given = {name[1:]: value for name, value in zip(words[::2], words[1::2], strict=True)}
     for name in _UNSUPPORTED:
