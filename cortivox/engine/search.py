@@ -1,5 +1,7 @@
 """The beam search: Python owns its buffers and feeds it rows of scores; the kernels do the rest."""
 
+import functools
+
 import numpy as np
 
 from cortivox.engine.decoding import Path, Span
@@ -18,6 +20,7 @@ _MAX_RING_ROWS = 1024
 _POOL_ARCS = 1 << 19
 _SLOTS_PER_ACTIVE = 6  # room for the HMMs that are entered between two prunings
 _HISTOGRAM_BINS = 128
+_ALTERNATIVES_BEAM = 4  # times the lattice beam: clear speech has no close rivals
 
 
 class BeamSearch:
@@ -31,7 +34,9 @@ class BeamSearch:
         )
         self._scores = _score_ring(acoustics, settings)
         self._outlook = _outlook(acoustics, settings.block_steps)
-        self._active = _active_hmms(_SLOTS_PER_ACTIVE * settings.max_active + min(len(acoustics.phones) ** 2 // 2, 8192))
+        self._active = _active_hmms(
+            _SLOTS_PER_ACTIVE * settings.max_active + min(len(acoustics.phones) ** 2 // 2, 8192)
+        )
         self.use(graph)
 
     def use(self, graph: WordGraph) -> None:
@@ -82,10 +87,11 @@ class BeamSearch:
         if not complete:  # the sound stops inside a word, or where the grammar cannot
             records = records[: self._leading_record() + 1]
             endings = np.zeros(1, np.float32)
-        lattice = WordLattice(
-            self._graph, self._acoustics, self._weights, records, endings, self._settings.lattice_beam
-        )
-        return lattice.best_paths(n_best, complete)
+        lattice = functools.partial(WordLattice, self._graph, self._acoustics, self._weights, records, endings)
+        paths = [lattice(self._settings.lattice_beam).best_path(complete)]
+        if n_best > 1:  # from a lattice of their own, so that asking for them changes no confidence
+            paths += lattice(_ALTERNATIVES_BEAM * self._settings.lattice_beam).other_paths(n_best - 1, complete)
+        return paths
 
     def _search(self, final: bool) -> None:
         fixed = (

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from itertools import count, islice
+import itertools
 
 import numpy as np
 
@@ -52,14 +52,15 @@ class WordLattice:
             room, beam = 2 * room, 0.6 * beam
         self._links = self._lattice.links[:n_links]
 
-    def best_paths(self, n_best: int, complete: bool) -> list[Path]:
-        """Return the search's own best path, then the best of those with other words."""
-        best = _ancestry(self._records, self._last)
-        paths = [self._path(best, self._score, complete)]
-        if n_best > 1:
-            others = (found for found in self._distinct_paths(n_best) if self._words(found[0]) != self._words(best))
-            paths += [self._path(path, min(score, self._score), complete) for path, score in islice(others, n_best - 1)]
-        return paths
+    def best_path(self, complete: bool) -> Path:
+        """Return the search's own best path."""
+        return self._path(_ancestry(self._records, self._last), self._score, complete)
+
+    def other_paths(self, count: int, complete: bool) -> list[Path]:
+        """Return the best few paths whose words differ from the best path's and from each other's."""
+        best = self._words(_ancestry(self._records, self._last))
+        others = ((path, score) for path, score in self._distinct_paths(count + 1) if self._words(path) != best)
+        return [self._path(path, min(score, self._score), complete) for path, score in itertools.islice(others, count)]
 
     def _path(self, path: list[int], score: float, complete: bool) -> Path:
         edges, records = self._lattice.edges[path], self._records[path]
@@ -93,7 +94,7 @@ class WordLattice:
         for source, *link in self._links.tolist():
             leaving.setdefault(source, []).append(tuple(link))
         rests = self._lattice.states["rest"][: self._lattice.counts[0]].tolist()
-        pronunciations, order, seen = self._records["word"], count(), set()
+        pronunciations, order, seen = self._records["word"], itertools.count(), set()
         queue: list[tuple] = [(0.0, 0, 0.0, START_STATE, (), ())]
         while queue and len(seen) < n_best * _MAX_EXPANSIONS_PER_PATH:
             _, _, score, state, words, path = heapq.heappop(queue)
