@@ -1,22 +1,14 @@
 """Text for a CTC model: read aloud as for any other, and then spelled."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from cortivox.models.automaton import NO_HISTORY, WordAutomaton
-from cortivox.models.ctc_units import DELIMITER, OPENER, Spelling, Units
+from cortivox.models.ctc_units import DELIMITER, Spelling, Units
 from cortivox.models.lexicon import Lexicon
 from cortivox.models.pronouncer import REMEMBERED_WORDS, Pronouncer
 from cortivox.models.strings import fold
 from cortivox.models.text import strip_accents
-
-FRAGMENT = "\x1f"  # leads a pseudo-word that is one unit of a word outside the vocabulary
-
-_BETWEEN, _INSIDE = range(2)
 
 
 class Speller(Pronouncer):
@@ -65,34 +57,3 @@ class Speller(Pronouncer):
 
     def _spell(self, word: str) -> tuple[Spelling, ...]:
         return self._units.spellings(fold(word)) or self._units.spellings(strip_accents(fold(word)))
-
-
-def fragments(units: Units, word_cost: float, unit_weight: float) -> WordAutomaton:
-    """Return an automaton that leaves history 0 to spell any word, a `FRAGMENT` at a time, and comes back.
-
-    A word costs `word_cost`, and each of its units `unit_weight` times the log of their number.
-    """
-    names = [*units, *units.closer]
-    unit_cost = unit_weight * np.log(len(names))
-    if units.opener:
-        arcs = [(_BETWEEN if name.startswith(OPENER) else _INSIDE, label, _INSIDE) for label, name in enumerate(names)]
-    elif units.closer:
-        arcs = [(source, label, _INSIDE) for source in (_BETWEEN, _INSIDE) for label in range(len(names) - 1)]
-        arcs.append((_INSIDE, len(names) - 1, _BETWEEN))
-    else:
-        arcs = [(_BETWEEN, label, _BETWEEN) for label in range(len(names))]
-    sources, labels, targets = np.array(arcs, np.int32).T
-    automaton = WordAutomaton(
-        words=[FRAGMENT + name for name in names],
-        sources=sources,
-        labels=labels,
-        targets=targets,
-        log_probs=-(unit_cost + word_cost * (sources == _BETWEEN)).astype(np.float32),
-        finals=np.array([0, -np.inf], np.float32),
-        shorter=np.array([NO_HISTORY, NO_HISTORY], np.int32),
-        backoffs=np.zeros(2, np.float32),
-        start=_BETWEEN,
-    )
-    if units.opener:  # nothing marks the end of a word, so it may end after any unit
-        return replace(automaton, finals=np.zeros(2, np.float32), shorter=np.array([NO_HISTORY, _BETWEEN], np.int32))
-    return automaton

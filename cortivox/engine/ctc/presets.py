@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from cortivox.engine.presets import Preset
 from cortivox.engine.rejection import Rejection
 from cortivox.engine.settings import SearchSettings
+from cortivox.models.fragments import SpellingCosts
+
+_SPELLING = SpellingCosts(word=5, unit=0, weight=1)
 
 
 @dataclass(frozen=True)
 class CTCPreset(Preset):
-    """A preset with what only CTC models have. The costs of spelling out a word are in the language model's nats."""
+    """A preset with what only CTC models have."""
 
-    unknown_word_cost: float = 10.0  # infinite to allow no word outside the vocabulary
-    unknown_unit_weight: float = 0.5  # the share of the log of the number of units that each of its units costs
+    spelling: SpellingCosts | None = _SPELLING  # None allows no word outside the vocabulary
     sure_margin: float = 8.0  # a frame that repeats a token with this lead over all others is not searched
 
 

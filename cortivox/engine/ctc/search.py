@@ -11,7 +11,7 @@ from cortivox.engine.search import BeamSearch
 from cortivox.kernels.ctc import CONDENSER, FLOOR, KEPT, NO_DELIMITER, condense
 from cortivox.models.ctc import BLANK_PHONE, CTCModel
 from cortivox.models.ctc_units import DELIMITER, OPENER
-from cortivox.models.speller import FRAGMENT
+from cortivox.models.fragments import BETWEEN_WORDS, FRAGMENT
 from cortivox.models.word_graph import WordGraph
 
 _PATHS_PER_READING = 3  # a word of the vocabulary may also be spelled out, which gives no new reading
@@ -103,7 +103,7 @@ def _whole_words(spans: list[Span]) -> Iterator[Span]:
             run.append(span)
         else:
             yield span
-        if is_fragment and span.history == 0:
+        if is_fragment and span.history == BETWEEN_WORDS:
             yield _joined(run)
             run = []
     if run:

@@ -1,6 +1,5 @@
 """A CTC model with its spellings and a preset."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -17,10 +16,11 @@ from cortivox.files import PathLike
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
 from cortivox.models.ctc import BLANK_PHONE, CTCModel, Network
 from cortivox.models.formats.word_list import AddedWord, WordList
+from cortivox.models.fragments import with_fragments
 from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
 from cortivox.models.scores import checked_scores
-from cortivox.models.speller import FRAGMENT, Speller, fragments
-from cortivox.models.word_graph import WordGraph, with_words
+from cortivox.models.speller import Speller
+from cortivox.models.word_graph import WordGraph
 
 
 class CTCSetup(BaseSetup):
@@ -55,9 +55,7 @@ class CTCSetup(BaseSetup):
     def new_scorer(self, live: bool = False) -> Scorer:
         """Return a scorer that runs the network on each utterance once it has ended."""
         if self.model.network is None:
-            raise InputError(
-                "the CTC model has no network and so takes scores, not audio"
-            )
+            raise InputError("the CTC model has no network and so takes scores, not audio")
         return _NetworkScorer(self.model.network, len(self.model.vocabulary), self.step_seconds)
 
     def new_search(self, graph: WordGraph) -> CondensedSearch:
@@ -85,10 +83,11 @@ class CTCSetup(BaseSetup):
                 f"{lm_name}: the model's vocabulary cannot spell {len(graph.unpronounced):,} of its "
                 f"{len(graph.words):,} words, such as {examples}"
             )
-        if math.isinf(self.preset.unknown_word_cost):
+        costs, search = self.preset.spelling, self.preset.search
+        if costs is None:
             return graph
-        spelled = fragments(self.model.units, self.preset.unknown_word_cost, self.preset.unknown_unit_weight)
-        return with_words(graph, spelled, lambda word: [[word.removeprefix(FRAGMENT)]], self.phones)
+        surplus = search.word_penalty / search.language_weight  # the search takes each unit for a word
+        return with_fragments(graph, self.model, costs._replace(word=costs.word - surplus, unit=costs.unit + surplus))
 
 
 class _NetworkScorer(RowScorer):
