@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from cortivox.engine.confidence import Judge
+from cortivox.engine.keyword_score import Spotting
 from cortivox.engine.rejection import Rejection
 from cortivox.engine.settings import SearchSettings
 from cortivox.errors import InputError
@@ -18,33 +19,34 @@ class Preset:
     quantiser_weight: float = 0.0
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
     rejection: Rejection = field(default_factory=Rejection)
+    spotting: Spotting = field(default_factory=Spotting)
 
 
 _GAUSSIAN = SearchSettings()
 GAUSSIAN_PRESETS = {
-    "fast": Preset(replace(_GAUSSIAN, beam=70, max_active=400)),
+    "fast": Preset(replace(_GAUSSIAN, beam=95, min_active=50, max_active=400)),
     "balanced": Preset(_GAUSSIAN),
     "accurate": Preset(replace(_GAUSSIAN, beam=140, max_active=6000)),
 }
 
 _LEARNED = SearchSettings(
-    language_weight=4.0,
-    word_penalty=-4,
+    language_weight=3.75,
+    word_penalty=-6,
     silence_penalty=-2.5,
     noise_penalty=-12,
     frames_per_step=2,
     transition_weight=0.5,
-    beam=50,
-    max_active=1200,
+    beam=58,
+    max_active=1500,
     lattice_beam=30,
     phone_change=-4,
     lookahead_steps=12,
     block_steps=8,
 )
 LEARNED_PRESETS = {
-    "fast": Preset(replace(_LEARNED, beam=35, max_active=300), codebook_weight=0, quantiser_weight=1, adapt=False),
+    "fast": Preset(replace(_LEARNED, beam=45, min_active=40, max_active=250), codebook_weight=0, quantiser_weight=1, adapt=False),
     "balanced": Preset(_LEARNED, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),
-    "accurate": Preset(replace(_LEARNED, beam=65, max_active=5000), codebook_weight=0.25, quantiser_weight=0.85),
+    "accurate": Preset(replace(_LEARNED, beam=75, max_active=5000), codebook_weight=0.25, quantiser_weight=0.85),
 }
 
 

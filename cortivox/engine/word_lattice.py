@@ -1,8 +1,8 @@
 """Paths out of the search's records: the best one, the next best, and how sure each word is."""
 
 import heapq
-from collections.abc import Iterator
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
