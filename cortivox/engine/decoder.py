@@ -22,7 +22,8 @@ class Decoder:
     """A model, a vocabulary and a kind of search. Threads may share it."""
 
     def __init__(self, setup: BaseSetup, vocabulary: Vocabulary, search: str, cortical_mode: str) -> None:
-        self.setup, self.vocabulary, self.cortical_mode = setup, vocabulary, cortical_mode
+        self.setup = setup.for_commands() if vocabulary.is_closed else setup
+        self.vocabulary, self.cortical_mode = vocabulary, cortical_mode
         self.cortical_graph: CorticalGraph | None = None
         self.searches: Workspaces[Search] = Workspaces(self._search_maker(search))
 

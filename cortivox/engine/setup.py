@@ -1,10 +1,13 @@
 """A model with its dictionary and a preset: what recognition, alignment and spotting all start from."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from cortivox.engine.command_presets import GAUSSIAN_COMMANDS, LEARNED_COMMANDS
 from cortivox.engine.decoding import GraphSearch
 from cortivox.engine.gaussian_scorer import GaussianScorer
 from cortivox.engine.hmm_tables import hmm_tables
@@ -89,6 +92,10 @@ class BaseSetup(ABC):
         listed = self.pronouncer.lexicon.pronunciations(word)
         return listed or (self.pronouncer.phrase_pronunciations(word) if by_rule else ())
 
+    def for_commands(self) -> Self:
+        """Return the setup that suits grammars and keywords."""
+        return self
+
     def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:
         """Return the graph of an n-gram model with whatever else this kind of model can say."""
         return graph
@@ -105,6 +112,7 @@ class Setup(BaseSetup):
     ) -> None:
         self.model = model if isinstance(model, AcousticModel) else load_model(model)
         self.preset = named_preset(LEARNED_PRESETS if self.model.quantiser else GAUSSIAN_PRESETS, preset)
+        self._command_preset = named_preset(LEARNED_COMMANDS if self.model.quantiser else GAUSSIAN_COMMANDS, preset)
         self.phones = self.model.phones
         self.sample_rate = self.model.features.sample_rate
         self.step_seconds = self.preset.search.frames_per_step * self.model.features.hop / self.sample_rate
@@ -143,6 +151,15 @@ class Setup(BaseSetup):
             gaussians = GaussianScorer(self.model, preset.search.frames_per_step, preset.adapt, live)
             streams.append((gaussians, preset.codebook_weight))
         return ScoreSum(*streams)
+
+    def for_commands(self) -> Self:
+        """Return the same model and dictionary with the preset for grammars and keywords."""
+        if self.preset is self._command_preset:
+            return self
+        setup = copy(self)
+        setup.preset = self._command_preset
+        vars(setup).pop("acoustics", None)
+        return setup
 
     def _lexicon(self, dictionary: Dictionary) -> Lexicon:
         if dictionary is None and self.model.lexicon is not None:

@@ -1,0 +1,20 @@
+"""The presets for grammars and keywords, whose search is so small that scoring the sound is most of the work.
+
+`recipes/fit_commands.py` finds the constants of rejection and spotting.
+"""
+
+from dataclasses import replace
+
+from cortivox.engine.keyword_score import Spotting
+from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS
+from cortivox.engine.rejection import Rejection
+
+GAUSSIAN_COMMANDS = GAUSSIAN_PRESETS
+
+_LEARNED = {
+    "codebook_weight": 0.0,
+    "quantiser_weight": 1.0,
+    "rejection": Rejection(tolerance=3.0, allowance=40.0),
+    "spotting": Spotting(garbage_cost=2.5, beam=20.0, weights=(0.0, -5.0, 0.0, 3.5, 1.5, 1.5)),
+}
+LEARNED_COMMANDS = {name: replace(preset, **_LEARNED) for name, preset in LEARNED_PRESETS.items()}

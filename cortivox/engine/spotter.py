@@ -1,0 +1,137 @@
+"""Finding phrases in recordings and in live sound."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from os import PathLike
+from statistics import fmean
+from typing import Any
+
+from cortivox.engine.batch import Pipeline, Progress
+from cortivox.engine.corpus import Utterance
+from cortivox.engine.keyword_score import Sighting, Spotting
+from cortivox.engine.keyword_search import KeywordSearch
+from cortivox.engine.live import LiveSignal
+from cortivox.engine.readings import Clock
+from cortivox.engine.results import Result, Word
+from cortivox.engine.setup import Dictionary, Model, setup_of
+from cortivox.engine.sources import Source
+from cortivox.engine.workspaces import Workspaces
+from cortivox.errors import InputError
+from cortivox.frontend.audio import Audio
+from cortivox.frontend.segmenter import Piece
+from cortivox.models.formats.word_list import WordList
+from cortivox.models.keywords import Keywords
+
+_SHARED_EDGE = 0.25  # of its length: how far a phrase that is said again may seem to overlap itself
+
+
+class KeywordSpotter(Pipeline):
+    """Finds phrases in speech. Each hit is one of a result's `words`, with times and a score as its `confidence`.
+
+    One spotter may serve many threads, and it pickles small.
+
+    >>> [hit.word for hit in KeywordSpotter(["kitchen light", "garage"]).spot("samples/command.flac").words]
+    ['kitchen light']
+
+    Args:
+        keywords: a phrase, a list of phrases, or the `pathlib.Path` of a file with one on each line.
+        model: "en-us", "en-us-gaussian", a model file or a Sphinx folder.
+        dictionary: pronunciations, in place of the model's.
+        words: further pronunciations, as a file or a mapping.
+        sensitivity: from 0 to 1. A hit needs a score of one less this, so more finds more, true and false.
+    """
+
+    def __init__(
+        self,
+        keywords: str | Iterable[str] | PathLike[str],
+        model: Model = "en-us",
+        *,
+        dictionary: Dictionary = None,
+        words: WordList | None = None,
+        sensitivity: float = 0.5,
+    ) -> None:
+        if not isinstance(sensitivity, Real) or not 0 <= float(sensitivity) <= 1:
+            raise InputError(f"sensitivity is {sensitivity!r}, expected a number from 0 to 1")
+        self._setup = setup = setup_of(model, dictionary).for_commands()
+        pronouncer = setup.pronouncer_with(setup.added_words(words))
+        listed = Keywords([keywords] if isinstance(keywords, str) else keywords, pronouncer, setup.phones)
+        self.sample_rate, self.keywords = setup.sample_rate, listed.phrases
+        self._recipe.arguments["keywords"] = listed.phrases  # an iterator could not be read again
+        self._searches = Workspaces(partial(KeywordSearch, listed, setup))
+        self._new_hits = partial(_Hits, listed.phrases, setup.preset.spotting, 1 - sensitivity)
+
+    def spot(self, audio: Audio, sample_rate: float | None = None, *, jobs: int | None = None) -> Result:
+        """Find the keywords in a path, a binary file, or an array with its `sample_rate`, of any length."""
+        return self._run(audio, sample_rate, jobs)
+
+    def spot_many(
+        self,
+        inputs: Iterable[Audio | Utterance],
+        executor: Executor | None = None,
+        *,
+        jobs: int | None = None,
+        sample_rate: float | None = None,
+        progress: Progress | None = None,
+    ) -> Iterator[Result]:
+        """Yield a result for each input in order, on `jobs` threads or any executor. A failure is in its `error`."""
+        return self._run_many(inputs, executor, jobs, sample_rate, progress)
+
+    def stream(self, sample_rate: float | None = None) -> "KeywordStream":
+        """Begin listening to live audio at `sample_rate`, which defaults to the model's."""
+        return KeywordStream(self._setup, sample_rate, self._searches, self._new_hits())
+
+    def _decode_piece(self, piece: Piece) -> list[Word]:
+        scorer = self._setup.new_scorer()
+        scorer.feed(piece.samples, final=True)
+        with self._searches.borrowed() as search:
+            search.start()
+            search.advance(scorer)
+            sightings = search.sightings(final=True)
+        start, end = piece.start_sample, piece.start_sample + len(piece.samples)
+        clock = Clock(start / self.sample_rate, end / self.sample_rate, scorer.step_seconds)
+        return self._new_hits().among(sightings, clock)
+
+    def _join(self, parts: list[list[Word]]) -> Result:
+        hits = sorted((hit for part in parts for hit in part), key=lambda hit: (hit.start, hit.end))
+        return _result_of([replace(hit, line=number) for number, hit in enumerate(hits)])
+
+
+class KeywordStream(LiveSignal[KeywordSearch]):
+    """Live spotting, for one thread at a time. `feed` and `finish` return a result for each hit, pause or no pause."""
+
+    def __init__(
+        self, source: Source, sample_rate: float | None, searches: Workspaces[KeywordSearch], hits: "_Hits"
+    ) -> None:
+        super().__init__(source, sample_rate, searches)
+        self._hits = hits
+
+    def _results(self, start: float, end: float, final: bool) -> list[Result]:
+        hits = self._hits.among(self._search.sightings(final), Clock(start, end, self._scorer.step_seconds))
+        return [_result_of([hit], offset=hit.start, duration=(hit.end or 0) - (hit.start or 0)) for hit in hits]
+
+
+class _Hits:
+    """Picks the hits among the sightings of one signal, and reports each spoken phrase once."""
+
+    def __init__(self, phrases: tuple[str, ...], spotting: Spotting, threshold: float) -> None:
+        self._phrases, self._spotting, self._threshold = phrases, spotting, threshold
+        self._last_ends: dict[int, float] = {}
+        self._count = 0
+
+    def among(self, sightings: list[Sighting], clock: Clock) -> list[Word]:
+        hits = []
+        for sighting in sightings:
+            score, start, end = self._spotting.score(sighting), clock.time(sighting.start), clock.time(sighting.end)
+            overlap = self._last_ends.get(sighting.keyword, 0.0) - start
+            if score >= self._threshold and overlap <= _SHARED_EDGE * (end - start):
+                hits.append(Word(self._phrases[sighting.keyword], start, end, score, line=self._count))
+                self._last_ends[sighting.keyword] = end
+                self._count += 1
+        return hits
+
+
+def _result_of(hits: list[Word], **fields: Any) -> Result:
+    return Result.from_words(hits, confidence=fmean(hit.confidence or 0 for hit in hits) if hits else None, **fields)
