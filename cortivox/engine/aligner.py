@@ -26,8 +26,7 @@ from cortivox.files import PathLike, read_text
 from cortivox.frontend.audio import Audio
 from cortivox.frontend.segmenter import Piece, whole_utterances
 from cortivox.models.acoustic import AcousticModel, load_model
-from cortivox.models.formats.word_list import WordList, read_word_list
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.formats.word_list import WordList
 
 
 class _Timed(NamedTuple):
@@ -63,12 +62,7 @@ class Aligner(Pipeline):
         self._tuning = LEARNED if model.quantiser else GAUSSIAN
         self._setup = setup = Setup(model, dictionary, self._tuning.preset)
         self.sample_rate = setup.sample_rate
-        self._pronouncer = setup.pronouncer
-        if words is not None:
-            added = {
-                word.word: word.pronunciations for word in read_word_list(words, setup.pronouncer, setup.phones.names)
-            }
-            self._pronouncer = Pronouncer(setup.pronouncer.lexicon, setup.language, added)
+        self._pronouncer = setup.pronouncer_with(setup.added_words(words))
         self._boundaries = GaussianBoundaries(model, setup.preset.search.frames_per_step)
         self._finder = Finder(setup, self._tuning, self._pronouncer.pronunciations)
 

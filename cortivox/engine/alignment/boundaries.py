@@ -33,7 +33,7 @@ class GaussianBoundaries:
         self._clock, self._scale = FrameClock(model.features), _ACOUSTIC_SCALE * model.scale
 
     def phone_edges(self, sounds: Sequence[Span], samples: np.ndarray, start: float) -> list[list[float]]:
-        """Return for each word or garbage of an utterance the times at which its phones begin, and its last one ends."""
+        """Return the edges of the phones of each word or garbage, in an utterance that begins at `start` seconds."""
         speaker = self._adapter.fit(samples, adapt=False)
         features = FeatureStream(self._settings, speaker.normalisation).feed(samples, final=True)
         chain = Chain(sounds, self._phones, self._moves, self._frames_per_step, len(features))
@@ -46,12 +46,12 @@ class GaussianBoundaries:
         codebook, scale = speaker.codebook, self._scale * speaker.band.sharpness
         projected = speaker.band.projection(features)
         band = chain.band_of_words(_WORD_MARGIN)
-        first = chain.smooth(band, _band_scores(codebook, chain.senones, projected, band), scale)
+        first = chain.smooth(band, band_scores(codebook, chain.senones, projected, band), scale)
         if first is None:
             return chain.even_edges()
         transform = self._adapter.refit(speaker, self._statistics(speaker, projected, chain, first)).transform
         band = chain.band_around(first, _STATE_MARGIN)
-        second = chain.smooth(band, _band_scores(codebook, chain.senones, transform(projected), band), scale)
+        second = chain.smooth(band, band_scores(codebook, chain.senones, transform(projected), band), scale)
         return first if second is None else second
 
     def _statistics(
@@ -69,7 +69,8 @@ class GaussianBoundaries:
         return gather_statistics(codebook, self._settings.n_cepstra, chosen, own, occupancy)
 
 
-def _band_scores(codebook: Codebook, senones: np.ndarray, features: np.ndarray, band: Band) -> np.ndarray:
+def band_scores(codebook: Codebook, senones: np.ndarray, features: np.ndarray, band: Band) -> np.ndarray:
+    """Return the scores (n_rows, BLOCK) of the states, with these senones, that lie in a band."""
     scores = np.empty((band.rows[-1], BLOCK), np.float32)
     score_band(_senones(codebook, senones), band, _blocks(codebook, features), *_workspace(codebook), scores)
     return scores

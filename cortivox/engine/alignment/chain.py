@@ -61,7 +61,7 @@ class Chain:
 
         weights, last_states = moves[phones.matrices[hmms]].reshape(-1, N_MOVES), self._first_states[2:-1:2] - 1
         weights[last_states, LEAP] = weights[last_states, MOVE]
-        self._moves = Moves((0, 1, 2, phones.n_states + 1), weights)
+        self.moves = Moves((0, 1, 2, phones.n_states + 1), weights)
 
         # No model scores garbage, so its edges stay where the search put them.
         is_garbage = np.array([False, *(span.word == GARBAGE for span in spans), False])
@@ -87,7 +87,7 @@ class Chain:
     def smooth(self, band: Band, scores: np.ndarray, scale: float) -> np.ndarray | None:
         """Return the mean of all alignments inside a band, whose scores are (n_rows, BLOCK); None if it holds none."""
         durations = np.zeros(len(self.senones) + 1)
-        has_path = smooth_band(band, self._moves, scores, float(scale), *np.empty((2, band.cells[-1])), durations[1:])
+        has_path = smooth_band(band, self.moves, scores, float(scale), *np.empty((2, band.cells[-1])), durations[1:])
         return durations.cumsum() if has_path else None
 
     def _band(self, starts: np.ndarray, ends: np.ndarray) -> Band:

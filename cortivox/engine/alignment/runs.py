@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Protocol, TypeVar
 
 _TRUSTED_PHONES = 16  # so many in a row do not match by chance
@@ -50,6 +51,9 @@ def follows(run: Sequence[Placed], place: int) -> bool:
 def believed(words: Iterable[Heard], n_places: int) -> list[Heard]:
     """Return the words that keep the order of the text, preferring longer runs and, of a repeated one, the later."""
     runs = runs_of(words)
+    for earlier, later in pairwise(runs):
+        if is_trusted(later) and later[-1].place >= earlier[-1].place:  # a second take replaces the first
+            earlier[:] = [word for word in earlier if word.place < later[0].place]
     order, kept = [-1, len(runs)], {}
     limits = {-1: (-1, -1), len(runs): (n_places, n_places)}  # the first and last place of each kept run
     waiting = sorted(range(len(runs)), key=lambda index: (_length(runs[index]), index), reverse=True)

@@ -3,7 +3,7 @@
 Each token is one arc, or several for alternative readings and for those of several words. A window adds three ways out:
 
     garbage   a loop at each token, for sound that the text lacks
-    skips     the arcs of a token also leave from the tokens just before it
+    skips     the arcs of a token also leave from the two tokens before it, and from the one after
     jumps     every token backs off to a hub, from which any token of the window may start
 """
 
@@ -17,7 +17,7 @@ from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.text import Token
 from cortivox.models.word_graph import GARBAGE
 
-_LONGEST_SKIP = 2
+_SKIPS = (1, 2, -1)  # the last says a token again
 _NEARNESS = 1e-3  # the cost of each token jumped over, which decides between the copies of a repeated sentence
 _BACKWARDS = 1.0
 _HUB = 0
@@ -27,7 +27,7 @@ class Costs(NamedTuple):
     """What it costs to leave the text, in the nats of the acoustic scores."""
 
     garbage: float  # for each stretch of sound that it lacks
-    skip: float  # for each word that is left out
+    skip: float  # for each word that is left out or repeated
     jump: float  # for going to any other place
 
 
@@ -74,9 +74,10 @@ class Script:
             (history(places), len(arcs), history(places), costs.garbage),
             (_HUB, opening, ends[opening], _NEARNESS * np.abs(distances) + _BACKWARDS * (distances < 0)),
         ]
-        for n_skipped in range(1, _LONGEST_SKIP + 1):
-            reachable = opening[history(sources[opening]) - n_skipped >= history(places[0])]
-            groups.append((history(sources[reachable]) - n_skipped, reachable, ends[reachable], n_skipped * costs.skip))
+        for n_skipped in _SKIPS:
+            origins = history(sources[opening]) - n_skipped
+            valid = (origins >= history(places[0])) & (origins <= len(states))
+            groups.append((origins[valid], opening[valid], ends[opening[valid]], abs(n_skipped) * costs.skip))
         origins, labels, destinations, prices = _columns(groups)
         return WordAutomaton(
             words=[*map(str, arcs.tolist()), GARBAGE],

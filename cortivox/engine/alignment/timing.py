@@ -32,7 +32,7 @@ class FrameClock:
         return (middles + self._window_variance * slopes) / settings.sample_rate
 
     def _drawn_to_change(self, edges: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """States cannot place an edge more exactly than half a window; within that, it is where the spectrum changes."""
+        """States place an edge to about half a window; within that, it is where the spectrum changes."""
         spread = self._settings.window_length / (2 * self._settings.hop)
         near = np.rint(edges).astype(int)[:, None] + _NEIGHBOURS
         sizes = np.sqrt(np.square(changes) @ self._gains**-2) + 1e-3
@@ -43,7 +43,8 @@ class FrameClock:
 def sound_edges(times: np.ndarray, pauses: np.ndarray, start: float, duration: float) -> list[list[float]]:
     """Return the edges of the phones between each two `pauses`, which index `times`.
 
-    `times` count from `start`. The edges lie in order within `duration`. Each phone gets some length, and a pause that is too short closes.
+    `times` count from `start`. The edges lie in order within `duration`.
+    Each phone gets some length, and a pause that is too short closes.
 
     >>> sound_edges(np.array([0, 0.2, 0.5, 0.49, 0.5, 1.2, 1.2]), np.array([0, 3, 5]), 2.0, 1.0)
     [[2.2, 2.5, 2.505], [2.505, 3.0]]

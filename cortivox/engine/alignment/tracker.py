@@ -13,8 +13,7 @@ from cortivox.engine.alignment.script import Script
 from cortivox.engine.alignment.tuning import Tuning
 from cortivox.engine.decoding import Span
 from cortivox.engine.scorer import Scorer
-from cortivox.engine.search import BeamSearch
-from cortivox.engine.setup import Setup
+from cortivox.engine.setup import BaseSetup
 from cortivox.engine.workspaces import Workspaces
 from cortivox.models.word_graph import GARBAGE, Pronounce, WordGraph, compile_graph
 
@@ -45,11 +44,11 @@ class Followed(NamedTuple):
 class Finder:
     """What the searches of all recordings share. Threads may share it."""
 
-    def __init__(self, setup: Setup, tuning: Tuning, pronounce: Pronounce) -> None:
+    def __init__(self, setup: BaseSetup, tuning: Tuning, pronounce: Pronounce) -> None:
         self.tuning, self.step_seconds = tuning, setup.step_seconds
         self._phones, self._pronounce = setup.phones, pronounce
         nothing = self.window_graph(Script([]), [range(0)], None)
-        self._searches = Workspaces(partial(BeamSearch, nothing, setup.acoustics, setup.preset.search))
+        self._searches = Workspaces(partial(setup.new_search, nothing))
 
     def window_graph(self, script: Script, ranges: Sequence[range], last_arc: int | None) -> WordGraph:
         """Return the graph of `Script.window`."""
@@ -89,9 +88,10 @@ class Tracker:
         window = range(self._place - _TOKENS_BEHIND, self._place + reach + _TOKENS_AHEAD)
         path = self._search_windows([window], scorer)
         if window.start > 0 or window.stop < len(self._script):
-            place = self._place_of_unexplained(path, n_steps, fed_again)
-            if place is not None and not window.start <= place < window.stop - _VOTING_TOKENS:
-                path = self._search_windows([window, range(place - reach, place + reach)], fed_again())
+            places = self._places_of(self._unexplained_words(path, n_steps, fed_again))
+            if any(not window.start <= place < window.stop - _VOTING_TOKENS for place in places):
+                others = [range(place - _VOTING_TOKENS, place + _VOTING_TOKENS) for place in places]
+                path = self._search_windows([window, *others], fed_again())
         self._move_on(path)
         return path
 
@@ -120,27 +120,26 @@ class Tracker:
         if path.sounds:
             self._in_step = last_believed == len(path.sounds) - 1
 
-    def _place_of_unexplained(self, path: Followed, n_steps: int, fed_again: Callable[[], Scorer]) -> int | None:
-        """Recognise an utterance with the whole text's bigrams, and look up what lay outside its trusted runs."""
+    def _unexplained_words(self, path: Followed, n_steps: int, fed_again: Callable[[], Scorer]) -> list[str]:
+        """Recognise an utterance with the whole text's bigrams, and return what lay outside its trusted runs."""
         runs = (run for run in runs_of(path.words) if is_trusted(run) or run[0].continues)
         explained = {word.sound for run in runs for word in run}
         unexplained = np.zeros(n_steps, bool)
         for index, sound in enumerate(path.sounds):
             unexplained[sound.start : sound.end] = index not in explained
         if unexplained.sum() * self._finder.step_seconds < _LOST_SECONDS:
-            return None
+            return []
         heard = self._finder.search(self._whole_text, fed_again())
-        return self._vote([str(word.word) for word in heard if unexplained[word.start : word.end].any()])
+        return [str(word.word) for word in heard if unexplained[word.start : word.end].any()]
 
-    def _vote(self, words: list[str]) -> int | None:
-        """Return the place that most triples of the words point to. One that recurs points to its next occurrence."""
+    def _places_of(self, words: list[str]) -> list[int]:
+        """Return the places that several triples of the words point to; one that recurs means its next occurrence."""
         votes = defaultdict(list)
         for clue in _clues(words):
             if places := self._places_of_clues.get(clue):
                 place = places[min(bisect_left(places, self._place), len(places) - 1)]
                 votes[place // _VOTING_TOKENS].append(place)
-        best = max(votes.values(), key=len, default=[])
-        return best[-1] if len(best) >= _FEWEST_VOTES else None
+        return [places[-1] for places in votes.values() if len(places) >= _FEWEST_VOTES]
 
     @cached_property
     def _whole_text(self) -> WordGraph:
