@@ -1,4 +1,4 @@
-"""Runs against a real scheduler and two worker processes, all on loopback."""
+"""Runs against a real scheduler and two worker processes, all on loopback. The tests kill them in turn."""
 
 import fcntl
 import json
@@ -23,9 +23,9 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 
 @contextmanager
-def started(*arguments, folder):
+def started(*arguments, folder, stderr=subprocess.DEVNULL):
     call = [sys.executable, "-m", *map(str, arguments)]
-    with subprocess.Popen(call, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(call, cwd=folder, stdout=subprocess.DEVNULL, stderr=stderr) as process:
         try:
             yield process
         finally:
@@ -55,7 +55,7 @@ def cluster(tmp_path_factory):
         workers = [stack.enter_context(started(*call, folder=folder)) for _ in range(2)]
         client = stack.enter_context(distributed.Client(address, set_as_default=False))
         client.wait_for_workers(2, timeout=120)
-        yield SimpleNamespace(address=address, workers=workers, client=client)
+        yield SimpleNamespace(address=address, scheduler=scheduler, workers=workers, client=client)
 
 
 def test_results_equal_local_ones_and_an_unseen_path_fails_alone(cluster, monkeypatch):
@@ -82,6 +82,18 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(cluster, tmp_path):
         assert process.wait() == 0
     assert len(cluster.client.nthreads()) == 1
     assert (tmp_path / "o.jsonl").read_text() == transcribe(tmp_path).stdout
+
+
+def test_losing_the_scheduler_stops_the_run_and_keeps_its_results(cluster, tmp_path):
+    (tmp_path / "wav.scp").write_text("".join(f"u{number} {SAMPLES / 'command.flac'}\n" for number in range(5000)))
+    call, draft = ("cortivox", "transcribe", tmp_path, "-o", "o.jsonl"), tmp_path / "o.jsonl.partial"
+    with started(*call, "--scheduler", cluster.address, folder=tmp_path, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: draft.exists() and draft.stat().st_size, process)
+        cluster.client.close()
+        cluster.scheduler.kill()
+        messages = process.communicate(timeout=120)[1].decode()
+    assert process.returncode == 1 and "the scheduler was lost" in messages and "Traceback" not in messages
+    assert json.loads((tmp_path / "o.jsonl").read_text().splitlines()[0])["id"] == "u0"
 
 
 def test_an_unreachable_scheduler_is_one_line(monkeypatch):
