@@ -38,7 +38,8 @@ model = click.option(
     "--model",
     metavar="NAME_OR_PATH",
     callback=_name_or_path,
-    help="en-us (the default), en-us-gaussian, a Cortivox model file or a Sphinx model folder.",
+    help="en-us (the default), en-us-gaussian, a Cortivox model file, a Sphinx model folder, "
+    "or a Hugging Face CTC model by name or folder.",
 )
 dictionary = click.option("--dict", "dictionary", type=EXISTING_FILE, help="Pronunciations; default: the model's.")
 language = together(

@@ -1,12 +1,12 @@
 """What all live streams share: audio arrives in chunks, is cut into utterances, and is scored in batches."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from cortivox.engine.decoding import Search
 from cortivox.engine.results import Result
+from cortivox.engine.scorer import Scorer
 from cortivox.engine.sources import Source
 from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
@@ -14,7 +14,14 @@ from cortivox.frontend.segmenter import Piece
 
 _BATCH_SECONDS = 0.15  # the scorers work much faster on blocks than on single frames
 
-AnySearch = TypeVar("AnySearch", bound=Search)
+
+class _Fed(Protocol):
+    def start(self) -> None: ...
+
+    def advance(self, scorer: Scorer) -> None: ...
+
+
+AnySearch = TypeVar("AnySearch", bound=_Fed)
 
 
 class LiveSignal(ABC, Generic[AnySearch]):
@@ -30,7 +37,7 @@ class LiveSignal(ABC, Generic[AnySearch]):
         self._finished = False
 
     def feed(self, chunk: Any) -> list[Result]:
-        """Take an array of samples, bytes of 16-bit PCM or rows of scores, and return the results that they complete."""
+        """Take an array of samples, bytes of 16-bit PCM or rows of scores; return the results that they complete."""
         if self._finished:
             raise InputError("the stream has finished; begin another with stream()")
         return self._take(self._segmenter.feed(self._converter.feed(chunk)))

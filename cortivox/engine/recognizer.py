@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -94,19 +95,15 @@ class Recognizer(Pipeline):
         The columns are a CTC model's tokens, or an acoustic model's senones.
         """
         source, alternatives = self._decoder.setup.scores, _checked_count(alternatives)
-        parts, n_rows = [], 0
-        for piece in source.utterances(log_probs):
-            parts.append(self._readings(source, piece, alternatives))
-            n_rows += len(piece.samples)
-        return result_of(parts, alternatives, duration=round(n_rows * source.step_seconds, 6))
+        read = partial(self._readings, source, alternatives=alternatives)
+        return source.result(log_probs, lambda pieces: result_of(list(map(read, pieces)), alternatives))
 
     def stream(self, sample_rate: float | None = None, *, alternatives: int = 0, scores: bool = False) -> Stream:
         """Begin live recognition of audio at `sample_rate`, which defaults to the model's.
 
         With `scores`, or a CTC model without a network, the stream takes rows of scores as `decode` does.
         """
-        setup = self._decoder.setup
-        source: Source = setup if setup.hears_audio and not scores else setup.scores
+        source = self._decoder.setup.live_source(scores)
         return Stream(self._decoder, source, sample_rate, _checked_count(alternatives))
 
     def beliefs(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from cortivox.engine.hmm_tables import hmm_tables
 from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset, named_preset
 from cortivox.engine.scorer import Scorer, ScoreSum
 from cortivox.engine.search import BeamSearch
-from cortivox.engine.sources import ScoreSource
+from cortivox.engine.sources import ScoreSource, Source
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
 from cortivox.frontend.samples import SampleConverter
@@ -67,6 +67,14 @@ class BaseSetup(ABC):
     def new_scorer(self, live: bool = False) -> Scorer:
         """Return a source of scores. A live one gives them as samples come, and learns from earlier utterances."""
 
+    def is_scores(self, given: Any, sample_rate: float | None) -> bool:
+        """Say whether an input that could be audio or scores is the latter."""
+        return False
+
+    def live_source(self, scores: bool) -> Source:
+        """Return what a stream takes: audio, unless scores are asked for or are all that the model can take."""
+        return self if self.hears_audio and not scores else self.scores
+
     def new_converter(self, sample_rate: float | None) -> SampleConverter:
         """Return a converter of live audio at some rate, which defaults to the model's."""
         return SampleConverter(self.sample_rate if sample_rate is None else sample_rate, self.sample_rate)
@@ -80,8 +88,9 @@ class BaseSetup(ABC):
         return BeamSearch(graph, self.acoustics, self.preset.search)
 
     def added_words(self, words: WordList | None) -> list[AddedWord]:
-        """Read the user's list of words, and pronounce those that come without phones."""
-        return [] if words is None else read_word_list(words, self.pronouncer, self.phones.names)
+        """Read the user's list of words into lower case, and pronounce those that come without phones."""
+        added = [] if words is None else read_word_list(words, self.pronouncer, self.phones.names)
+        return [word._replace(word=word.word.lower()) for word in added]
 
     def pronouncer_with(self, added: list[AddedWord]) -> Pronouncer:
         """Return the pronouncer, with further words if there are any."""

@@ -1,10 +1,12 @@
 """What a decoder listens to: audio, or rows of scores that were computed elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from cortivox.engine.results import Result
 from cortivox.engine.scorer import RowScorer, Scorer
 from cortivox.frontend.segmenter import Piece
 from cortivox.models.scores import as_rows, checked_scores
@@ -78,18 +80,23 @@ class ScoreSource(NamedTuple):
         """Return a scorer that passes the rows on."""
         return RowScorer(self.step_seconds)
 
-    def utterances(self, scores: Any) -> Iterator[Piece]:
-        """Yield the whole utterances of a (T, n_columns) array, or of an iterator over such chunks."""
-        converter, segmenter, size = self.new_converter(), self.new_segmenter(False), self.n_rows(_BLOCK_SECONDS)
+    def result(self, scores: Any, of_utterances: Callable[[Iterator[Piece]], Result]) -> Result:
+        """Return what a function makes of the utterances of (T, n_columns) scores, or of an iterator over chunks."""
+        converter = self.new_converter()
+        result = of_utterances(self._utterances(scores, converter))
+        return replace(result, duration=round(converter.seconds, 6))
+
+    def n_rows(self, seconds: float) -> int:
+        """Return how many rows last so long."""
+        return round(seconds / self.step_seconds)
+
+    def _utterances(self, scores: Any, converter: Converter) -> Iterator[Piece]:
+        segmenter, size = self.new_segmenter(live=False), self.n_rows(_BLOCK_SECONDS)
         for chunk in scores if isinstance(scores, Iterator) else [scores]:
             rows = as_rows(chunk, len(self.is_quiet))
             for first in range(0, len(rows), size):
                 yield from segmenter.feed(converter.feed(rows[first : first + size]))
         yield from segmenter.finish()
-
-    def n_rows(self, seconds: float) -> int:
-        """Return how many rows last so long."""
-        return round(seconds / self.step_seconds)
 
 
 class _RowConverter:

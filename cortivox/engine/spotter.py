@@ -11,12 +11,14 @@ from typing import Any
 
 from cortivox.engine.batch import Pipeline, Progress
 from cortivox.engine.corpus import Utterance
+from cortivox.engine.ctc.setup import CTCSetup
+from cortivox.engine.ctc.spotting import CondensedKeywordSearch
 from cortivox.engine.keyword_score import Sighting, Spotting
 from cortivox.engine.keyword_search import KeywordSearch
 from cortivox.engine.live import LiveSignal
 from cortivox.engine.readings import Clock
 from cortivox.engine.results import Result, Word
-from cortivox.engine.setup import Dictionary, Model, setup_of
+from cortivox.engine.setup import BaseSetup, Dictionary, Model, setup_of
 from cortivox.engine.sources import Source
 from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
@@ -24,6 +26,8 @@ from cortivox.frontend.audio import Audio
 from cortivox.frontend.segmenter import Piece
 from cortivox.models.formats.word_list import WordList
 from cortivox.models.keywords import Keywords
+
+_Search = KeywordSearch | CondensedKeywordSearch
 
 _SHARED_EDGE = 0.25  # of its length: how far a phrase that is said again may seem to overlap itself
 
@@ -38,7 +42,7 @@ class KeywordSpotter(Pipeline):
 
     Args:
         keywords: a phrase, a list of phrases, or the `pathlib.Path` of a file with one on each line.
-        model: "en-us", "en-us-gaussian", a model file or a Sphinx folder.
+        model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, or a CTC model as for `Recognizer`.
         dictionary: pronunciations, in place of the model's.
         words: further pronunciations, as a file or a mapping.
         sensitivity: from 0 to 1. A hit needs a score of one less this, so more finds more, true and false.
@@ -60,11 +64,17 @@ class KeywordSpotter(Pipeline):
         listed = Keywords([keywords] if isinstance(keywords, str) else keywords, pronouncer, setup.phones)
         self.sample_rate, self.keywords = setup.sample_rate, listed.phrases
         self._recipe.arguments["keywords"] = listed.phrases  # an iterator could not be read again
-        self._searches = Workspaces(partial(KeywordSearch, listed, setup))
+        self._searches = Workspaces(partial(_new_search, listed, setup))
         self._new_hits = partial(_Hits, listed.phrases, setup.preset.spotting, 1 - sensitivity)
 
     def spot(self, audio: Audio, sample_rate: float | None = None, *, jobs: int | None = None) -> Result:
-        """Find the keywords in a path, a binary file, or an array with its `sample_rate`, of any length."""
+        """Find the keywords in a path, a binary file, or an array with its `sample_rate`, of any length.
+
+        A CTC model also takes its (T, V) scores, or an iterator over chunks of them.
+        """
+        if self._setup.is_scores(audio, sample_rate):
+            source = self._setup.scores
+            return source.result(audio, lambda pieces: self._join([self._hits_in(source, piece) for piece in pieces]))
         return self._run(audio, sample_rate, jobs)
 
     def spot_many(
@@ -79,19 +89,22 @@ class KeywordSpotter(Pipeline):
         """Yield a result for each input in order, on `jobs` threads or any executor. A failure is in its `error`."""
         return self._run_many(inputs, executor, jobs, sample_rate, progress)
 
-    def stream(self, sample_rate: float | None = None) -> "KeywordStream":
-        """Begin listening to live audio at `sample_rate`, which defaults to the model's."""
-        return KeywordStream(self._setup, sample_rate, self._searches, self._new_hits())
+    def stream(self, sample_rate: float | None = None, *, scores: bool = False) -> "KeywordStream":
+        """Begin listening to live audio at `sample_rate`, which defaults to the model's, or to rows of `scores`."""
+        return KeywordStream(self._setup.live_source(scores), sample_rate, self._searches, self._new_hits())
 
     def _decode_piece(self, piece: Piece) -> list[Word]:
-        scorer = self._setup.new_scorer()
+        return self._hits_in(self._setup, piece)
+
+    def _hits_in(self, source: Source, piece: Piece) -> list[Word]:
+        scorer = source.new_scorer()
         scorer.feed(piece.samples, final=True)
         with self._searches.borrowed() as search:
             search.start()
             search.advance(scorer)
             sightings = search.sightings(final=True)
         start, end = piece.start_sample, piece.start_sample + len(piece.samples)
-        clock = Clock(start / self.sample_rate, end / self.sample_rate, scorer.step_seconds)
+        clock = Clock(start / source.sample_rate, end / source.sample_rate, scorer.step_seconds)
         return self._new_hits().among(sightings, clock)
 
     def _join(self, parts: list[list[Word]]) -> Result:
@@ -99,12 +112,10 @@ class KeywordSpotter(Pipeline):
         return _result_of([replace(hit, line=number) for number, hit in enumerate(hits)])
 
 
-class KeywordStream(LiveSignal[KeywordSearch]):
+class KeywordStream(LiveSignal[_Search]):
     """Live spotting, for one thread at a time. `feed` and `finish` return a result for each hit, pause or no pause."""
 
-    def __init__(
-        self, source: Source, sample_rate: float | None, searches: Workspaces[KeywordSearch], hits: "_Hits"
-    ) -> None:
+    def __init__(self, source: Source, sample_rate: float | None, searches: Workspaces[_Search], hits: "_Hits") -> None:
         super().__init__(source, sample_rate, searches)
         self._hits = hits
 
@@ -131,6 +142,11 @@ class _Hits:
                 self._last_ends[sighting.keyword] = end
                 self._count += 1
         return hits
+
+
+def _new_search(keywords: Keywords, setup: BaseSetup) -> _Search:
+    search = KeywordSearch(keywords, setup)
+    return CondensedKeywordSearch(search, keywords.phrases, setup.model) if isinstance(setup, CTCSetup) else search
 
 
 def _result_of(hits: list[Word], **fields: Any) -> Result:

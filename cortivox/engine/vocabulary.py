@@ -62,9 +62,9 @@ class OpenVocabulary:
         phones, pronouncer = self._setup.phones, self._setup.pronouncer
         digest = self.lm.digest if isinstance(self.lm, NGramModel) else file_digest(self.lm)
         key = (LAYOUT_VERSION, digest, pronouncer.lexicon.digest, pronouncer.language, phones.names, self._by_rule)
-        graph = WordGraph(cached_arrays("graph", key, self._compile))
-        self._report_unpronounced(graph)
-        graph = self._setup.for_free_speech(graph, self._name)
+        listed = WordGraph(cached_arrays("graph", key, self._compile))
+        graph = self._setup.for_free_speech(listed, self._name)
+        self._report_unpronounced(listed)
         if not self.added:
             return graph
         pronunciations = {word.word: word.pronunciations for word in self.added}

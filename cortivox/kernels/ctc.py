@@ -5,13 +5,11 @@ import numpy as np
 from cortivox.kernels.jit import kernel, step
 
 BLANK = 0
-NO_DELIMITER = -1
+NO_PHONE = -1
 FLOOR = np.float32(-30)  # no token is taken to be less likely than this beside the best
 
-# What is carried from one frame to the next. `sure` is the phone that had no rival in the last frame, or -1.
-CONDENSER = np.dtype([(name, np.int64) for name in ("frame", "sure", "between_words", "last_letter")])
-# A row that was kept: its frame, and the last earlier frame in which a letter was the best.
-KEPT = np.dtype([("frame", np.int64), ("last_letter", np.int64)])
+# What is carried from one frame to the next. `sure` is the phone that had no rival in the last frame, if any.
+CARRIED = np.dtype([(name, np.int64) for name in ("frame", "sure", "between_words")])
 
 
 @step
@@ -55,7 +53,8 @@ def condense(
 ) -> int:
     """Write a row of phone scores for each frame, except those that only repeat a sure phone; return their number.
 
-    Between words a delimiter means nothing, so there it also counts as a blank.
+    `kept` (2, n_frames) takes the frame and the best phone of each row. Between words a delimiter means nothing, so
+    there it also counts as a blank.
     """
     state, n_kept = carried[0], 0
     for frame in range(len(scores)):
@@ -63,14 +62,13 @@ def condense(
         _pool(scores[frame], phone_of_token, row)
         winner = _best_phone(row)
         is_sure = _normalise(row, row[winner], margin) == 1
-        if state.between_words and delimiter != NO_DELIMITER:
+        if state.between_words and delimiter != NO_PHONE:
             row[BLANK] = max(row[BLANK], row[delimiter])
         if not (is_sure and winner == state.sure):
-            kept[n_kept].frame, kept[n_kept].last_letter = state.frame, state.last_letter
+            kept[0, n_kept], kept[1, n_kept] = state.frame, winner
             n_kept += 1
         if winner != BLANK:
             state.between_words = winner == delimiter
-            state.last_letter = state.last_letter if winner == delimiter else state.frame
-        state.sure = winner if is_sure else -1
+        state.sure = winner if is_sure else NO_PHONE
         state.frame += 1
     return n_kept

@@ -83,6 +83,9 @@ class CTCModel:
         if not list(self.units):
             raise ModelError("the vocabulary has no letters to spell words with")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("phones", "phone_of_token")}
+
     @classmethod
     def from_pretrained(cls, name_or_folder: PathLike, *, language: str | None = "en") -> Self:
         """Load a CTC model of the transformers library, with its network. Needs the extra `neural`."""

@@ -57,6 +57,8 @@ class Keywords:
 
 def _neighbours(phones: PhoneSet) -> dict[str, list[tuple[str]]]:
     """Return a word of one phone for each kind of context; a model without contexts needs none."""
+    if phones.triphones.shape[2] == 1:
+        return {}
     by_context = dict(zip(zip(phones.left_contexts, phones.right_contexts, strict=True), phones.names, strict=True))
     del by_context[phones.left_contexts[phones.silence], phones.right_contexts[phones.silence]]
     return {f"<{name}>": [(name,)] for name in by_context.values()}

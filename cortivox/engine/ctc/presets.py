@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from cortivox.engine.ctc.judges import CTCJudge, CTCSpotting
 from cortivox.engine.presets import Preset
 from cortivox.engine.rejection import Rejection
 from cortivox.engine.settings import SearchSettings
@@ -32,7 +33,7 @@ _SEARCH = SearchSettings(
     lookahead_steps=4,
     block_steps=16,
 )
-_BALANCED = CTCPreset(_SEARCH, rejection=Rejection(tolerance=1, allowance=20))
+_BALANCED = CTCPreset(_SEARCH, CTCJudge(), spotting=CTCSpotting(), rejection=Rejection(tolerance=1, allowance=20))
 CTC_PRESETS: dict[str, Preset] = {
     "fast": replace(_BALANCED, search=replace(_SEARCH, beam=12, max_active=50)),
     "balanced": _BALANCED,

@@ -1,6 +1,8 @@
 """A CTC model with its spellings and a preset."""
 
+import os
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +53,11 @@ class CTCSetup(BaseSetup):
         if self.model.language != "en":
             raise ModelError("the CTC model is not English and so has no language model; give lm, grammar or phrases")
         return builtin_lm_path()
+
+    def is_scores(self, given: Any, sample_rate: float | None) -> bool:
+        """Audio is a path, a file, or samples with their rate; and it needs a network."""
+        is_file = isinstance(given, str | os.PathLike) or hasattr(given, "read")
+        return not is_file and not (self.hears_audio and (sample_rate is not None or getattr(given, "ndim", 2) == 1))
 
     def new_scorer(self, live: bool = False) -> Scorer:
         """Return a scorer that runs the network on each utterance once it has ended."""

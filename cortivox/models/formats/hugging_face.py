@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ class PretrainedNetwork:
         self.delimiter: str | None = str(delimiter) if str(delimiter) in self.tokens else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PretrainedNetwork, (self._name,)
+        return _unpickled, (self._name,)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """Score one utterance of mono samples."""
@@ -55,6 +56,12 @@ class PretrainedNetwork:
         inputs = self._extractor(samples, sampling_rate=self.sample_rate, return_tensors="pt")
         with torch.inference_mode():
             return self._network(**inputs).logits[0].numpy()
+
+
+@lru_cache(maxsize=2)
+def _unpickled(name: str) -> PretrainedNetwork:
+    """A worker gets the network with every task, and loads it once."""
+    return PretrainedNetwork(name)
 
 
 def _load(name: str) -> tuple[Any, Any, Any]:

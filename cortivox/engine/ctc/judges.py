@@ -1,0 +1,53 @@
+"""How far words and keywords can be trusted. A network's evidence lies in a few frames, so no term is an average."""
+
+import math
+import operator
+from dataclasses import dataclass
+
+from cortivox.engine.confidence import Judge
+from cortivox.engine.decoding import Span
+from cortivox.engine.keyword_score import Sighting, Spotting
+
+_LEAST_POSTERIOR = 1e-3
+
+
+def word_evidence(span: Span) -> tuple[float, ...]:
+    """Return what a recognised word's confidence is computed from."""
+    posterior = min(max(span.posterior, _LEAST_POSTERIOR), 1 - _LEAST_POSTERIOR)
+    return 1.0, math.log(posterior / (1 - posterior)), math.log1p(abs(span.acoustic)), span.language
+
+
+def keyword_evidence(sighting: Sighting) -> tuple[float, ...]:
+    """Return what a hit's score is computed from."""
+    shortfall = sum(shortfall for shortfall, _ in sighting.words)
+    is_whole = sighting.quiet_before * sighting.quiet_after
+    return 1.0, math.sqrt(abs(shortfall) / sighting.n_phones), math.log(sighting.n_phones), is_whole
+
+
+def logistic(weights: tuple[float, ...], evidence: tuple[float, ...]) -> float:
+    """Return the probability whose log odds are the weighted evidence."""
+    return 0.5 + 0.5 * math.tanh(sum(map(operator.mul, weights, evidence)) / 2)
+
+
+@dataclass(frozen=True)
+class CTCJudge(Judge):
+    """Logistic weights of `word_evidence`."""
+
+    calibration: tuple[float, ...] = (1.0, 0.5, -0.5, 0.1)
+
+    def confidence(self, span: Span) -> float:
+        """Return the probability that a word is right."""
+        return logistic(self.calibration, word_evidence(span))
+
+
+@dataclass(frozen=True)
+class CTCSpotting(Spotting):
+    """Logistic weights of `keyword_evidence`."""
+
+    garbage_cost: float = 2.0
+    beam: float = 40.0
+    weights: tuple[float, ...] = (-5.0, -6.0, 1.5, 5.0)
+
+    def score(self, sighting: Sighting) -> float:
+        """Return a score from 0 to 1, on which one half is the default threshold."""
+        return logistic(self.weights, keyword_evidence(sighting))

@@ -1,0 +1,40 @@
+"""Keywords in a CTC network's scores, where the edges of words are written out and need not be guessed from pauses."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from cortivox.engine.ctc.condenser import Condenser
+from cortivox.engine.keyword_score import Sighting
+from cortivox.engine.keyword_search import KeywordSearch
+from cortivox.models.ctc import BLANK_PHONE, CTCModel
+from cortivox.models.ctc_units import OPENER
+
+_NEIGHBOUR_SECONDS = 0.2  # no further than the keyword search has always heard when it reports
+
+
+class CondensedKeywordSearch(Condenser[KeywordSearch]):
+    """A sighting counts as quiet on a side where it is not part of a longer word. No frame is left out."""
+
+    def __init__(self, search: KeywordSearch, phrases: Sequence[str], model: CTCModel) -> None:
+        super().__init__(search, model, sure_margin=math.inf)
+        self._phrases, self._reach = phrases, round(_NEIGHBOUR_SECONDS / model.frame_seconds)
+
+    def sightings(self, final: bool) -> list[Sighting]:
+        """Return those that are settled and were not returned before, in order of their ends."""
+        if final:
+            self._close()
+        return [self._placed(sighting) for sighting in self._search.sightings(final)]
+
+    def _placed(self, sighting: Sighting) -> Sighting:
+        units, first, stop = self._model.units, sighting.start, sighting.end
+        before = _first_token(reversed(self._winners[max(0, first - self._reach) : first]))
+        after = _first_token(self._winners[stop : stop + self._reach])
+        opens = not units.closer or before in self._quiet
+        closes = not units.opener or after == BLANK_PHONE or self._model.phones.names[after].startswith(OPENER)
+        start, end = self._in_frames(first, stop, sighting.n_phones - len(units.closer))
+        n_letters = max(sighting.n_phones, len(self._phrases[sighting.keyword]) + 1)  # a subword counts as several
+        return Sighting(sighting.keyword, start, end, n_letters, sighting.words, float(opens), float(closes))
+
+
+def _first_token(winners: Iterable[int]) -> int:
+    return next((phone for phone in winners if phone != BLANK_PHONE), BLANK_PHONE)
