@@ -34,7 +34,7 @@ from cortivox.models.acoustic import AcousticModel
 from cortivox.models.codebook import Codebook
 from cortivox.models.ngram import NGramModel, read_ngrams
 
-SHIFT_SECONDS, FULL_SECONDS = 3.0, 15.0  # the speech that is needed to shift the means, and for MLLR and MAP
+SHIFT_SECONDS, FULL_SECONDS = 3.0, 10.0  # the speech that is needed to shift the means, and for MLLR and MAP
 _LEAST_CONFIDENCE = 0.7
 _ROUNDS = 2
 
@@ -46,7 +46,7 @@ class AdaptationReport:
     """An adapted model, and how it came about."""
 
     model: AcousticModel
-    method: str  # "MLLR and MAP", "MLLR", "shift" or "none"
+    method: str  # "MLLR and MAP", "shift" or "none"
     transcribed_seconds: float
     recognised_seconds: float  # of speech without a transcript, in which the recogniser was sure of its words
     skipped: Mapping[str, str]  # the reason for each utterance that could not be used

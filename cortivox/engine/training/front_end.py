@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from statistics import median_low
 
@@ -15,17 +16,19 @@ from cortivox.frontend.survey import survey
 
 MAX_SAMPLE_RATE = 16000  # speech has little to tell above 8 kHz
 _PROBES, _PROBE_BLOCKS = 25, 4
+_SINGLE_WORD_SECONDS = 0.8
 
 
 def suitable_front_end(utterances: Sequence[Utterance], sample_rate: int | None) -> FeatureSettings:
     """Return settings for the usual sample rate and band of some of the recordings, or the defaults if none opens."""
-    rates, tops, wide = [], [], FeatureSettings()
+    rates, tops, seconds, wide = [], [], [], FeatureSettings()
     step = -(-len(utterances) // _PROBES)
     for utterance in (utterance for first in range(step) for utterance in utterances[first::step]):
         with suppress(CortivoxError):
             recording = open_recording(utterance, wide.sample_rate, sample_rate)
             if blocks := list(islice(recording, _PROBE_BLOCKS)):
                 rates.append(min(round(recording.source_rate), MAX_SAMPLE_RATE))
+                seconds.append(recording.duration)
                 tops.append(survey(np.concatenate(blocks), wide).high_hz)
         if len(rates) == _PROBES:
             break
@@ -33,4 +36,7 @@ def suitable_front_end(utterances: Sequence[Utterance], sample_rate: int | None)
         return wide
     rate = median_low(rates)
     high_hz = min(0.925 * rate / 2, median_low(tops), wide.high_hz)
-    return FeatureSettings(rate, high_hz=high_hz, n_filters=25 if high_hz > 5000 else 20)
+    settings = FeatureSettings(rate, high_hz=high_hz, n_filters=25 if high_hz > 5000 else 20)
+    if median_low(seconds) < _SINGLE_WORD_SECONDS:  # the mean and the background of one word are the word itself
+        return replace(settings, subtract_mean=False, remove_noise=False)
+    return settings

@@ -60,7 +60,7 @@ def spoken_part(utterance: Utterance, target_rate: int, sample_rate: float | Non
     samples = np.concatenate(blocks)
     pieces = list(whole_utterances([samples], target_rate))
     if not pieces:
-        raise AudioError("it holds no speech")
+        raise AudioError(f"{recording.name}: holds no {'speech' if len(samples) else 'audio'}")
     return samples[pieces[0].start_sample : pieces[-1].start_sample + len(pieces[-1].samples)]
 
 

@@ -28,7 +28,7 @@ from cortivox.models.acoustic import AcousticModel, load_model
 from cortivox.models.cache import content_digest
 
 FEWEST_SECONDS = 10.0
-_MISFIT_DEVIATIONS = 5.0
+_MISFIT_PER_FRAME, _MISFIT_ALLOWANCE = 3.5, 100.0  # nats by which an utterance may trail the usual fit, and once more
 _NETWORK_PASSES = 1000  # roughly; it only paces the progress
 
 _log = logging.getLogger(__name__)
@@ -154,6 +154,7 @@ def _run_stages(
     record = _Record({}, [], [], 0.0, [])
     for number, stage in enumerate(stages, 1):
         model_path, record_path = (workshop.folder / f"stage-{number}.{suffix}" for suffix in ("model", "json"))
+        workshop.choose(stage.n_words)
         if record_path.exists():
             _log.info("Stage %d of %d, %s: done in an earlier run.", number, len(stages), stage.name)
             model, record = load_model(model_path), _Record(**json.loads(read_text(record_path)))
@@ -182,8 +183,7 @@ def _run_stage(
     heard = workshop.listen(model, stage.is_flat)
     faults = [(number, each.fault) for number, each in enumerate(heard) if each.fault]
     lengths, fits = np.array([each[:2] for each in heard]).T
-    is_misfit = np.zeros(len(heard), bool)
-    is_misfit[lengths > 0] = _misfits(fits[lengths > 0])
+    is_misfit = _misfits(fits, lengths)
     seconds = float(lengths[~is_misfit].sum()) / model.features.frame_rate
     _require_speech(seconds, skipped | {str(utterances[number].id): fault for number, fault in faults})
 
@@ -199,12 +199,11 @@ def _run_stage(
     )
 
 
-def _misfits(fits: np.ndarray) -> np.ndarray:
-    """Mark the fits that are far below the usual ones."""
-    if not np.isfinite(fits).any():
-        return np.ones(len(fits), bool)
-    middle, upper = np.quantile(fits[np.isfinite(fits)], [0.5, 0.84])
-    return fits < min(middle - _MISFIT_DEVIATIONS * (upper - middle), 2 * middle)
+def _misfits(fits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Mark the utterances that were heard and fit far worse than usual."""
+    is_aligned = (lengths > 0) & np.isfinite(fits)
+    usual = np.median(fits[is_aligned]) if is_aligned.any() else 0.0
+    return (lengths > 0) & ((usual - fits - _MISFIT_PER_FRAME) * np.maximum(lengths, 1) > _MISFIT_ALLOWANCE)
 
 
 class _TooLittleError(InputError):

@@ -31,6 +31,7 @@ MAX_SECONDS = 300
 _KIND = "training-shard"
 _QUIET_SHARE = 0.3  # of the range of an utterance's levels; the flat start takes what is below for silence
 _SHORTEST_PAUSE = 15  # frames
+_FIT_STEP = 3  # frames between those that judge an utterance's fit
 
 
 class Heard(NamedTuple):
@@ -188,9 +189,9 @@ def _fit(model: AcousticModel, features: np.ndarray, graphs: Graphs, places: np.
     """Judge by the phones without context, which have too few Gaussians to learn a wrong transcript by heart."""
     if places[0] == NOWHERE:
         return -np.inf
-    nodes, states = np.divmod(places, N_STATES)
+    nodes, states = np.divmod(places[::_FIT_STEP], N_STATES)
     phones = graphs.contexts[nodes, PHONE]
-    scores = model.codebook.score(features, model.phones.senones[: len(model.phones.names)].ravel())
+    scores = model.codebook.score(features[::_FIT_STEP], model.phones.senones[: len(model.phones.names)].ravel())
     trailing = scores[np.arange(len(scores)), phones * N_STATES + states] - scores.max(axis=1)
     is_speech = (phones != SILENCE) | (scores.argmax(axis=1) // N_STATES != SILENCE)
     return float(trailing.sum() / max(is_speech.sum(), 1))

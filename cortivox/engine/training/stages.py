@@ -28,6 +28,7 @@ from cortivox.models.phones import PhoneSet
 CODEBOOKS = ("global", "phone", "state")
 MAX_SENONES, MAX_GAUSSIANS = 20_000, 1024
 
+_SCALES = {"global": 0.9, "phone": 0.85, "state": 0.7}  # the fewer Gaussians are shared, the sharper the scores
 _MOVE_PRIOR = np.array([1.4, 0.6])  # stays and moves
 _KMEANS_FRAMES = 20_000
 
@@ -41,6 +42,7 @@ class Stage:
     growing_passes: int
     settling_passes: int
     is_flat: bool = False  # whether it starts from nothing, and so realigns as it grows
+    n_words: float = math.inf  # about how much of the corpus it learns from
     n_senones: int | None = None
     n_gaussians: int | None = None  # in each codebook
 
@@ -53,8 +55,8 @@ class Stage:
 def recipe(codebook: str, n_senones: int | None, n_gaussians: int | None) -> list[Stage]:
     """Return the stages that lead to a model with this kind of codebook."""
     return [
-        Stage("monophones", "state", 16, 4, is_flat=True, n_gaussians=8),
-        Stage("triphones", "state", 6, 4, n_gaussians=8),
+        Stage("monophones", "state", 16, 4, is_flat=True, n_words=12_000, n_gaussians=8),
+        Stage("triphones", "state", 6, 3, n_words=30_000, n_gaussians=8),
         Stage("final triphones", codebook, 12, 6, n_senones=n_senones, n_gaussians=n_gaussians),
     ]
 
@@ -73,7 +75,7 @@ def run_stage(stage: Stage, previous: AcousticModel, moments: Moments, workshop:
     n_frames, phones = moments.values[:, 0].sum(), previous.phones
     if not stage.is_flat:
         phones = tie_states(phones, moments, stage.n_senones or round(1.2 * math.sqrt(n_frames)))
-    n_gaussians = stage.n_gaussians or _suitable_gaussians(stage.codebook, n_frames)
+    n_gaussians = stage.n_gaussians or _suitable_gaussians(stage.codebook, n_frames, phones)
     if stage.codebook == "global":
         codebook = _clustered_codebook(phones, previous.features, n_gaussians, workshop)
     else:
@@ -91,14 +93,19 @@ def run_stage(stage: Stage, previous: AcousticModel, moments: Moments, workshop:
         codebook = reestimate(model.codebook, seen.counts, parents, size)
         return replace(model, phones=_with_moves(model.phones, seen.moves), codebook=codebook)
 
-    return baum_welch(replace(previous, phones=phones, codebook=codebook), expect, maximise, iterations=n_passes)
+    start = replace(previous, phones=phones, codebook=codebook, scale=_SCALES[stage.codebook])
+    return baum_welch(start, expect, maximise, iterations=n_passes)
 
 
-def _suitable_gaussians(codebook: str, n_frames: float) -> int:
-    """Return a multiple of four, which is how many are scored at once."""
-    hours = n_frames / 360_000
-    for_one_hour, most = {"global": (256, 512), "phone": (128, 512), "state": (8, 64)}[codebook]
-    return int(np.clip(4 * round(for_one_hour * hours**0.4 / 4), 4, most))
+def _suitable_gaussians(codebook: str, n_frames: float, phones: PhoneSet) -> int:
+    """Return the size of a codebook: a multiple of four, which is how many Gaussians are scored at once."""
+    hours, parents = n_frames / 360_000, parent_senones(phones)
+    if codebook == "global":
+        size = min(256 * hours**0.25, 512)
+    else:
+        n_leaves = phones.n_senones - len(np.unique(parents[parents != np.arange(len(parents))]))
+        size = 8000 * hours**0.6 / (n_leaves if codebook == "state" else len(phones.names))
+    return int(np.clip(4 * round(size / 4), 4, MAX_GAUSSIANS // 2))
 
 
 def _single_gaussians(phones: PhoneSet, moments: Moments, codebook: str) -> Codebook:

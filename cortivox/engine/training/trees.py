@@ -4,7 +4,7 @@ The questions are the clusters that the phones' own sounds fall into, so any pho
 """
 
 import heapq
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -84,6 +84,8 @@ def tie_states(phones: PhoneSet, moments: Moments, n_leaves: int) -> PhoneSet:
     sounds = _phone_questions(moments, classes)
     grower = _Grower(Moments(keys, moments.values), {POSITION: _POSITION_QUESTIONS, LEFT: sounds, RIGHT: sounds})
     roots = grower.grow(n_phones, n_leaves)
+    if not any(root.children for root in roots):
+        return replace(monophones(phones.names), transitions=phones.transitions)
 
     grid = np.indices((4, 1, sounds.shape[1], sounds.shape[1])).reshape(4, -1).T
     plain, hmms, triphones, owners, numbers = [], [], [], list(range(n_phones)), count()

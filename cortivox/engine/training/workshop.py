@@ -4,11 +4,11 @@ Shards depend on the corpus alone and their results are added in order, so the w
 """
 
 import glob
+import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from functools import partial
-from itertools import pairwise
+from functools import partial, reduce
 from operator import call
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -52,8 +52,9 @@ class Workshop:
             if stale != self.folder:
                 shutil.rmtree(stale, ignore_errors=True)
         self._executor, self._jobs, self.on_work = executor, jobs, on_work
-        self.shards: list[Shard] = []
-        self._starts = np.zeros(1, int)
+        self.shards: list[Shard] = []  # those chosen for this stage
+        self._all_shards: list[Shard] = []
+        self._n_utterances, self._shard_words = 0, 1.0
 
     def stock(
         self,
@@ -62,28 +63,35 @@ class Workshop:
         sounds: Sounds,
         sample_rate: int | None,
     ) -> None:
-        """Divide the utterances into shards."""
-        ends = np.cumsum([len(transcript) + _UTTERANCE_WORDS for transcript in transcripts])
-        size = np.clip(ends[-1] // _SHARDS + 1, _FEWEST_SHARD_WORDS, _MOST_SHARD_WORDS)
-        self._starts = np.flatnonzero(np.diff((ends - 1) // size, prepend=-1, append=-1))
-        for number, (first, stop) in enumerate(pairwise(self._starts)):
-            self.shards.append(Shard(self.folder, number))
-            self.shards[-1].create(utterances[first:stop], Graphs.of(transcripts[first:stop], sounds), sample_rate)
+        """Deal the utterances out to shards, so that each shard is a sample of the whole corpus."""
+        n_words = sum(len(transcript) + _UTTERANCE_WORDS for transcript in transcripts)
+        size = np.clip(n_words // _SHARDS, _FEWEST_SHARD_WORDS, _MOST_SHARD_WORDS)
+        self._n_utterances, n_shards = len(utterances), int(np.clip(n_words // size, 1, len(utterances)))
+        self._all_shards = [Shard(self.folder, number) for number in range(n_shards)]
+        self._shard_words = n_words / n_shards
+        for shard in self._all_shards:
+            graphs = Graphs.of(transcripts[shard.number :: n_shards], sounds)
+            shard.create(utterances[shard.number :: n_shards], graphs, sample_rate)
+
+    def choose(self, n_words: float) -> None:
+        """Work from now on with as many shards as hold about `n_words`."""
+        self.shards = self._all_shards[: math.ceil(min(n_words / self._shard_words, len(self._all_shards)))]
 
     def listen(self, model: AcousticModel, is_flat: bool) -> list[Heard]:
-        """Make every utterance's features and align them."""
-        parts = self._with_model(model, Shard.listen, LISTENING_PASSES, is_flat=is_flat)
-        return [heard for _, part in parts for heard in part]
+        """Make the features of the chosen shards and align them. Return what became of every utterance."""
+        heard = [Heard()] * self._n_utterances
+        for shard, part in self._with_model(model, Shard.listen, LISTENING_PASSES, is_flat=is_flat):
+            heard[shard.number :: len(self._all_shards)] = part
+        return heard
 
     def gather(self, left_out: np.ndarray) -> Moments:
         """Leave the utterances of a mask out of this stage, and return the moments of the others."""
-        pairs = zip(self.shards, np.split(left_out, self._starts[1:-1]), strict=True)
-        total = None
-        for shard, _ in self._run([partial(shard.gather, np.flatnonzero(mask).tolist()) for shard, mask in pairs], 1):
-            part = Moments(**shard.read("moments"))
-            total = part if total is None else Moments.pooled(*map(np.concatenate, zip(total, part, strict=True)))
-        assert total is not None
-        return total
+        masks = (left_out[shard.number :: len(self._all_shards)] for shard in self.shards)
+        tasks = [
+            partial(shard.gather, np.flatnonzero(mask).tolist()) for shard, mask in zip(self.shards, masks, strict=True)
+        ]
+        parts = (Moments(**shard.read("moments")) for shard, _ in self._run(tasks, 1))
+        return reduce(lambda *pair: Moments.pooled(*map(np.concatenate, zip(*pair, strict=True))), parts)
 
     def expect(self, model: AcousticModel, realign: bool) -> tuple[float, Expectation]:
         """Return the log-likelihood of an average frame, and the counts."""
