@@ -1,32 +1,39 @@
 """Word and phone times for a known text."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from statistics import fmean
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from cortivox.engine.alignment.boundaries import GaussianBoundaries
 from cortivox.engine.alignment.runs import believed
 from cortivox.engine.alignment.script import Script
 from cortivox.engine.alignment.tracker import Finder, Followed, Tracker
 from cortivox.engine.alignment.transcript import Transcript
-from cortivox.engine.alignment.tuning import GAUSSIAN, LEARNED
+from cortivox.engine.alignment.tuning import GAUSSIAN, LEARNED, Tuning
 from cortivox.engine.alignment.verdict import Verdict
 from cortivox.engine.batch import Job, Pipeline, Progress
 from cortivox.engine.corpus import Utterance, read_corpus
 from cortivox.engine.results import Phone, Result, Word
 from cortivox.engine.scorer import Scorer
-from cortivox.engine.setup import Dictionary, Model, Setup
+from cortivox.engine.setup import Dictionary, Model, loaded_model, setup_of
+from cortivox.engine.sources import Source
 from cortivox.errors import InputError
 from cortivox.files import PathLike, read_text
 from cortivox.frontend.audio import Audio
 from cortivox.frontend.segmenter import Piece, whole_utterances
-from cortivox.models.acoustic import AcousticModel, load_model
+from cortivox.models.acoustic import AcousticModel
+from cortivox.models.ctc import CTCModel
 from cortivox.models.formats.word_list import WordList
+
+if TYPE_CHECKING:
+    from cortivox.engine.ctc.alignment import TokenBoundaries
 
 
 class _Timed(NamedTuple):
@@ -52,18 +59,17 @@ class Aligner(Pipeline):
     The text need not be exact: words that nobody says come back without times, and sound that it lacks is passed over.
 
     Args:
-        model: "en-us", "en-us-gaussian", a model file or a Sphinx folder.
+        model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, or a CTC model as for `Recognizer`.
         dictionary: pronunciations, in place of the model's.
         words: further pronunciations, as a file or a mapping.
     """
 
     def __init__(self, model: Model = "en-us", *, dictionary: Dictionary = None, words: WordList | None = None) -> None:
-        model = model if isinstance(model, AcousticModel) else load_model(model)
-        self._tuning = LEARNED if model.quantiser else GAUSSIAN
-        self._setup = setup = Setup(model, dictionary, self._tuning.preset)
+        model = loaded_model(model)
+        self._tuning, self._boundaries = _method_for(model)
+        self._setup = setup = setup_of(model, dictionary, self._tuning.preset)
         self.sample_rate = setup.sample_rate
         self._pronouncer = setup.pronouncer_with(setup.added_words(words))
-        self._boundaries = GaussianBoundaries(model, setup.preset.search.frames_per_step)
         self._finder = Finder(setup, self._tuning, self._pronouncer.pronunciations)
 
     def align(
@@ -72,11 +78,16 @@ class Aligner(Pipeline):
         """Align a path, a binary file, or an array with its `sample_rate`, of any length.
 
         `text` is plain text, SubRip or WebVTT, or a `pathlib.Path` to such a file. `jobs` threads share a long
-        recording. A text that is empty or does not match the audio raises `InputError`.
+        recording. A text that is empty or does not match the audio raises `InputError`. A CTC model also takes its
+        (T, V) scores, or an iterator over chunks of them.
         """
         if not isinstance(text, str | os.PathLike):
             raise InputError(f"the text is a {type(text).__name__}, expected a string or a pathlib.Path")
-        return self._run(audio, sample_rate, jobs, text=text if isinstance(text, str) else read_text(text))
+        text = text if isinstance(text, str) else read_text(text)
+        if self._setup.is_scores(audio, sample_rate):
+            source = self._setup.scores
+            return source.result(audio, partial(self._aligned, "the input", text, source, 0.0, map))
+        return self._run(audio, sample_rate, jobs, text=text)
 
     def align_many(
         self,
@@ -94,29 +105,39 @@ class Aligner(Pipeline):
     def _process(self, job: Job, text: str | None = None) -> Result:
         utterance = job.utterance
         name = (utterance.path if utterance.end is None and not utterance.start else utterance.id) or "the audio"
-        transcript = Transcript(text or utterance.text or "", self._pronouncer)
+        pieces = whole_utterances(job.blocks(), self.sample_rate)
+        return self._aligned(name, text or utterance.text or "", self._setup, utterance.start, job.map, pieces)
+
+    def _aligned(
+        self,
+        name: str,
+        text: str,
+        source: Source,
+        offset: float,
+        each: Callable[..., Iterator],
+        pieces: Iterator[Piece],
+    ) -> Result:
+        """Align the utterances of one input, which begins at `offset`. `each` is a `map` that may use threads."""
+        transcript = Transcript(text, self._pronouncer)
         script = Script(transcript.tokens)
         if not script:
             cause = "has no words that the dictionary can pronounce" if transcript.tokens else "is empty"
             raise InputError(f"{name}: its text {cause}")
 
         tracker = Tracker(self._finder, script)
-        scored = job.map(self._scored, whole_utterances(job.blocks(), self.sample_rate))
-        followed = ((piece, tracker.follow(scorer, piece.samples)) for piece, scorer in scored)
-        parts = list(job.map(partial(self._timed, script, utterance.start), followed))
+        scored = each(partial(self._scored, source, offset), pieces)
+        followed = ((start, signal, tracker.follow(scorer, signal)) for start, scorer, signal in scored)
+        parts = list(each(partial(self._timed, script), followed))
         return self._result_of(name, transcript, script, parts)
 
-    def _scored(self, piece: Piece) -> tuple[Piece, Scorer]:
-        scorer = self._setup.new_scorer()
-        scorer.feed(piece.samples, final=True)
-        return piece, scorer
+    def _scored(self, source: Source, offset: float, piece: Piece) -> tuple[float, Scorer, np.ndarray]:
+        return offset + piece.start_sample / source.sample_rate, *self._setup.fed_scorer(source, piece.samples)
 
-    def _timed(self, script: Script, offset: float, followed: tuple[Piece, Followed]) -> _Part:
-        piece, (sounds, found) = followed
+    def _timed(self, script: Script, followed: tuple[float, np.ndarray, Followed]) -> _Part:
+        start, signal, (sounds, found) = followed
         if not found:
             return _Part([], sum(sound.end - sound.start for sound in sounds) * self._setup.step_seconds)
-        start, names = offset + piece.start_sample / self.sample_rate, self._setup.phones.names
-        times = self._boundaries.phone_edges(sounds, piece.samples, start)
+        times, names = self._boundaries.phone_edges(sounds, signal, start), self._setup.phones.names
         words = []
         for word in found:
             edges, confidence = times[word.sound], self._tuning.confidence(sounds[word.sound])
@@ -148,6 +169,15 @@ class Aligner(Pipeline):
             by_rule=tuple(self._pronouncer.by_rule(word.word for word in heard)),
             cues=transcript.retimed_cues(words),
         )
+
+
+def _method_for(model: AcousticModel | CTCModel) -> tuple[Tuning, "GaussianBoundaries | TokenBoundaries"]:
+    if isinstance(model, CTCModel):  # imported here because it brings SciPy
+        from cortivox.engine.ctc.alignment import CTC_TUNING, TokenBoundaries
+
+        return CTC_TUNING, TokenBoundaries(model)
+    tuning = LEARNED if model.quantiser else GAUSSIAN
+    return tuning, GaussianBoundaries(model, tuning.preset.search.frames_per_step)
 
 
 def _word(written: str, said: list[_Timed], line: int, shown: str | None) -> Word:

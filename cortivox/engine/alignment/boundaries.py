@@ -21,7 +21,7 @@ _ACOUSTIC_SCALE = 0.2  # neighbouring frames overlap, so each says less than its
 _WORD_MARGIN = 5  # frames by which a word may leave the place where the search found it
 _STATE_MARGIN = 4  # and a state its place in the first alignment
 _ADAPTATION_FRAMES = 200
-_WORD_LAG = 0.004
+_WORD_LAG = 0.003  # seconds by which HMMs place the edges of words late, in speech whose edges are known
 
 
 class GaussianBoundaries:

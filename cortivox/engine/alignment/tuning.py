@@ -36,18 +36,19 @@ def _search(garbage_cost: float, beam: float, pause_cost: float, noise_cost: flo
         transition_weight=0.5,
         beam=beam,
         word_beam=1,
-        max_active=400,
+        min_active=0,  # garbage never dies
+        max_active=150,
         lattice_beam=1,
         language_lookahead=1,
-        phone_change=-4,
-        lookahead_steps=4,
-        block_steps=16,
+        phone_change=-6,
+        lookahead_steps=6,
+        block_steps=32,
     )
 
 
-GAUSSIAN = Tuning(Preset(_search(7, 80, 2.5, 15)), Costs(garbage=25, skip=22, jump=45), 4, (6.3, 0.82, 0.26))
+GAUSSIAN = Tuning(Preset(_search(7, 65, 2.5, 15)), Costs(garbage=25, skip=22, jump=45), 4, (6.3, 0.82, 0.26))
 LEARNED = Tuning(
-    Preset(_search(4.5, 54, 2.5, 15), codebook_weight=0, quantiser_weight=1, adapt=False),
+    Preset(_search(4.5, 48, 2.5, 15), codebook_weight=0, quantiser_weight=1, adapt=False),
     Costs(garbage=18, skip=19, jump=36),
     3,
     (5.6, 0.74, -0.2),
