@@ -71,6 +71,12 @@ class BaseSetup(ABC):
         """Say whether an input that could be audio or scores is the latter."""
         return False
 
+    def fed_scorer(self, source: Source, samples: np.ndarray) -> tuple[Scorer, np.ndarray]:
+        """Return a scorer that has been fed one utterance, and the cheapest input that gives it the same rows again."""
+        scorer = source.new_scorer()
+        scorer.feed(samples, final=True)
+        return scorer, samples
+
     def live_source(self, scores: bool) -> Source:
         """Return what a stream takes: audio, unless scores are asked for or are all that the model can take."""
         return self if self.hears_audio and not scores else self.scores

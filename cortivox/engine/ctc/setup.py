@@ -9,10 +9,10 @@ import numpy as np
 from cortivox.engine.ctc.presets import CTC_PRESETS, CTCPreset
 from cortivox.engine.ctc.search import CondensedSearch
 from cortivox.engine.presets import Preset, named_preset
-from cortivox.engine.scorer import RowScorer, Scorer
+from cortivox.engine.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search import BeamSearch
 from cortivox.engine.setup import BaseSetup, Dictionary
-from cortivox.engine.sources import ScoreSource
+from cortivox.engine.sources import ScoreSource, Source
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
@@ -64,6 +64,11 @@ class CTCSetup(BaseSetup):
         if self.model.network is None:
             raise InputError("the CTC model has no network and so takes scores, not audio")
         return _NetworkScorer(self.model.network, len(self.model.vocabulary), self.step_seconds)
+
+    def fed_scorer(self, source: Source, samples: np.ndarray) -> tuple[Scorer, np.ndarray]:
+        """Run the network once, and go on with its scores."""
+        scorer, _ = super().fed_scorer(source, samples)
+        return super().fed_scorer(self.scores, ready_rows(scorer, len(self.model.vocabulary)))
 
     def new_search(self, graph: WordGraph) -> CondensedSearch:
         """Return a search that takes rows of token scores."""

@@ -1,0 +1,43 @@
+"""Alignment with a CTC model: its constants, and the times of the units within each word."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cortivox.engine.alignment.script import Costs
+from cortivox.engine.alignment.tuning import Tuning
+from cortivox.engine.ctc.presets import CTC_PRESETS
+from cortivox.engine.decoding import Span
+from cortivox.models.ctc import BLANK_PHONE, CTCModel
+from cortivox.models.ctc_chain import LabelChain
+from cortivox.models.word_graph import GARBAGE
+
+_PRESET = CTC_PRESETS["balanced"]
+_SEARCH = replace(
+    _PRESET.search, language_weight=1, word_penalty=0, garbage_cost=3, beam=60, max_active=300, lattice_beam=1
+)
+CTC_TUNING = Tuning(replace(_PRESET, search=_SEARCH), Costs(garbage=14, skip=18, jump=36), 1, (4.0, 1.8, 0.0))
+
+
+class TokenBoundaries:
+    """A unit lasts from the frame in which the network writes it until the next one, or the end of its word."""
+
+    def __init__(self, model: CTCModel) -> None:
+        self._seconds, self._by_phone = model.frame_seconds, np.argsort(model.phone_of_token, kind="stable")
+        self._firsts = model.phone_of_token[self._by_phone].searchsorted(np.arange(len(model.phones.names)))
+
+    def phone_edges(self, sounds: Sequence[Span], scores: np.ndarray, start: float) -> list[list[float]]:
+        """Return the times between the units of each word, given the (T, V) scores of an utterance from `start`."""
+        rows = np.maximum.reduceat(scores[:, self._by_phone], self._firsts, axis=1)
+        edges = (sound.start + _unit_edges(sound, rows[sound.start : sound.end]) for sound in sounds)
+        return [(start + self._seconds * frames).round(4).tolist() for frames in edges]
+
+
+def _unit_edges(sound: Span, rows: np.ndarray) -> np.ndarray:
+    edges = np.linspace(0, len(rows), len(sound.phones) + 1)
+    if sound.word != GARBAGE and len(sound.phones) > 1:
+        states = LabelChain(np.array(sound.phones), BLANK_PHONE).best_states(rows)
+        if states is not None:
+            edges[1:-1] = states.searchsorted(2 * np.arange(1, len(sound.phones)) + 1)
+    return edges
