@@ -90,14 +90,15 @@ class Segmenter:
         if self._start is None:
             return []
         self._start = None
-        stop = self._n_samples if self._ends_on_a_rise() else (self._speech_end + _MARGIN) * self._step
+        is_unsure = self._now <= _BACKGROUND_STEPS or self._ends_on_a_rise()
+        stop = self._n_samples if is_unsure else (self._speech_end + _MARGIN) * self._step
         return [self._take(min(self._n_samples, stop), final=True)]
 
     def _ends_on_a_rise(self) -> bool:
         """Whether a sound began too near the end of the signal to be confirmed as speech."""
         rest, measures = self._kept[0][self._now * self._step - self._kept_from :], np.empty((1, 2))
         measure_steps(self._detector, rest[None], self._now, measures)
-        return self._rising or not self._now or measures[0, 0] > _RISE * self._energies[-1]
+        return self._rising or measures[0, 0] > _RISE * self._energies[-1]
 
     def _measure_new_steps(self) -> list[list[float]]:
         first, stop = self._now * self._step, self._n_samples // self._step * self._step

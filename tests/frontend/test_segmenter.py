@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cortivox.frontend.audio import read_samples
@@ -76,13 +76,14 @@ def test_a_quiet_speaker_after_a_loud_one_is_kept():
     assert spans(signal)[-1][0] <= len(signal) - len(SPEECH) and spans(signal)[-1][1] == len(signal)
 
 
-@given(st.integers(0, len(SPEECH) - RATE // 5), st.integers(RATE // 5, 2 * RATE), st.sampled_from([0, 3]))
-@example(first=0, length=11134, pause=0)  # ends just as a word begins
-def test_speech_cut_anywhere_is_kept_from_its_first_sample(first, length, pause):
-    excerpt = SPEECH[first : first + length]
-    ((start, stop),) = spans(np.concatenate([excerpt, silence(pause)]))
-    excerpt = excerpt[: -RATE // 10 if pause else None]  # before silence, a shorter stub of a word is a click
-    assert start == 0 and np.sum(excerpt[:stop] ** 2) > 0.99 * np.sum(excerpt**2)
+@pytest.mark.parametrize("pause", [0, 3])
+def test_speech_cut_anywhere_is_kept_from_its_first_sample(pause):
+    cuts = np.random.default_rng(0).integers((0, RATE // 5), (len(SPEECH) - RATE // 5, 2 * RATE), (200, 2))
+    for first, length in [(0, 11134), (434, 7799), *cuts]:  # the first two end just as a word begins
+        excerpt = SPEECH[first : first + length]
+        ((start, stop),) = spans(np.concatenate([excerpt, silence(pause)]))
+        excerpt = excerpt[: -RATE // 10 if pause else None]  # before silence, a shorter stub of a word is a click
+        assert start == 0 and np.sum(excerpt[:stop] ** 2) > 0.99 * np.sum(excerpt**2), (first, length)
 
 
 def test_real_trimmed_digits_are_all_kept(shared_data):
