@@ -123,7 +123,7 @@ def _races(aligners: dict[str, AlignAll], utterances: list[Utterance], labels: d
         aligned = {index: times for index, times in enumerate(found) if times is not None}
         measured[name] = aligned, 1e4 * cpu_seconds / sum(seconds[index] for index in aligned)
     for name, (aligned, pace) in measured.items():
-        row = [name, f"{len(aligned)} of {len(utterances)}", pace, measured[_BASELINE][1] / pace]
+        row: list = [name, f"{len(aligned)} of {len(utterances)}", pace, measured[_BASELINE][1] / pace]
         if labels:
             errors = np.concatenate([np.abs(times - labels[str(utterances[i].id)]) for i, times in aligned.items()])
             row[1] += f", {np.isnan(errors[:, 0]).sum()} words without times"

@@ -1,7 +1,7 @@
 """Word and phone times for a known text."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
 from itertools import groupby
@@ -97,7 +97,7 @@ class Aligner(Pipeline):
         jobs: int | None = None,
         sample_rate: float | None = None,
         progress: Progress | None = None,
-    ) -> Iterator[Result]:
+    ) -> Generator[Result, None, None]:
         """Yield a result for each utterance of a corpus folder or a list, in order. A failure is in its `error`."""
         utterances = read_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
         return self._run_many(utterances, executor, jobs, sample_rate, progress)

@@ -28,8 +28,10 @@ def cues(result: Result) -> list[Cue]:
     [Cue(start=0.5, end=1.75, lines=('go on',), markup=None)]
     """
     groups = (group for phrase in _phrases(result.words) for group in _fitting(phrase))
-    spoken = result.cues or [Cue(*span, _wrapped(group)) for group in groups if (span := _span(group))]
-    limits = [*(cue.start for cue in spoken[1:]), result.offset + result.duration]
+    end = result.offset + result.duration
+    own = [cue._replace(start=min(cue.start, end - 0.001), end=min(cue.end, end)) for cue in result.cues]
+    spoken = own or [Cue(*span, _wrapped(group)) for group in groups if (span := _span(group))]
+    limits = [*(cue.start for cue in spoken[1:]), end]
     return [
         cue._replace(end=max(min(max(cue.end, cue.start + _SHORTEST_SECONDS), limit), cue.start + 0.001))
         for cue, limit in zip(spoken, limits, strict=False)
