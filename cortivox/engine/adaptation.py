@@ -37,6 +37,7 @@ from cortivox.models.ngram import NGramModel, read_ngrams
 SHIFT_SECONDS, FULL_SECONDS = 3.0, 10.0  # the speech that is needed to shift the means, and for MLLR and MAP
 _LEAST_CONFIDENCE = 0.7
 _ROUNDS = 2
+_ADAPTED_SAY = 1.6  # how much more Gaussians that know the speaker count, beside a quantiser that does not
 
 _log = logging.getLogger(__name__)
 
@@ -105,6 +106,8 @@ def adapt(
     recognised = _speech_seconds(setup.model, parts) - transcribed
     codebook, method = _adapted(setup.model, parts, transcribed, recognised)
     adapted = replace(_self_contained(setup, lm), name=output.stem, codebook=codebook)
+    if adapted.quantiser and transcribed >= FULL_SECONDS:
+        adapted = replace(adapted, scale=min(adapted.scale, 1.0) * _ADAPTED_SAY)
     adapted.save(output)
     return AdaptationReport(adapted, method, transcribed, recognised, skipped)
 

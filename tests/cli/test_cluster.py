@@ -14,7 +14,9 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
+from cortivox import train
 from cortivox.cli.main import cli
+from cortivox.engine.cluster import cluster_executor
 
 distributed = pytest.importorskip("distributed")
 
@@ -69,6 +71,25 @@ def test_results_equal_local_ones_and_an_unseen_path_fails_alone(cluster, monkey
     unseen, rest = remote.stdout.split("\n", 1)
     assert remote.exit_code == 1 and rest == local and local.count('"error": null') == 12
     assert json.loads(unseen)["error"].startswith(f"{only_here}: cannot be read")
+
+
+def test_training_gives_the_local_model_though_a_worker_is_killed(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("cortivox.engine.training.workshop._FEWEST_SHARD_WORDS", 40)
+    monkeypatch.chdir(SAMPLES)
+    call = "dask", "worker", cluster.address, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path, *LOOPBACK
+    with started(*call, folder=tmp_path) as third:
+        cluster.client.wait_for_workers(3, timeout=120)
+        shares = []
+
+        def kill_midway(share):
+            shares.append(share)
+            if sum(shares) > 0.5:
+                third.kill()
+
+        with cluster_executor(cluster.address) as (executor, jobs):
+            train("corpus", tmp_path / "remote", graphemes=True, executor=executor, jobs=jobs, progress=kill_midway)
+    train("corpus", tmp_path / "local", graphemes=True)
+    assert (tmp_path / "remote").read_bytes() == (tmp_path / "local").read_bytes()
 
 
 def test_a_killed_worker_loses_nothing_and_repeats_nothing(cluster, tmp_path):

@@ -71,7 +71,8 @@ class Graphs:
     ) -> np.ndarray:
         """Return each frame's place on the best path; NOWHERE in an utterance that is not `usable` or has no path."""
         graph, scoring = self._under(model.phones), new_scoring(model.codebook)
-        longest, width = np.diff(frame_starts).max(), min(np.diff(self.node_starts).max() * 2, _BAND_NODES)
+        longest = np.diff(frame_starts).max()
+        width = min(2 * np.diff(self.node_starts).max(), max(_BAND_NODES, 4 * graph.reach.max()))
         steps = np.empty((longest, width, N_STATES), np.uint16)
         band = Band(np.empty(graph.senones.shape), np.empty(longest, np.int64), steps)
         places = np.full(len(features), NOWHERE, np.int32)

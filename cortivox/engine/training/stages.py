@@ -28,7 +28,7 @@ from cortivox.models.phones import PhoneSet
 CODEBOOKS = ("global", "phone", "state")
 MAX_SENONES, MAX_GAUSSIANS = 20_000, 1024
 
-_SCALES = {"global": 0.9, "phone": 0.85, "state": 0.7}  # the fewer Gaussians are shared, the sharper the scores
+_SCALES = {"global": 1.1, "phone": 0.9, "state": 0.7}  # the fewer Gaussians are shared, the sharper the scores
 _MOVE_PRIOR = np.array([1.4, 0.6])  # stays and moves
 _KMEANS_FRAMES = 20_000
 

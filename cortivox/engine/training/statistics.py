@@ -19,7 +19,6 @@ _FEWEST_FRAMES = 4.0  # a Gaussian with fewer becomes a spare
 _VARIANCE_PRIOR_FRAMES = 10.0
 _LEAST_VARIANCE = 1e-3
 _WEIGHT_PRIOR_FRAMES = 4.0
-_LEAST_WEIGHT = 1e-5
 _SPLIT_DISTANCE = 0.2  # in standard deviations
 
 
@@ -95,7 +94,6 @@ def reestimate(codebook: Codebook, counts: Counts, parents: np.ndarray, n_gaussi
     np.add.at(family, parents[shares_book], frames[shares_book])
     family = normalise_counts(family, family)[parents] * shares_book[:, None, None]
     weights = normalise_counts(frames + _WEIGHT_PRIOR_FRAMES * family, codebook.weights)
-    weights = np.where(is_used[codebook.books], np.maximum(weights, _LEAST_WEIGHT), weights)
     grown = replace(codebook, means=means, variances=variances, weights=weights)
     return _split(grown, pooled * is_used, n_gaussians)
 

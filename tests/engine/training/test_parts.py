@@ -103,6 +103,15 @@ def test_a_long_utterance_is_aligned_within_the_band():
     assert np.array_equal(phones.senones[graphs.hmms(phones)].ravel()[places], senones)
 
 
+def test_a_short_reading_can_leap_over_a_very_long_one():
+    phones = monophones(("SIL", "A", "B", "C"))
+    codebook = Codebook(10 * np.eye(12)[:, None], np.ones((12, 1, 12)), np.ones((12, 1, 1)), range(12), [0] * 12)
+    model = AcousticModel("", phones, FeatureSettings(n_cepstra=4), codebook)
+    graphs = Graphs.of([[[("a",), ("cab",) * 300], [("a",)]]], SOUNDS.get)
+    places = graphs.align(model, codebook.means[[3, 4, 5, 3, 4, 5], 0], np.array([0, 6]), np.array([True]))
+    assert graphs.contexts[places // 3, PHONE].tolist() == [1] * 6 and places[3] - places[2] > 3000
+
+
 def test_counts_are_those_of_the_posteriors():
     rng, streams = np.random.default_rng(1), np.array([1, 0, 0, 1, 1])
     codebook = random_codebook(rng, [0, 0, 1], 4, streams)

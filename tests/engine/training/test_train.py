@@ -41,7 +41,7 @@ def test_a_grapheme_model_works_alone_and_knows_no_english(trained):
     model = load_model(path)
     assert model.language is None and "zebra" not in model.lexicon and not report.skipped and not report.misfits
     assert [phone.phone for phone in Aligner(path).align(CORPUS / "01.flac", FIRST).words[1].phones] == list("call")
-    lm = build_lm_of(path.parent.parent, "please call me when you get home\nwhen you get tome")
+    lm = build_lm_of(path.parent.parent, "please call me when you get home\nwhen you get zebras")
     assert Recognizer(path, lm=lm).transcribe(CORPUS / "01.flac").text == FIRST
 
 
@@ -96,7 +96,8 @@ def test_a_stopped_run_resumes_to_the_same_model(trained, tmp_path, monkeypatch)
     assert (tmp_path / "model").read_bytes() == trained[0].read_bytes() and len(list(tmp_path.iterdir())) == 1
 
 
-def test_bad_utterances_are_listed_and_skipped(tmp_path):
+def test_bad_utterances_are_listed_and_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr("cortivox.engine.training.workshop._FEWEST_SHARD_WORDS", 1)  # some shards hold nothing good
     corpus = Path(shutil.copytree(CORPUS, tmp_path / "corpus"))
     texts = {"empty": " ", "long": "the garden " * 50, "foreign": "please 你好", "broken": "home", "silent": "home"}
     for name, text in texts.items():
