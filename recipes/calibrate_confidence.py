@@ -42,7 +42,8 @@ def main(corpus: str) -> None:
         rows, right = judged_words(Setup(model, preset=preset), read_corpus(corpus))
         signed = rows * np.where(right, 1, -1)[:, None]
         weights = minimize(lambda w, x: np.logaddexp(0, -x @ w).mean(), np.zeros(rows.shape[1]), (signed,)).x
-        fit = f"{len(right)} words, {right.mean():.1%} right, area under the curve {area_under_curve(rows @ weights, right):.3f}"
+        area = area_under_curve(rows @ weights, right)
+        fit = f"{len(right)} words, {right.mean():.1%} right, area under the curve {area:.3f}"
         click.echo(f"{model} {preset}: {tuple(weights.round(3).tolist())}  # {fit}")
 
 

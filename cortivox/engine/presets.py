@@ -22,7 +22,7 @@ class Preset:
     spotting: Spotting = field(default_factory=Spotting)
 
 
-_GAUSSIAN = SearchSettings()
+_GAUSSIAN = SearchSettings(transition_weight=2)
 GAUSSIAN_PRESETS = {
     "fast": Preset(replace(_GAUSSIAN, beam=95, min_active=50, max_active=400)),
     "balanced": Preset(_GAUSSIAN),
@@ -44,7 +44,9 @@ _LEARNED = SearchSettings(
     block_steps=8,
 )
 LEARNED_PRESETS = {
-    "fast": Preset(replace(_LEARNED, beam=45, min_active=40, max_active=250), codebook_weight=0, quantiser_weight=1, adapt=False),
+    "fast": Preset(
+        replace(_LEARNED, beam=45, min_active=40, max_active=250), codebook_weight=0, quantiser_weight=1, adapt=False
+    ),
     "balanced": Preset(_LEARNED, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),
     "accurate": Preset(replace(_LEARNED, beam=75, max_active=5000), codebook_weight=0.25, quantiser_weight=0.85),
 }

@@ -19,6 +19,7 @@ _RING_BYTES = 1 << 20  # rows of scores should still be in the processor's cache
 _MAX_RING_ROWS = 1024
 _POOL_ARCS = 1 << 19
 _SLOTS_PER_ACTIVE = 6  # room for the HMMs that are entered between two prunings
+_MOST_PHONE_PAIRS = 8192
 _HISTOGRAM_BINS = 128
 _ALTERNATIVES_BEAM = 4  # times the lattice beam: clear speech has no close rivals
 
@@ -28,15 +29,11 @@ class BeamSearch:
 
     def __init__(self, graph: WordGraph, acoustics: layout.Acoustics, settings: SearchSettings) -> None:
         self._acoustics, self._settings = acoustics, settings
-        costs = (np.float32(getattr(settings, name)) for name in layout.Weights._fields[:-2])
-        self._weights = layout.Weights._make(
-            (*costs, min(settings.min_active, settings.max_active), settings.max_active)
-        )
+        self._weights = _weights(settings)
         self._scores = _score_ring(acoustics, settings)
         self._outlook = _outlook(acoustics, settings.block_steps)
-        self._active = _active_hmms(
-            _SLOTS_PER_ACTIVE * settings.max_active + min(len(acoustics.phones) ** 2 // 2, 8192)
-        )
+        phone_pairs = min(len(acoustics.phones) ** 2 // 2, _MOST_PHONE_PAIRS)  # all may be entered after a pause
+        self._active = _active_hmms(_SLOTS_PER_ACTIVE * settings.max_active + phone_pairs)
         self.use(graph)
 
     def use(self, graph: WordGraph) -> None:
@@ -94,16 +91,9 @@ class BeamSearch:
         return paths
 
     def _search(self, final: bool) -> None:
-        fixed = (
-            self._graph.kernel,
-            self._acoustics,
-            self._weights,
-            self._scores,
-            self._outlook,
-            self._arcs,
-            self._active,
-        )
-        while not search(*fixed, self._paths, self._n_rows, self._settings.lookahead_steps, final):
+        known = (self._graph.kernel, self._acoustics, self._weights)
+        buffers = (self._scores, self._outlook, self._arcs, self._active)
+        while not search(*known, *buffers, self._paths, self._n_rows, self._settings.lookahead_steps, final):
             grown = np.empty(2 * len(self._paths.records), layout.RECORD)
             grown[: len(self._records())] = self._records()
             self._paths = self._paths._replace(records=grown)
@@ -115,6 +105,19 @@ class BeamSearch:
         slots = self._active.slots[: self._paths.progress["n_active"][0]]
         scores = self._active.scores[slots, 1:] + self._active.hmms["ahead"][slots, None]
         return int(self._active.backs[slots, 1:].flat[scores.argmax()]) if np.isfinite(scores).any() else 0
+
+
+def _weights(settings: SearchSettings) -> layout.Weights:
+    return layout.Weights(
+        language_weight=np.float32(settings.language_weight),
+        word_penalty=np.float32(settings.word_penalty),
+        language_lookahead=np.float32(settings.language_lookahead),
+        garbage_cost=np.float32(settings.garbage_cost),
+        beam=np.float32(settings.beam),
+        word_beam=np.float32(settings.word_beam),
+        min_active=min(settings.min_active, settings.max_active),
+        max_active=settings.max_active,
+    )
 
 
 def _score_ring(acoustics: layout.Acoustics, settings: SearchSettings) -> layout.Scores:
