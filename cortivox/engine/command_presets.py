@@ -14,7 +14,7 @@ GAUSSIAN_COMMANDS = GAUSSIAN_PRESETS
 _LEARNED = {
     "codebook_weight": 0.0,
     "quantiser_weight": 1.0,
-    "rejection": Rejection(tolerance=3.0, allowance=40.0),
-    "spotting": Spotting(garbage_cost=2.5, beam=20.0, weights=(0.0, -5.0, 0.0, 3.5, 1.5, 1.5)),
+    "rejection": Rejection(tolerance=2.5, allowance=25.6),
+    "spotting": Spotting(garbage_cost=3.0, beam=20.0, weights=(1.48, 2.67, -2.31, -0.87, 0.87, -5.49, 1.59)),
 }
 LEARNED_COMMANDS = {name: replace(preset, **_LEARNED) for name, preset in LEARNED_PRESETS.items()}

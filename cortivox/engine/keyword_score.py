@@ -16,6 +16,7 @@ class Sighting(NamedTuple):
     n_phones: int
     words: tuple[tuple[float, int], ...]  # for each word, by how much it trails the best senones and in how many steps
     quiet_before: float  # from 0 for speech to 1 for a pause
+    quiet_within: float
     quiet_after: float
 
 
@@ -28,11 +29,12 @@ def evidence(sighting: Sighting) -> tuple[float, ...]:
     shortfalls, steps = zip(*sighting.words, strict=True)
     return (
         1.0,
+        math.log(sighting.n_phones),
         sum(shortfalls) / sum(steps),
         max(shortfall / (n_steps + _STEADYING_STEPS) for shortfall, n_steps in sighting.words),
-        math.log(sighting.n_phones),
         sighting.quiet_before,
-        sighting.quiet_after,
+        sighting.quiet_within,
+        sighting.quiet_before * sighting.quiet_after,
     )
 
 
@@ -40,9 +42,9 @@ def evidence(sighting: Sighting) -> tuple[float, ...]:
 class Spotting:
     """Constants for one kind of scores, in its nats. `recipes/fit_commands.py` finds the weights."""
 
-    garbage_cost: float = 6.0  # a phrase gains on the background while it trails the best senone by less at each step
-    beam: float = 70.0  # how far it may fall behind the background
-    weights: tuple[float, ...] = (0.0, -2.0, 0.0, 3.5, 1.0, 1.0)  # logistic weights of `evidence`
+    garbage_cost: float = 6.5  # a phrase gains on the background while it trails the best senone by less at each step
+    beam: float = 60.0  # how far it may fall behind the background
+    weights: tuple[float, ...] = (0.0, 3.5, -2.0, 0.0, 1.0, 0.0, 1.0)  # logistic weights of `evidence`
 
     def score(self, sighting: Sighting) -> float:
         """Return a score from 0 to 1, on which one half is the default threshold."""

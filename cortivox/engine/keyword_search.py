@@ -98,7 +98,7 @@ class KeywordSearch(BeamSearch):
                 n_phones += len(self._graph.phones_of(record["word"]))
             record = before
         start = int(record["boundary"])
-        quiet = self._quietness(start - self._wait, start), self._quietness(end, end + self._wait)
+        quiet = map(self._quietness, (start - self._wait, start, end), (start, end, end + self._wait))
         return Sighting(keyword, start, end, n_phones, tuple(words[::-1]), *quiet)
 
     def _quietness(self, first: int, last: int) -> float:

@@ -1,5 +1,6 @@
 """Whether a grammar really covers what was said. Its search always finds some path, so the path's fit must tell."""
 
+import math
 from dataclasses import dataclass
 
 from cortivox.engine.decoding import Path
@@ -12,11 +13,17 @@ class Rejection:
     tolerance: float = 7.0  # by how much a right word may trail the best senone at each step...
     allowance: float = 60.0  # ...and once more in any stretch of words
 
-    def accepts(self, path: Path) -> bool:
-        """Say whether a grammar's path explains the sound, with no stretch that fits much worse than free speech."""
-        excess = 0.0
+    def misfit(self, path: Path) -> float:
+        """Return by how much the worst stretch of words and pauses exceeds the tolerance.
+
+        An average would let a long pause, or the right half of a command, hide a wrong word.
+        """
+        worst = excess = 0.0
         for span in path.spans:
             excess = max(0.0, excess - span.acoustic - self.tolerance * (span.end - span.start))
-            if excess > self.allowance:
-                return False
-        return path.complete
+            worst = max(worst, excess)
+        return worst if path.complete else math.inf
+
+    def accepts(self, path: Path) -> bool:
+        """Say whether a grammar's path explains the sound, with no stretch that fits much worse than free speech."""
+        return self.misfit(path) <= self.allowance
