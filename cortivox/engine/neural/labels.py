@@ -1,20 +1,13 @@
 """What the quantiser learns from: mel energies with a senone for each frame, found by forced alignment."""
 
-import logging
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.engine.batch import open_recording
-from cortivox.engine.corpus import Utterance
 from cortivox.engine.forced import ForcedAligner, StateAlignment, all_rows
 from cortivox.engine.gaussian_scorer import GaussianScorer
-from cortivox.engine.parallel import ordered_map
 from cortivox.engine.quantiser_scorer import QuantiserScorer, quantiser_bank
 from cortivox.engine.settings import SearchSettings
-from cortivox.errors import CortivoxError
-from cortivox.frontend.audio import NO_SAMPLES
 from cortivox.frontend.filterbank import EnergyStream
 from cortivox.kernels.network import ENERGY_FLOOR
 from cortivox.models.acoustic import AcousticModel
@@ -25,8 +18,6 @@ MAX_SECONDS = 120  # of one utterance, all of whose scores are held at once
 
 # Dividing by the priors favours rare senones, so that words would spread into the pauses with each realignment.
 _PAUSE_BONUS = 3.0
-
-_log = logging.getLogger(__name__)
 
 
 class Example(NamedTuple):
@@ -74,20 +65,6 @@ class Labeller:
         energies = log_energies(samples, self._rate)
         steps = np.minimum(np.arange(len(energies)) * self._hop // hop, len(alignment.senones) - 1)
         return Example(energies, alignment.senones[steps].astype(np.int32), alignment.fit)
-
-    def examples(self, utterances: Iterable[Utterance], jobs: int | None = None) -> Iterator[Example]:
-        """Yield the examples of a corpus, and log the utterances that give none."""
-        return filter(None, ordered_map(self._example_or_notice, utterances, jobs=jobs))
-
-    def _example_or_notice(self, utterance: Utterance) -> Example | None:
-        try:
-            samples = np.concatenate([NO_SAMPLES, *open_recording(utterance, self._rate)])
-        except CortivoxError as error:
-            _log.warning("Not used for the network: %s", error)
-            return None
-        if (example := self.example(samples, utterance.text or "")) is None:
-            _log.info("Not used for the network: %s is too long or does not align with its text", utterance.id)
-        return example
 
     def _align(self, words: list[str], samples: np.ndarray) -> tuple[StateAlignment | None, int]:
         """Return the alignment and the samples in each of its steps."""

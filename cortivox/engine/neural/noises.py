@@ -34,7 +34,8 @@ def _wash(rng: np.random.Generator, times: np.ndarray) -> np.ndarray:
 
 def _gusts(rng: np.random.Generator, times: np.ndarray) -> np.ndarray:
     n_knots = 2 + int(times[-1] * rng.uniform(0.5, 10))
-    return sum(_wash(rng, times) * np.exp(rng.uniform(0.3, 1.3) * _curve(rng, n_knots, len(times))) for _ in range(2))
+    gusts = [_wash(rng, times) * np.exp(rng.uniform(0.3, 1.3) * _curve(rng, n_knots, len(times))) for _ in range(2)]
+    return np.add(*gusts)
 
 
 def _knocks(rng: np.random.Generator, times: np.ndarray) -> np.ndarray:
@@ -48,8 +49,8 @@ def _harmonics(rng: np.random.Generator, times: np.ndarray, pitch: np.ndarray) -
     phase = 2 * np.pi * np.cumsum(pitch) * times[1]
     numbers = np.arange(1, rng.choice([1, 3, 8, 20]) + 1)
     levels = rng.uniform(0.2, 1, len(numbers)) * numbers ** -rng.uniform(0.3, 2)
-    partials = (np.sin((number * phase).astype(np.float32)) * (number * pitch < 0.5 / times[1]) for number in numbers)
-    return sum(level * partial for level, partial in zip(levels, partials, strict=True))
+    partials = [np.sin((number * phase).astype(np.float32)) * (number * pitch < 0.5 / times[1]) for number in numbers]
+    return levels @ np.array(partials)
 
 
 def _tone(rng: np.random.Generator, times: np.ndarray) -> np.ndarray:

@@ -166,7 +166,7 @@ def train_quantiser(
     checkpoint: PathLike | None = None,
     on_step: Callable[[int, int, float], None] | None = None,
 ) -> Quantiser:
-    """Train a quantiser on examples from `label_utterances`, by default with a plan that follows their amount.
+    """Train a quantiser on labelled examples, by default with a plan that follows their amount.
 
     A `checkpoint` file is written now and then, and resumed from if it is there. `on_step` is told the steps done, the
     steps planned and the recent cross-entropy. PyTorch's global random state is left as it was.
