@@ -21,7 +21,7 @@ def pyctcdecode(tokens: list[str], arpa: str, words: list[str]) -> Callable[...,
     decoder = build_ctcdecoder(tokens, arpa, unigrams=words)
 
     def with_settings(alpha: float, beta: float, **beams: float) -> Decode:
-        decoder.reset_params(alpha=alpha, beta=beta)
+        decoder.reset_params(alpha=float(alpha), beta=float(beta))
         return lambda scores: decoder.decode(scores, **beams)
 
     return with_settings

@@ -15,9 +15,9 @@ from cortivox.models.word_graph import GARBAGE
 
 _PRESET = CTC_PRESETS["balanced"]
 _SEARCH = replace(
-    _PRESET.search, language_weight=1, word_penalty=0, garbage_cost=3, beam=60, max_active=300, lattice_beam=1
+    _PRESET.search, language_weight=1, word_penalty=0, garbage_cost=2, beam=45, max_active=300, lattice_beam=1
 )
-CTC_TUNING = Tuning(replace(_PRESET, search=_SEARCH), Costs(garbage=14, skip=18, jump=36), 1, (4.0, 1.8, 0.0))
+CTC_TUNING = Tuning(replace(_PRESET, search=_SEARCH), Costs(garbage=10, skip=14, jump=28), 1, (3.7, 3.7, 0.0))
 
 
 class TokenBoundaries:

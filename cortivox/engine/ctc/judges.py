@@ -33,7 +33,7 @@ def logistic(weights: tuple[float, ...], evidence: tuple[float, ...]) -> float:
 class CTCJudge(Judge):
     """Logistic weights of `word_evidence`."""
 
-    calibration: tuple[float, ...] = (1.0, 0.5, -0.5, 0.1)
+    calibration: tuple[float, ...] = (1.68, 0.32, -0.57, 0.09)
 
     def confidence(self, span: Span) -> float:
         """Return the probability that a word is right."""
@@ -46,7 +46,7 @@ class CTCSpotting(Spotting):
 
     garbage_cost: float = 2.0
     beam: float = 40.0
-    weights: tuple[float, ...] = (-5.0, -6.0, 1.5, 5.0)
+    weights: tuple[float, ...] = (-4.6, -5.4, 1.6, 5.4)
 
     def score(self, sighting: Sighting) -> float:
         """Return a score from 0 to 1, on which one half is the default threshold."""

@@ -1,12 +1,13 @@
 """A CTC model with its spellings and a preset."""
 
 import os
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from cortivox.engine.ctc.presets import CTC_PRESETS, CTCPreset
+from cortivox.engine.ctc.presets import CTC_COMMANDS, CTC_PRESETS, CTCPreset
 from cortivox.engine.ctc.search import CondensedSearch
 from cortivox.engine.presets import Preset, named_preset
 from cortivox.engine.scorer import RowScorer, Scorer, ready_rows
@@ -34,8 +35,7 @@ class CTCSetup(BaseSetup):
     def __init__(self, model: CTCModel, dictionary: Dictionary = None, preset: str | Preset = "balanced") -> None:
         self.model, self.phones, self.hears_audio = model, model.phones, model.network is not None
         self.sample_rate, self.step_seconds = model.sample_rate, model.frame_seconds
-        preset = named_preset(CTC_PRESETS, preset)
-        self.preset = preset if isinstance(preset, CTCPreset) else CTCPreset(**vars(preset))
+        self.preset, self._command_preset = (_named(presets, preset) for presets in (CTC_PRESETS, CTC_COMMANDS))
         self.has_own_dictionary = dictionary is None
         lexicon = Lexicon({}) if dictionary is None else dictionary
         lexicon = (lexicon if isinstance(lexicon, Lexicon) else read_lexicon(lexicon)).fitted_to(self.phones.names)
@@ -85,6 +85,12 @@ class CTCSetup(BaseSetup):
         speller = self.pronouncer
         return speller.pronunciations(word) if self.has_own_dictionary or word in speller.lexicon else ()
 
+    def for_commands(self) -> Self:
+        """Return the setup with a wider beam: a grammar's only path may lie far below what the network heard."""
+        setup = copy(self)
+        setup.preset = self._command_preset
+        return setup
+
     def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:
         """Return the graph with a way to spell out any other word, unless a dictionary limits them."""
         if not self.has_own_dictionary:
@@ -100,6 +106,11 @@ class CTCSetup(BaseSetup):
             return graph
         surplus = search.word_penalty / search.language_weight  # the search takes each unit for a word
         return with_fragments(graph, self.model, costs._replace(word=costs.word - surplus, unit=costs.unit + surplus))
+
+
+def _named(presets: dict[str, Preset], name: str | Preset) -> CTCPreset:
+    preset = named_preset(presets, name)
+    return preset if isinstance(preset, CTCPreset) else CTCPreset(**vars(preset))
 
 
 class _NetworkScorer(RowScorer):

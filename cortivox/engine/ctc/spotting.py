@@ -27,13 +27,18 @@ class CondensedKeywordSearch(Condenser[KeywordSearch]):
 
     def _placed(self, sighting: Sighting) -> Sighting:
         units, first, stop = self._model.units, sighting.start, sighting.end
+        while stop < min(sighting.end + self._reach, len(self._winners)) and self._repeats(stop):
+            stop += 1  # a phrase may be complete after the first frame of its last unit
         before = _first_token(reversed(self._winners[max(0, first - self._reach) : first]))
-        after = _first_token(self._winners[stop : stop + self._reach])
+        after = _first_token(self._winners[stop : sighting.end + self._reach])
         opens = not units.closer or before in self._quiet
         closes = not units.opener or after == BLANK_PHONE or self._model.phones.names[after].startswith(OPENER)
         start, end = self._in_frames(first, stop, sighting.n_phones - len(units.closer))
         n_letters = max(sighting.n_phones, len(self._phrases[sighting.keyword]) + 1)  # a subword counts as several
-        return Sighting(sighting.keyword, start, end, n_letters, sighting.words, float(opens), float(closes))
+        return sighting._replace(start=start, end=end, n_phones=n_letters, quiet_before=opens, quiet_after=closes)
+
+    def _repeats(self, row: int) -> bool:
+        return self._winners[row] == self._winners[row - 1] != BLANK_PHONE
 
 
 def _first_token(winners: Iterable[int]) -> int:
