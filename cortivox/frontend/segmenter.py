@@ -73,6 +73,8 @@ class Segmenter:
         for energy, contrast in self._measure_new_steps():
             if self._is_speech(energy, contrast):
                 self._hear_speech()
+            elif self._start == 0 and self._now <= _BACKGROUND_STEPS:
+                self._judge_opening_again()
             if self._start is not None and (cut := self._cut(self._now - self._start)) is not None:
                 pieces.append(self._close(cut))
         if self._live and self._start is not None:
@@ -130,6 +132,14 @@ class Segmenter:
             self._start = 0 if from_the_top else max(self._now - 2 - _MARGIN, self._passed // self._step)
             self._passed = self._start * self._step
         self._speech_end = self._now
+
+    def _judge_opening_again(self) -> None:
+        """Let a later quiet be the background of the first steps, which had only speech to be compared with."""
+        energies = self._energies
+        floor = max(_RISE * max(energies[-1], energies[-2]), _AUDIBLE * self._peak)
+        for step in range(self._speech_end, self._now):
+            if min(energies[step - 1], energies[step]) > floor:
+                self._speech_end = step + 1
 
     def _cut(self, length: int) -> int | None:
         """Return the step at which the open utterance ends, if that can be said now."""

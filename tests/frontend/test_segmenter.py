@@ -79,7 +79,8 @@ def test_a_quiet_speaker_after_a_loud_one_is_kept():
 @pytest.mark.parametrize("pause", [0, 3])
 def test_speech_cut_anywhere_is_kept_from_its_first_sample(pause):
     cuts = np.random.default_rng(0).integers((0, RATE // 5), (len(SPEECH) - RATE // 5, 2 * RATE), (200, 2))
-    for first, length in [(0, 11134), (434, 7799), *cuts]:  # the first two end just as a word begins
+    ending_on_an_onset, without_a_lull = [(0, 11134), (434, 7799)], [(486, 11089), (490, 9550)]
+    for first, length in [*ending_on_an_onset, *without_a_lull, *cuts]:
         excerpt = SPEECH[first : first + length]
         ((start, stop),) = spans(np.concatenate([excerpt, silence(pause)]))
         excerpt = excerpt[: -RATE // 10 if pause else None]  # before silence, a shorter stub of a word is a click
