@@ -70,7 +70,7 @@ class HMM(MarkovModel):
 
     def fit(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Self:
         """Estimate the parameters by Baum-Welch. Probabilities that start at zero stay zero."""
-        emissions = self._emissions()
+        emissions = self.emission_family()
         letters = _CHAIN_LETTERS | emissions.letters
         given = {name: required(vars(self), name) for name in letters if self._keeps(name, letters[name])}
         n_features = self._n_features(given.get(emissions.sized_by))
@@ -90,7 +90,7 @@ class HMM(MarkovModel):
             return parameters | {name: values for name, values in new.items() if letters[name] in self.params}
 
         fitted = baum_welch(self._checked(given), expect, maximise, iterations=self.n_iter, tolerance=self.tol)
-        self._adopt(fitted.model)
+        self.adopt_parameters(fitted.model)
         self.monitor_ = fitted.training
         visits = counts["startprob_"] + counts["transmat_"].sum(axis=0) if counts else np.ones(0)
         self.unseen_states_ = _report_unseen(visits)
@@ -128,7 +128,7 @@ class HMM(MarkovModel):
         """Return observations (n_samples, D) and their states (n_samples,), starting in `currstate` if given."""
         rng = self._generator(random_state)
         states = self._walk(n_samples, rng, currstate)
-        return self._emissions().draw(self._parameters(), states, rng), states
+        return self.emission_family().draw(self.checked_parameters(), states, rng), states
 
     def aic(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """Return Akaike's information criterion; lower is better."""
@@ -138,7 +138,7 @@ class HMM(MarkovModel):
         """Return the Bayesian information criterion; lower is better."""
         return -2 * self.score(X, lengths) + self._n_free_parameters() * math.log(np.shape(X)[0])
 
-    def _emissions(self) -> Emissions:
+    def emission_family(self) -> Emissions:
         """Check the settings, which may have changed since the last call, and return the emissions that they name."""
         for name, choices in (("emission", list(KINDS)), ("covariance_type", ["diag", "full"])):
             if getattr(self, name) not in choices:
@@ -172,26 +172,27 @@ class HMM(MarkovModel):
         return {"startprob_": uniform, "transmat_": transitions} | emissions.start(frames, n_features, rng)
 
     def _checked(self, parameters: dict[str, Any]) -> Parameters:
-        emissions = self._emissions()
+        emissions = self.emission_family()
         chain = checked_chain(parameters, emissions.n_states)
         arrays = {name: required(parameters, name) for name in emissions.letters}
         return chain | emissions.checked(arrays, self._n_features(arrays[emissions.sized_by]) or 1)
 
-    def _adopt(self, parameters: Parameters) -> None:
+    def adopt_parameters(self, parameters: Parameters) -> None:
+        """Take over parameters in the form that `checked_parameters` gives."""
         if (self.emission, self.covariance_type) == ("gaussian", "diag"):  # hmmlearn shows these as matrices
             variances = parameters["covars_"]
             parameters = parameters | {"covars_": variances[:, None] * np.eye(variances.shape[1])}
-        super()._adopt(parameters)
+        super().adopt_parameters(parameters)
 
     def _trellis(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        emissions, parameters = self._emissions(), self._parameters()
+        emissions, parameters = self.emission_family(), self.checked_parameters()
         frames = emissions.observations(X, parameters[emissions.sized_by].shape[-1])
         scores = emissions.score(parameters, emissions.batch(frames), Workspace())
         return parameters["startprob_"], parameters["transmat_"], scores.per_frame()
 
     def _n_free_parameters(self) -> int:
         total = 0
-        for name, values in self._parameters().items():
+        for name, values in self.checked_parameters().items():
             width = values.shape[-1]
             if name == "covars_" and self.covariance_type == "full":
                 total += values.size * (width + 1) // (2 * width)
@@ -231,18 +232,18 @@ class MarkovChain(MarkovModel):
 
     def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """Return the log-probability of `X`; -inf if it takes an impossible step."""
-        initial, transitions = self._parameters().values()
+        initial, transitions = self.checked_parameters().values()
         starts, sources, targets = _steps(as_symbols(X, len(initial)), lengths)
         return float(safe_log(initial[starts]).sum() + safe_log(transitions[sources, targets]).sum())
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the distribution (T, N) of the state that follows each of `X`."""
-        transitions = self._parameters()["transmat_"]
+        transitions = self.checked_parameters()["transmat_"]
         return transitions[as_symbols(X, len(transitions))]
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the most probable state (T,) to follow each of `X`."""
-        transitions = self._parameters()["transmat_"]
+        transitions = self.checked_parameters()["transmat_"]
         return transitions.argmax(axis=1)[as_symbols(X, len(transitions))]
 
     def sample(self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None) -> np.ndarray:

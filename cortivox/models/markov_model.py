@@ -45,14 +45,14 @@ class MarkovModel(ABC):
 
     def get_stationary_distribution(self) -> np.ndarray:
         """Return a distribution (N,) over states that one more step leaves unchanged."""
-        transitions = self._parameters()["transmat_"]
+        transitions = self.checked_parameters()["transmat_"]
         equations = np.vstack((transitions.T - np.eye(len(transitions)), np.ones(len(transitions))))
         shares = np.linalg.lstsq(equations, np.eye(len(equations))[-1])[0].clip(0)
         return shares / shares.sum()
 
     def save(self, path: PathLike) -> None:
         """Write the settings and parameters as a safetensors file. A generator given as `random_state` is left out."""
-        parameters, settings = self._parameters(), self.get_params()
+        parameters, settings = self.checked_parameters(), self.get_params()
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None
         settings = {name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()}
@@ -64,7 +64,7 @@ class MarkovModel(ABC):
         settings, arrays = load_archive(path, cls._kind)
         try:
             model = cls().set_params(**settings)
-            model._adopt(model._checked(arrays))
+            model.adopt_parameters(model._checked(arrays))
         except InputError as error:
             raise ModelError(f"{path}: damaged model: {error}") from error
         return model
@@ -73,14 +73,16 @@ class MarkovModel(ABC):
     def _checked(self, parameters: dict[str, Any]) -> Parameters:
         """Return the model's parameters among these, as checked float64 arrays."""
 
-    def _parameters(self) -> Parameters:
+    def checked_parameters(self) -> Parameters:
+        """Return the parameters by attribute name, as float64 arrays that fit the settings and each other."""
         return self._checked(vars(self))
 
-    def _adopt(self, parameters: Parameters) -> None:
+    def adopt_parameters(self, parameters: Parameters) -> None:
+        """Take over parameters in the form that `checked_parameters` gives, as the outcome of training."""
         vars(self).update(parameters)
 
     def _walk(self, n_samples: int, rng: np.random.Generator, first: int | None) -> np.ndarray:
-        parameters = self._parameters()
+        parameters = self.checked_parameters()
         states = np.zeros(check_count("n_samples", n_samples), np.int64)
         if first is None:
             first = draw_from_rows(parameters["startprob_"][None], states[:1], rng)[0]

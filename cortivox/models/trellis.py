@@ -81,7 +81,7 @@ def build_trellis(
     end = np.ones(n_states) if end is None else check_shape("end", as_floats("end", end), (n_states,))
     bounds = sequence_bounds(lengths, len(log_emissions))
     if hasattr(transitions, "tocsr"):
-        transitions = _canonical_csr(check_shape("transitions", transitions, (n_states, n_states)))
+        transitions = canonical_csr(check_shape("transitions", transitions, (n_states, n_states)))
         trellis = Trellis(initial, transitions, end, log_emissions, bounds, transitions.nnz)
     else:
         transitions = check_shape("transitions", as_floats("transitions", transitions), (n_states, n_states))
@@ -138,7 +138,8 @@ def sequence_bounds(lengths: ArrayLike | None, n_frames: int) -> np.ndarray:
     return np.concatenate(([0], counts.cumsum())).astype(np.int64)
 
 
-def _canonical_csr(transitions: Transitions) -> Transitions:
+def canonical_csr(transitions: Transitions) -> Transitions:
+    """Return a checked float64 CSR copy of a sparse matrix, with sorted columns and no duplicates."""
     matrix = transitions.tocsr(copy=True)
     matrix.data = as_floats("transitions", matrix.data)
     try:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from cortivox.errors import InputError
-from cortivox.models.trellis import TOLERANCE, _canonical_csr, as_floats, check_shape
+from cortivox.models.trellis import TOLERANCE, as_floats, canonical_csr, check_shape
 
 MAX_LAYERS = 16
 
@@ -151,7 +151,7 @@ def _check_place(layers: Sequence[Layer], tree: bool, is_bottom: bool) -> None:
 
 
 def _weights(name: str, value: Any, ndim: int) -> Any:
-    array: Any = _canonical_csr(value) if sparse.issparse(value) and ndim == 2 else as_floats(name, value).copy()
+    array: Any = canonical_csr(value) if sparse.issparse(value) and ndim == 2 else as_floats(name, value).copy()
     if array.ndim != ndim or 0 in array.shape:
         raise InputError(f"{name} has shape {array.shape}, expected a non-empty {('vector', 'matrix')[ndim - 1]}")
     if ndim == 2:

@@ -52,7 +52,7 @@ class TrainedScores:
         """Begin with the parameters that an HMM has."""
         if not isinstance(owner, HMM):
             raise InputError(f"emissions is {owner!r:.60}, expected an HMM")
-        kind, parameters = owner._emissions(), owner._parameters()
+        kind, parameters = owner.emission_family(), owner.checked_parameters()
         return cls(owner, parameters, kind.batch(kind.observations(values, parameters[kind.sized_by].shape[-1])))
 
     @property
@@ -60,14 +60,14 @@ class TrainedScores:
         return self._scored.per_frame()
 
     def trained(self, posteriors: np.ndarray) -> ScoreSource:
-        kind, letters = self.owner._emissions(), self.owner.params
+        kind, letters = self.owner.emission_family(), self.owner.params
         new = kind.update(self.parameters, self._scored.tally(posteriors), letters)
         changes = {name: values for name, values in new.items() if kind.letters[name] in letters}
         return replace(self, parameters=self.parameters | changes)
 
     def keep(self) -> None:
-        self.owner._adopt(self.parameters)
+        self.owner.adopt_parameters(self.parameters)
 
     @cached_property
     def _scored(self) -> Scores:
-        return self.owner._emissions().score(self.parameters, self.batch, Workspace())
+        return self.owner.emission_family().score(self.parameters, self.batch, Workspace())
