@@ -46,10 +46,10 @@ def _search(garbage_cost: float, beam: float, pause_cost: float, noise_cost: flo
     )
 
 
-GAUSSIAN = Tuning(Preset(_search(7, 65, 2.5, 15)), Costs(garbage=25, skip=22, jump=45), 4, (6.3, 0.82, 0.26))
+GAUSSIAN = Tuning(Preset(_search(7, 65, 2.5, 15)), Costs(garbage=25, skip=22, jump=45), 4, (7.1, 0.86, -0.64))
 LEARNED = Tuning(
     Preset(_search(4.5, 52, 2.5, 15), codebook_weight=0, quantiser_weight=1, adapt=False),
     Costs(garbage=18, skip=22, jump=40),
     3,
-    (4.7, 0.51, 0.37),
+    (6.9, 0.92, -1.4),
 )
