@@ -149,12 +149,13 @@ def _at_model_rate(setup: Setup, speech: Speech) -> np.ndarray:
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @click.option("--commands", type=click.Path(exists=True, path_type=Path), help="A corpus of phrases said alone.")
 @click.option("--model", default="en-us")
-def main(corpus: Path, commands: Path | None, model: str) -> None:
+@click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Use only every N-th utterance.")
+def main(corpus: Path, commands: Path | None, model: str, every: int) -> None:
     """Print the constants of spotting and rejection, with what they achieve on the corpus."""
     rng, setup = np.random.default_rng(0), Setup(model).for_commands()
-    running, spoken = aligned(corpus), aligned(commands) if commands else []
-    cut = list(islice(cut_phrases(running, rng), N_PHRASES))
-    keywords = [speech.text for speech in spoken + cut[:N_KEYWORDS]]
+    running, spoken = aligned(corpus)[::every], aligned(commands)[::every] if commands else []
+    cut = list(islice(cut_phrases(running, rng), N_PHRASES // every))
+    keywords = [speech.text for speech in spoken + cut[: N_KEYWORDS // every]]
     running, alone = through_channels(running, rng), through_channels(spoken + cut, rng)
     fit_spotting(setup, running, alone, keywords, unsaid_phrases(setup, running, rng))
     fit_rejection(setup, running, alone)

@@ -14,7 +14,7 @@ GAUSSIAN_COMMANDS = GAUSSIAN_PRESETS
 _LEARNED = {
     "codebook_weight": 0.0,
     "quantiser_weight": 1.0,
-    "rejection": Rejection(tolerance=2.5, allowance=25.6),
-    "spotting": Spotting(garbage_cost=3.0, beam=20.0, weights=(1.48, 2.67, -2.31, -0.87, 0.87, -5.49, 1.59)),
+    "rejection": Rejection(tolerance=3.0, allowance=29.0),
+    "spotting": Spotting(garbage_cost=3.0, beam=20.0, weights=(2.02, 2.97, -2.02, -1.69, 0.81, -6.92, 2.55)),
 }
 LEARNED_COMMANDS = {name: replace(preset, **_LEARNED) for name, preset in LEARNED_PRESETS.items()}

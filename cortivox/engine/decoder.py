@@ -26,6 +26,7 @@ class Decoder:
         self.vocabulary, self.cortical_mode = vocabulary, cortical_mode
         self.cortical_graph: CorticalGraph | None = None
         self.searches: Workspaces[Search] = Workspaces(self._search_maker(search))
+        self.scorers: Workspaces[Scorer] = Workspaces(self.setup.new_scorer)
 
     @property
     def acoustic_setup(self) -> Setup:

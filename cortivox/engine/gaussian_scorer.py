@@ -81,7 +81,10 @@ class GaussianScorer:
         else:
             features = self._stream.feed(samples, final)
         if len(scored := features[-self._n_frames % self._stride :: self._stride]):
-            self._waiting.append((self.speaker, self.speaker.adapted(scored)))
+            scored = self.speaker.adapted(scored)
+            if self._waiting and self._waiting[-1][0] is self.speaker:  # a few frames cost as much as a whole block
+                scored = np.concatenate([self._waiting.pop()[1], scored])
+            self._waiting.append((self.speaker, scored))
         self._n_frames += len(features)
 
     def _recent_samples(self) -> np.ndarray:

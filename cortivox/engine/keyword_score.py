@@ -24,7 +24,7 @@ def evidence(sighting: Sighting) -> tuple[float, ...]:
     """Return what a hit's score is computed from.
 
     More phones are harder to match by chance. The worst word exposes a near miss, and sound that goes on without a
-    pause may be the rest of a longer word.
+    pause may be the rest of a longer word. A stretch that is itself mostly pause is no word at all.
     """
     shortfalls, steps = zip(*sighting.words, strict=True)
     return (
@@ -42,8 +42,8 @@ def evidence(sighting: Sighting) -> tuple[float, ...]:
 class Spotting:
     """Constants for one kind of scores, in its nats. `recipes/fit_commands.py` finds the weights."""
 
-    garbage_cost: float = 6.5  # a phrase gains on the background while it trails the best senone by less at each step
-    beam: float = 60.0  # how far it may fall behind the background
+    garbage_cost: float = 6.0  # a phrase gains on the background while it trails the best senone by less at each step
+    beam: float = 45.0  # how far it may fall behind the background
     weights: tuple[float, ...] = (0.0, 3.5, -2.0, 0.0, 1.0, 0.0, 1.0)  # logistic weights of `evidence`
 
     def score(self, sighting: Sighting) -> float:

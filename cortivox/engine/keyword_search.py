@@ -11,8 +11,8 @@ from cortivox.kernels.layout import FILLER
 from cortivox.models.keywords import BACKGROUND, FIRST_END, NEIGHBOURED, Keywords
 
 _HANDICAP_SECONDS = 3.0  # of a perfect fit; a phrase that gains more than this only narrows the beam of the others
-_WAIT_SECONDS = 0.2  # for a better end of the same phrase, and to hear whether a pause follows
-_LOOKAHEAD_SECONDS = 0.1
+_WAIT_SECONDS = 0.16  # for a better end of the same phrase, and to hear whether a pause follows
+_LOOKAHEAD_SECONDS = 0.06
 _ACTIVE_HMMS, _ACTIVE_PER_KEYWORD = 500, 20
 
 

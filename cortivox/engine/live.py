@@ -12,8 +12,6 @@ from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
 from cortivox.frontend.segmenter import Piece
 
-_BATCH_SECONDS = 0.15  # the scorers work much faster on blocks than on single frames
-
 
 class _Fed(Protocol):
     def start(self) -> None: ...
@@ -27,13 +25,14 @@ AnySearch = TypeVar("AnySearch", bound=_Fed)
 class LiveSignal(ABC, Generic[AnySearch]):
     """One live signal, for one thread at a time. Results do not depend on how the signal is cut into chunks."""
 
+    _BATCH_SECONDS: float  # how much sound may wait: the scorers work much faster on blocks than on single frames
+
     def __init__(self, source: Source, sample_rate: float | None, searches: Workspaces[AnySearch]) -> None:
         self._converter, self._segmenter = source.new_converter(sample_rate), source.new_segmenter(live=True)
         self._rate, self._scorer = source.sample_rate, source.new_scorer(live=True)
         self._searches, self._search = searches, searches.take()
         self._start: int | None = None  # the first sample of the utterance in progress
-        self._scored = 0  # the sample up to which it has been scored
-        self._waiting: list[np.ndarray] = []
+        self._waiting: list[Piece] = []
         self._finished = False
 
     def feed(self, chunk: Any) -> list[Result]:
@@ -59,17 +58,22 @@ class LiveSignal(ABC, Generic[AnySearch]):
         results = []
         for piece in pieces:
             if self._start is None:
-                self._start = self._scored = piece.start_sample
+                self._start = piece.start_sample
                 self._scorer.start()
                 self._search.start()
-            self._waiting.append(piece.samples)
+            self._waiting.append(piece)
             end = piece.start_sample + len(piece.samples)
-            if piece.final or end - self._scored >= _BATCH_SECONDS * self._rate:
-                self._scorer.feed(np.concatenate(self._waiting), piece.final)
-                self._search.advance(self._scorer)
-                self._waiting, self._scored = [], end
+            if piece.final or end - self._waiting[0].start_sample >= self._BATCH_SECONDS * self._rate:
+                self._catch_up()
                 heard = min(end / self._rate, self._converter.seconds)
                 results += self._results(self._start / self._rate, heard, piece.final)
             if piece.final:
                 self._start = None
         return results
+
+    def _catch_up(self) -> None:
+        """Search the sound that waits."""
+        if pieces := self._waiting:
+            self._waiting = []
+            self._scorer.feed(np.concatenate([piece.samples for piece in pieces]), pieces[-1].final)
+            self._search.advance(self._scorer)

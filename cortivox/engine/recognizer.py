@@ -12,6 +12,7 @@ from cortivox.engine.decoder import Decoder
 from cortivox.engine.presets import Preset
 from cortivox.engine.readings import Reading, result_of
 from cortivox.engine.results import Result
+from cortivox.engine.scorer import Scorer
 from cortivox.engine.setup import Dictionary, Model, setup_of
 from cortivox.engine.sources import Source
 from cortivox.engine.stream import Stream
@@ -95,7 +96,7 @@ class Recognizer(Pipeline):
         The columns are a CTC model's tokens, or an acoustic model's senones.
         """
         source, alternatives = self._decoder.setup.scores, _checked_count(alternatives)
-        read = partial(self._readings, source, alternatives=alternatives)
+        read = partial(self._readings, source, source.new_scorer(), alternatives=alternatives)
         return source.result(log_probs, lambda pieces: result_of(list(map(read, pieces)), alternatives))
 
     def stream(self, sample_rate: float | None = None, *, alternatives: int = 0, scores: bool = False) -> Stream:
@@ -124,10 +125,11 @@ class Recognizer(Pipeline):
         return speech_beliefs(self._decoder, read_samples(audio, self.sample_rate, sample_rate, start, end), text)
 
     def _decode_piece(self, piece: Piece, alternatives: int) -> list[Reading]:
-        return self._readings(self._decoder.setup, piece, alternatives)
+        with self._decoder.scorers.borrowed() as scorer:
+            return self._readings(self._decoder.setup, scorer, piece, alternatives)
 
-    def _readings(self, source: Source, piece: Piece, alternatives: int) -> list[Reading]:
-        paths = self._decoder.paths(source.new_scorer(), piece.samples, max(alternatives, 1))
+    def _readings(self, source: Source, scorer: Scorer, piece: Piece, alternatives: int) -> list[Reading]:
+        paths = self._decoder.paths(scorer, piece.samples, max(alternatives, 1))
         start, end = piece.start_sample, piece.start_sample + len(piece.samples)
         return self._decoder.readings(paths, start / source.sample_rate, end / source.sample_rate)
 

@@ -115,6 +115,8 @@ class KeywordSpotter(Pipeline):
 class KeywordStream(LiveSignal[_Search]):
     """Live spotting, for one thread at a time. `feed` and `finish` return a result for each hit, pause or no pause."""
 
+    _BATCH_SECONDS = 0.2
+
     def __init__(self, source: Source, sample_rate: float | None, searches: Workspaces[_Search], hits: "_Hits") -> None:
         super().__init__(source, sample_rate, searches)
         self._hits = hits

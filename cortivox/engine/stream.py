@@ -11,6 +11,8 @@ from cortivox.engine.sources import Source
 class Stream(LiveSignal[Search]):
     """Live recognition, for one thread at a time. `feed` and `finish` return a result for each finished utterance."""
 
+    _BATCH_SECONDS = 0.6  # delays nothing: the end of an utterance and `partial` both catch up
+
     def __init__(self, decoder: Decoder, source: Source, sample_rate: float | None, alternatives: int) -> None:
         super().__init__(source, sample_rate, decoder.searches)
         self._decoder, self._alternatives = decoder, alternatives
@@ -18,6 +20,7 @@ class Stream(LiveSignal[Search]):
     @property
     def partial(self) -> str:
         """The best guess at the words of the utterance in progress."""
+        self._catch_up()
         return "" if self._start is None else " ".join(span.word for span in self._search.partial() if span.word)
 
     def _results(self, start: float, end: float, final: bool) -> list[Result]:

@@ -18,12 +18,14 @@ _BANDS_HZ = np.array([(250, 800), (900, 2000), (2200, 3800)])
 _BACKGROUND_STEPS = 30
 _RISE = 2.5  # the ratio of energies by which two steps in a row must exceed the background
 _AUDIBLE = 10**-3.5  # beside the recent peak; anything fainter is breath or echo
+_LOUD = 10**-1.5  # likewise; speech never stays below this for long, but a breath or a rustle after it may
 _PEAK_DECAY = 10**-0.05  # 10 dB a second
 _DIGITAL_SILENCE = 1e-24
 
 _MARGIN = 5
 _OPENING = 20  # speech may have been there from the first sample, before any background was heard
 _FILE_PAUSE, _LIVE_PAUSE, _HURRIED_PAUSE = 20, 11, 4
+_LIVE_LULL = 15  # without a loud step; it ends a live utterance as a pause does
 _LONG, _LONGEST = 400, 600
 _SHORTEST_REST = 30  # a forced cut leaves at least this much for the next utterance
 
@@ -59,6 +61,7 @@ class Segmenter:
         self._rising = False
         self._start: int | None = None  # the first step of the open utterance
         self._speech_end = 0  # the step after the latest speech
+        self._loud_end = 0  # likewise, after the latest that was loud or began an utterance
         self._passed = 0  # samples before this one were passed on or dropped
 
     def feed(self, samples: np.ndarray) -> list[Piece]:
@@ -130,8 +133,10 @@ class Segmenter:
         if self._start is None:
             from_the_top = not self._speech_end and self._now <= _OPENING
             self._start = 0 if from_the_top else max(self._now - 2 - _MARGIN, self._passed // self._step)
-            self._passed = self._start * self._step
+            self._passed, self._loud_end = self._start * self._step, self._now
         self._speech_end = self._now
+        if self._energies[-1] > _LOUD * self._peak:
+            self._loud_end = self._now
 
     def _judge_opening_again(self) -> None:
         """Let a later quiet be the background of the first steps, which had only speech to be compared with."""
@@ -145,7 +150,8 @@ class Segmenter:
         """Return the step at which the open utterance ends, if that can be said now."""
         pause = self._now - self._speech_end
         if self._live:
-            if pause >= (_LIVE_PAUSE if length < _LONG else _HURRIED_PAUSE) or length >= _LONGEST:
+            is_over = length >= _LONGEST or self._now - self._loud_end >= _LIVE_LULL
+            if is_over or pause >= (_LIVE_PAUSE if length < _LONG else _HURRIED_PAUSE):
                 return min(self._speech_end + _MARGIN, self._now)
         elif pause >= _FILE_PAUSE or (length >= _LONGEST and pause >= _MARGIN):
             return self._speech_end + _MARGIN

@@ -1,0 +1,101 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cortivox import InputError, Recognizer
+from cortivox.frontend.audio import read_samples
+
+RATE = 16000
+PATH = Path(__file__).parents[2] / "samples" / "corpus" / "11.flac"
+SENTENCE = read_samples(PATH, RATE)
+WORDS = re.compile(r"the next train \w+ in about five minutes")
+
+
+@pytest.fixture(scope="module", params=["en-us", "en-us-gaussian"])
+def recognizer(request):
+    return Recognizer(request.param)
+
+
+def between_pauses(samples, seconds):
+    padded = np.pad(samples, seconds * RATE)
+    return np.round(32768 * (padded + np.random.default_rng(0).normal(0, 3e-4, len(padded)))).astype(np.int16)
+
+
+def streamed(stream, chunks):
+    return [result for chunk in chunks for result in stream.feed(chunk)] + stream.finish()
+
+
+def test_times_count_from_the_start_of_the_stream(recognizer):
+    once = between_pauses(SENTENCE, 5)
+    results = streamed(recognizer.stream(), [once, once])
+    in_file = recognizer.transcribe(SENTENCE, RATE).words
+    assert [bool(WORDS.fullmatch(result.text)) for result in results] == [True, True]
+    for result, offset in zip(results, (5, 5 + len(once) / RATE), strict=True):
+        assert [word.start - offset for word in result.words] == pytest.approx([w.start for w in in_file], abs=0.07)
+        assert result.offset <= result.words[0].start < result.words[-1].end <= result.offset + result.duration + 1e-6
+
+
+def test_any_chunks_give_the_same_results(recognizer):
+    samples, rng = np.tile(between_pauses(SENTENCE, 1), 2), np.random.default_rng(1)
+    whole = streamed(recognizer.stream(alternatives=3), [samples])
+    assert len(whole) == 2
+    assert len(whole[0].alternatives) == 3
+    for n_cuts in (7, 1500):
+        chunks = np.split(samples, np.sort(rng.integers(len(samples), size=n_cuts)))
+        assert streamed(recognizer.stream(alternatives=3), chunks) == whole
+    pcm = samples.tobytes()
+    odd_bytes = [pcm[first : first + 333] for first in range(0, len(pcm), 333)]
+    assert streamed(recognizer.stream(alternatives=3), odd_bytes) == whole
+
+
+def test_the_guess_grows_and_the_result_follows_the_speech_promptly(recognizer):
+    stream, guesses = recognizer.stream(), []
+    for number, chunk in enumerate(np.array_split(samples := between_pauses(SENTENCE, 1), len(samples) // 160), 1):
+        if results := stream.feed(chunk):
+            assert number / 100 - results[0].words[-1].end < 0.8
+            break
+        guesses.append(stream.partial)
+    assert [bool(WORDS.fullmatch(result.text)) for result in results] == [True]
+    assert {"", "the next train"} <= {" ".join(guess.split()[:3]) for guess in guesses}
+    assert len(set(guesses)) > 3
+    assert (stream.partial, stream.finish()) == ("", [])
+
+
+def test_a_rustle_after_the_speech_does_not_hold_back_the_result(recognizer):
+    rustle = np.random.default_rng(0).normal(0, 2e-3, 3 * RATE) * np.resize(np.repeat([1, 0.2], RATE // 5), 3 * RATE)
+    samples, stream = np.concatenate([SENTENCE[: -RATE // 5], rustle]), recognizer.stream()
+    (result,) = stream.feed(samples[: len(SENTENCE) + round(0.6 * RATE)])
+    assert WORDS.fullmatch(result.text)
+
+
+def test_asking_for_the_guess_changes_no_result(recognizer):
+    chunks, stream, results = np.array_split(between_pauses(SENTENCE, 1), 90), recognizer.stream(), []
+    for chunk in chunks:
+        results += stream.feed(chunk)
+        assert stream.partial.islower() or not stream.partial
+    assert results + stream.finish() == streamed(recognizer.stream(), chunks)
+
+
+def test_a_stream_at_another_rate_that_stops_in_a_word_ends_inside_its_audio(recognizer):
+    samples = read_samples(PATH, 44100, end=2.0)
+    (result,) = streamed(recognizer.stream(44100), np.array_split(np.stack([samples, samples], axis=1), 50))
+    assert result.text.startswith("the next train")
+    assert result.words[-1].end <= 2.0
+
+
+def test_streams_of_one_recogniser_do_not_disturb_each_other(recognizer):
+    chunks = np.array_split(between_pauses(SENTENCE, 1), 40)
+    first, second, results = recognizer.stream(), recognizer.stream(), []
+    for chunk, other in zip(chunks, chunks[::-1], strict=True):
+        results += first.feed(chunk)
+        second.feed(other)
+    assert results + first.finish() == streamed(recognizer.stream(), chunks)
+
+
+def test_a_finished_stream_takes_no_more(recognizer):
+    stream = recognizer.stream()
+    assert stream.feed(b"") == stream.finish() == stream.finish() == []
+    with pytest.raises(InputError, match="has finished"):
+        stream.feed(SENTENCE)
