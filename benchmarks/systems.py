@@ -62,19 +62,25 @@ def _cortivox(settings: dict[str, Any], jobs: int) -> Transcriber:
     return transcribe
 
 
-def _pocketsphinx() -> Transcriber:
+def sphinx_decoder(**settings: Any) -> Any:
+    """Return a PocketSphinx decoder with its default model."""
     from pocketsphinx import Decoder
 
-    decoder = Decoder(samprate=RATE, loglevel="FATAL")
+    return Decoder(samprate=RATE, loglevel="FATAL", **settings)
 
-    def transcribe(utterance: Utterance) -> str:
-        decoder.reinit_feat()  # or the noise estimate of one file would leak into the next
-        decoder.start_utt()
-        decoder.process_raw(as_pcm16(samples_of(utterance)).tobytes(), full_utt=True)
-        decoder.end_utt()
-        return hypothesis.hypstr if (hypothesis := decoder.hyp()) else ""
 
-    return lambda utterances: list(map(transcribe, utterances))
+def sphinx_text(decoder: Any, utterance: Utterance, live: bool = False) -> str:
+    """Read one recording, and return what PocketSphinx hears in it; if `live`, without normalising on all of it."""
+    decoder.reinit_feat()  # or the noise estimate of one file would leak into the next
+    decoder.start_utt()
+    decoder.process_raw(as_pcm16(samples_of(utterance)).tobytes(), full_utt=not live)
+    decoder.end_utt()
+    return hypothesis.hypstr if (hypothesis := decoder.hyp()) else ""
+
+
+def _pocketsphinx() -> Transcriber:
+    decoder = sphinx_decoder()
+    return lambda utterances: [sphinx_text(decoder, utterance) for utterance in utterances]
 
 
 def _whisper_tiny() -> Transcriber:
