@@ -1,10 +1,11 @@
 """Senone scores from the learned quantiser, on a stream of samples."""
 
 from collections import deque
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
+from cortivox.errors import InputError
 from cortivox.frontend.filterbank import EnergyStream, FilterBank, Framing, mel_edges, triangles
 from cortivox.kernels import network
 from cortivox.kernels.network import BANDS, FRAMES_PER_STEP, ROWS_PER_STEP
@@ -14,30 +15,37 @@ from cortivox.models.quantiser import NetworkShape, Quantiser
 
 _STEPS_PER_PASS = 32  # the weights are read once in a pass, and its activations still fit the cache
 _FRAMES_PER_TILE = TILE_ROWS * FRAMES_PER_STEP  # fewer cost as much, so a stream waits for this many
+_WARP_KNEE = 5000 / 7600  # as a share of the highest filter edge, which a warp leaves in place
 
 
-def band_edges(sample_rate: int) -> np.ndarray:
-    """Return the corners of the network's mel filters, in Hz."""
-    return mel_edges(60, min(7600, 0.475 * sample_rate), BANDS)
+def band_edges(sample_rate: int, warp: float = 1.0) -> np.ndarray:
+    """Return the corners of the network's mel filters, in Hz, scaled by `warp` up to a knee and less above it."""
+    if not 0.7 <= warp <= 1.4:
+        raise InputError(f"warp is {warp!r}, expected 0.7 to 1.4")
+    top = min(7600, 0.475 * sample_rate)
+    edges, knee = mel_edges(60, top, BANDS), _WARP_KNEE * top
+    return edges + (warp - 1) * np.interp(edges, [0, knee, top], [0, knee, 0])
 
 
-@cache
-def quantiser_bank(sample_rate: int) -> FilterBank:
+@lru_cache(maxsize=32)
+def quantiser_bank(sample_rate: int, warp: float = 1.0) -> FilterBank:
     """Return the front end of a quantiser: a 25 ms window every 10 ms."""
     window = np.hamming(round(0.025 * sample_rate))
     framing = Framing(window, round(0.01 * sample_rate), 1 << (len(window) - 1).bit_length())
-    return FilterBank(framing, triangles(band_edges(sample_rate), np.fft.rfftfreq(framing.n_fft, 1 / sample_rate)))
+    bins = np.fft.rfftfreq(framing.n_fft, 1 / sample_rate)
+    return FilterBank(framing, triangles(band_edges(sample_rate, warp), bins))
 
 
 class QuantiserScorer:
     """A `Scorer` whose rows, one every 20 ms, are the network's log posteriors less the log priors.
 
-    Nothing is carried from one utterance to the next.
+    Nothing is carried from one utterance to the next. A `warp` above 1 moves the mel filters up, so that the voice
+    seems deeper; the scores of a few warps can be averaged.
     """
 
-    def __init__(self, quantiser: Quantiser) -> None:
+    def __init__(self, quantiser: Quantiser, warp: float = 1.0) -> None:
         self._quantiser, self._trunk = quantiser, quantiser.trunk
-        self._bank = quantiser_bank(quantiser.sample_rate)
+        self._bank = quantiser_bank(quantiser.sample_rate, warp)
         self._memory = _new_memory(quantiser.shape)
         self._rows = _new_rows(int(self._trunk.layers.table[:, 2].max()))
         self.start()

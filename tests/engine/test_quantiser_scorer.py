@@ -11,9 +11,10 @@ import pytest
 
 from cortivox.engine.forced import all_rows
 from cortivox.engine.neural.labels import filler_senones
-from cortivox.engine.quantiser_scorer import QuantiserScorer
-from cortivox.errors import ModelError
+from cortivox.engine.quantiser_scorer import QuantiserScorer, quantiser_bank
+from cortivox.errors import InputError, ModelError
 from cortivox.frontend.audio import read_samples
+from cortivox.frontend.filterbank import EnergyStream
 from cortivox.kernels.jit import target_features
 from cortivox.kernels.vectors import padded
 from cortivox.models.acoustic import load_model
@@ -98,6 +99,22 @@ def test_what_is_not_speech_scores_as_a_pause(model, sound):
     samples = {"zeros": 0 * times, "noise": np.random.default_rng(0).normal(0, 0.1, len(times))}
     rows = scores(model, samples.get(sound, 0.3 * np.sin(2 * np.pi * 440 * times)).astype(np.float32))
     assert np.isin(rows.argmax(1), filler_senones(model.phones)).mean() > 0.95
+
+
+def test_a_warp_follows_a_change_of_pitch():
+    def loudest_band(hertz, warp):
+        tone = np.sin(2 * np.pi * hertz * np.arange(1600) / RATE)
+        return EnergyStream(quantiser_bank(RATE, warp)).feed(tone, final=False)[2].argmax()
+
+    for hertz in (1000, 3000):
+        assert loudest_band(1.2 * hertz, 1.2) == loudest_band(hertz, 1.0) < loudest_band(1.2 * hertz, 1.0)
+    with pytest.raises(InputError, match="warp is 2"):
+        quantiser_bank(RATE, 2)
+
+
+def test_a_warped_scorer_hears_much_the_same(model, speech):
+    warped = all_rows(QuantiserScorer(model.quantiser, warp=1.06), speech, model.phones.n_senones)
+    assert 0.6 < np.mean(warped.argmax(1) == scores(model, speech).argmax(1)) < 1
 
 
 def test_fill_weights_and_adds(model, speech):
