@@ -240,7 +240,7 @@ def smooth_trail(
     """Find each frame's smoothed belief that its leaf has the `wanted` label, among the routes along the trail.
 
     No node may hold a token. `futures` holds the weight of ending at each of the last frame's leaves, and is zero
-    elsewhere; it is left all zero.
+    elsewhere. It is left holding the same for the first frame's leaves, so that an earlier trail can end there.
     """
     for frame in range(len(wanted) - 1, -1, -1):
         prints = tokens.trail[bounds[frame] : bounds[frame + 1]]
@@ -254,4 +254,4 @@ def smooth_trail(
             agreeing += joint if labels[prints[index].leaf] == wanted[frame] else 0.0
         beliefs[frame] = agreeing / total
         for index in range(len(prints)):
-            futures[prints[index].leaf] *= 1 / total if frame else 0.0
+            futures[prints[index].leaf] *= 1 / total

@@ -10,6 +10,7 @@ from cortivox.models.cortical.circuit import Circuit
 from cortivox.models.recursions import safe_log
 
 _FEWEST_ENTRIES = 1 << 14  # of the records and the trail
+_MOST_FOOTPRINTS = 1 << 22  # a longer trail is dropped, and laid again from a checkpoint when it is needed
 
 
 class Route(NamedTuple):
@@ -21,6 +22,16 @@ class Route(NamedTuple):
     last_score: float  # after the last frame and, unless partial, the last leaf's own end
     log_probability: float  # with the end
     partial: bool  # it does not reach the end
+
+
+class _Stretch(NamedTuple):
+    """The tokens before some frames, and the emissions of those frames: enough to lay their trail again."""
+
+    leaves: np.ndarray
+    scores: np.ndarray
+    masses: np.ndarray
+    threshold: float
+    blocks: list[np.ndarray]
 
 
 class RouteMap:
@@ -58,6 +69,8 @@ class RouteSearch:
         self._map, self._beam, self._most = route_map, float(beam), most
         n_nodes, n_leaves = len(route_map.routes.stages), len(route_map.routes.columns)
         self._futures = np.zeros(n_nodes if smoothing else 0)
+        row_bytes = 4 * int(route_map.routes.columns.max())
+        self._replays = smoothing and min(most, n_leaves) * FOOTPRINT.itemsize > 2 * row_bytes  # if that saves memory
         self._tokens = Tokens(
             scores=np.full(n_nodes, -np.inf),
             histories=np.empty(n_nodes, np.int32),
@@ -78,21 +91,16 @@ class RouteSearch:
 
     def start(self) -> None:
         """Forget the frames so far."""
-        tokens, start = self._tokens, self._map.start
-        tokens.scores[self._active()] = -np.inf
-        tokens.scores[start], tokens.histories[start], tokens.masses[start] = 0.0, NO_RECORD, 1.0
-        tokens.queue[0], tokens.queue_ends[0], tokens.progress[0] = start, 1, (-np.inf, 0, 0, 0)
-        self._trail_bounds = [np.zeros(1, np.int64)]
+        self._stretches = [_Stretch(np.array([self._map.start]), np.zeros(1), np.ones(1), -np.inf, [])]
+        self._return_to(self._stretches[0])
 
     def advance(self, log_emissions: np.ndarray) -> None:
         """Take C-contiguous rows that hold every column of the circuit."""
-        while len(log_emissions):
-            limits, ends = (self._beam, self._most, self._map.n_marks), np.empty(len(log_emissions), np.int64)
-            n_taken = kernels.advance_tokens(self._map.routes, self._tokens, log_emissions, *limits, ends)
-            self._trail_bounds.append(ends[:n_taken].copy())
-            log_emissions = log_emissions[n_taken:]
-            if len(log_emissions):
-                self._make_room()
+        if self._replays and len(log_emissions):
+            if self._tokens.progress["n_prints"][0] > _MOST_FOOTPRINTS:
+                self._begin_stretch(log_emissions[:1].copy())
+            self._stretches[-1].blocks.append(log_emissions.copy())
+        self._pass_tokens(log_emissions)
 
     def best(self, ended: bool = True) -> Route:
         """Return the best route: one that ends here, if `ended` is true and there is one."""
@@ -117,14 +125,54 @@ class RouteSearch:
 
         Rivals count as long as they stay within `beam` of those leaves.
         """
-        tokens, bounds, beliefs = self._tokens, np.concatenate(self._trail_bounds), np.zeros(len(wanted))
-        tokens.scores[self._active()] = -np.inf
-        last = tokens.trail["leaf"][bounds[-2] : bounds[-1]]
+        last = self._tokens.trail["leaf"][slice(*self._trail_bounds[-2:])]
         ends = np.exp(self._map.log_ends[last] / self._map.routes.scale)
         self._futures[last] = ends if ends.any() else 1.0
-        kernels.smooth_trail(self._map.routes, tokens, bounds, self._futures, labels, wanted, float(beam), beliefs)
+        beliefs = np.zeros(len(wanted))
+        first = self._smooth_trail(labels, wanted, float(beam), beliefs)
+        for stretch in reversed(self._stretches[:-1]):
+            self._return_to(stretch)
+            for block in stretch.blocks:
+                self._pass_tokens(block)
+            first = self._smooth_trail(labels, wanted[: first + 1], float(beam), beliefs[: first + 1])
+        self._futures[self._tokens.trail["leaf"][: self._trail_bounds[1]]] = 0
         self.start()
         return beliefs
+
+    def _pass_tokens(self, log_emissions: np.ndarray) -> None:
+        while len(log_emissions):
+            limits, ends = (self._beam, self._most, self._map.n_marks), np.empty(len(log_emissions), np.int64)
+            n_taken = kernels.advance_tokens(self._map.routes, self._tokens, log_emissions, *limits, ends)
+            self._trail_bounds += ends[:n_taken].tolist()
+            log_emissions = log_emissions[n_taken:]
+            if len(log_emissions):
+                self._make_room()
+
+    def _smooth_trail(self, labels: np.ndarray, wanted: np.ndarray, beam: float, beliefs: np.ndarray) -> int:
+        """Fill in as many of the last beliefs as the trail has frames, and return the first of those."""
+        tokens, bounds = self._tokens, np.array(self._trail_bounds, np.int64)
+        first = len(wanted) - (len(bounds) - 1)
+        tokens.scores[self._active()] = -np.inf
+        routes, futures = self._map.routes, self._futures
+        kernels.smooth_trail(routes, tokens, bounds, futures, labels, wanted[first:], beam, beliefs[first:])
+        return first
+
+    def _begin_stretch(self, next_row: np.ndarray) -> None:
+        """Drop the trail. Neighbouring stretches share a frame, at which smoothing passes from one to the other."""
+        tokens, leaves, progress = self._tokens, self._active().copy(), self._tokens.progress[0]
+        self._stretches[-1].blocks.append(next_row)
+        self._stretches.append(
+            _Stretch(leaves, tokens.scores[leaves], tokens.masses[leaves], progress["threshold"], [])
+        )
+        progress["n_prints"], self._trail_bounds = 0, [0]
+
+    def _return_to(self, stretch: _Stretch) -> None:
+        tokens, leaves = self._tokens, stretch.leaves
+        tokens.scores[self._active()] = -np.inf
+        tokens.scores[leaves], tokens.masses[leaves] = stretch.scores, stretch.masses
+        tokens.histories[leaves] = NO_RECORD
+        tokens.queue[: len(leaves)], tokens.queue_ends[0] = leaves, len(leaves)
+        tokens.progress[0], self._trail_bounds = (stretch.threshold, 0, 0, 0), [0]
 
     def _active(self) -> np.ndarray:
         return self._tokens.queue[: self._tokens.queue_ends[0]]

@@ -219,6 +219,27 @@ def test_smoothing_along_an_unpruned_trail_is_exact():
         close(beliefs, model.smooth(frames).posteriors[1][np.arange(len(frames)), wanted], 1e-6)
 
 
+@pytest.mark.parametrize("n_blocks", [9, 600])
+def test_a_trail_that_is_laid_again_gives_the_same_beliefs_in_little_room(monkeypatch, n_blocks):
+    rng = np.random.default_rng(7)
+    model, frames = CBHMM(random_tree(rng, (3, 6, 40))), -12 * rng.random((600, 40))
+    circuit, wanted = Circuit(model.layers), rng.integers(6, size=len(frames), dtype=np.int32)
+    search = RouteSearch(RouteMap(circuit, marks=circuit.nodes[0].starts), beam=40, most=30, smoothing=True)
+
+    def run():
+        for block in np.array_split(frames, n_blocks):
+            search.advance(block)
+        n_prints, route = search._tokens.progress["n_prints"][0], search.best()
+        return n_prints, route.frames.tolist(), search.beliefs_in(wanted, model.layers[2].parents, beam=5)
+
+    n_prints, starts, beliefs = run()
+    assert n_prints > 10 * len(frames) and beliefs[:50].any()
+    monkeypatch.setattr("cortivox.models.cortical.paths._MOST_FOOTPRINTS", 100)
+    for n_held, same_starts, same_beliefs in (run(), run()):
+        assert n_held < n_prints / 5 and same_starts == starts
+        close(same_beliefs, beliefs, 1e-9)
+
+
 @pytest.mark.parametrize("mode", ["gated", "fused"])
 def test_emissions_are_trained_with_the_layers(mode):
     values = np.tile(np.repeat([0.0, 4, 8], 5), 10)[:, None] + np.random.default_rng(8).normal(size=(150, 1)) / 3
