@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cortivox.engine.cortical_search import CorticalGraph
-from cortivox.engine.cortical_vocabulary import cortical_graph, is_builtin, pronouncing
+from cortivox.engine.cortical_vocabulary import cortical_graph, ngram_counts, pronouncing
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.decoding import Path
 from cortivox.engine.forced import all_rows
@@ -105,7 +105,7 @@ class _Listener:
 def _whole_graph(decoder: Decoder) -> CorticalGraph | None:
     """Return the layers of all that may be said, if they are small enough for beliefs that skip nothing."""
     graph, vocabulary = decoder.cortical_graph, decoder.vocabulary
-    if graph is None and not is_builtin(vocabulary) and len(vocabulary.automaton.labels) <= _MOST_ARCS:
+    if graph is None and sum(ngram_counts(vocabulary)) <= _MOST_ARCS and len(vocabulary.automaton.labels) <= _MOST_ARCS:
         graph = cortical_graph(decoder.acoustic_setup, vocabulary, decoder.cortical_mode)
     return graph if graph and len(graph.speech.slots.hmms) <= _MOST_SLOTS else None
 

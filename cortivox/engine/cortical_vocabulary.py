@@ -1,6 +1,7 @@
 """A recogniser's vocabulary as the layers of a CBHMM."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,19 +9,21 @@ import numpy as np
 from cortivox.engine.cortical_search import CorticalGraph
 from cortivox.engine.setup import Setup
 from cortivox.engine.vocabulary import OpenVocabulary, Vocabulary, unigrams_of
-from cortivox.errors import InputError
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
-from cortivox.models.builtin import builtin_lm_path
 from cortivox.models.cbhmm import check_mode
 from cortivox.models.cortical.speech import Pronounce
-from cortivox.models.cortical.word_layer import ALTERNATIVE, MAX_WORDS, refuse_past
+from cortivox.models.cortical.word_layer import MAX_ARCS, MAX_WORDS, refuse_past
+from cortivox.models.formats.ngram_rows import MARKERS
+from cortivox.models.ngram import NGramModel, stated_counts
 
 _log = logging.getLogger(__name__)
 
 
-def is_builtin(vocabulary: Vocabulary) -> bool:
-    """Say whether this is the built-in language model, without loading it."""
-    return isinstance(vocabulary, OpenVocabulary) and vocabulary.lm == builtin_lm_path()
+def ngram_counts(vocabulary: Vocabulary) -> Sequence[int]:
+    """Return the number of n-grams of each order, as far as it is known without loading them; none for a grammar."""
+    if not isinstance(vocabulary, OpenVocabulary):
+        return ()
+    return vocabulary.lm.counts if isinstance(vocabulary.lm, NGramModel) else stated_counts(vocabulary.lm)
 
 
 def pronouncing(setup: Setup, vocabulary: Vocabulary) -> Pronounce:
@@ -34,11 +37,9 @@ def pronouncing(setup: Setup, vocabulary: Vocabulary) -> Pronounce:
 def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalGraph:
     """Build the layers of the whole vocabulary, or refuse one that is too large."""
     check_mode(mode)
-    if is_builtin(vocabulary):
-        raise InputError(
-            f"the cortical search takes at most {MAX_WORDS:,} distinct words, "
-            f"but the built-in language model has some 72,000; {ALTERNATIVE}"
-        )
+    if counts := ngram_counts(vocabulary):
+        refuse_past(MAX_WORDS, counts[0] - len(MARKERS), "distinct words")
+        refuse_past(MAX_ARCS, sum(counts), "n-grams")
     automaton, pronounce = vocabulary.automaton, pronouncing(setup, vocabulary)
     refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
     if isinstance(vocabulary, OpenVocabulary):

@@ -10,8 +10,8 @@ from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.cache import Arrays, content_digest
-from cortivox.models.formats.arpa import parse_arpa
-from cortivox.models.formats.compressed import read_unpacked
+from cortivox.models.formats.arpa import declared_counts, parse_arpa
+from cortivox.models.formats.compressed import read_head, read_unpacked
 from cortivox.models.formats.ngram_rows import (
     LOG_ZERO,
     MARKERS,
@@ -21,7 +21,15 @@ from cortivox.models.formats.ngram_rows import (
     NGramListing,
     NGramRows,
 )
-from cortivox.models.formats.sphinx_lm import DMP_MAGIC, DMP_MAGIC_OFFSET, TRIE_MAGIC, parse_dmp, parse_trie
+from cortivox.models.formats.sphinx_lm import (
+    DMP_MAGIC,
+    DMP_MAGIC_OFFSET,
+    TRIE_MAGIC,
+    open_dmp,
+    open_trie,
+    parse_dmp,
+    parse_trie,
+)
 from cortivox.models.ngram_trie import EMPTY, find_levels, join_keys, sort_into_trie, split_keys
 from cortivox.models.strings import StringTable, fold
 
@@ -29,6 +37,7 @@ NO_WORD = -1
 
 _KENLM_MAGIC = b"mmap lm "
 _QUERY_BLOCK = 1 << 18
+_HEAD_BYTES = 1 << 20
 _MAX_LOG_WEIGHT = -2 * LOG_ZERO
 _ARRAY_TYPES = {"words": np.uint8, "keys": np.int64, "log_probs": np.float32, "backoffs": np.float32}
 
@@ -231,6 +240,16 @@ def read_ngrams(path: PathLike) -> NGramModel:
         return NGramModel.from_listing(listing)
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from error
+
+
+def stated_counts(path: PathLike) -> list[int]:
+    """Return the number of n-grams of each order that a file's header states, if any, without reading the rest."""
+    head = read_head(path, _HEAD_BYTES)
+    if head.startswith(TRIE_MAGIC):
+        return open_trie(head, path)[1]
+    if head.startswith(DMP_MAGIC, DMP_MAGIC_OFFSET):
+        return open_dmp(head, path)[1]
+    return [count for _, count in sorted(declared_counts(head).items())]
 
 
 def _parse(data: bytes, source: PathLike) -> NGramListing:

@@ -1,3 +1,4 @@
+import gzip
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -54,7 +55,7 @@ def test_takes_an_ngram_model_with_added_words():
     lm = kneser_ney(Sentences.of([phrase.replace("kitchen", "hall").split() for phrase in PHRASES]), 3)
     assert (
         Recognizer(MODEL, lm=lm, words=["Kitchen"], search="cortical").transcribe(COMMAND).text
-        == "turn on the Kitchen light"
+        == "turn on the kitchen light"
     )
 
 
@@ -81,6 +82,16 @@ def test_the_builtin_model_is_refused_without_being_loaded(monkeypatch):
         Recognizer(MODEL, search="cortical")
     with pytest.raises(InputError, match="mode is 'quick'"):
         Recognizer(MODEL, phrases=PHRASES, search="cortical", cortical_mode="quick")
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("counts", "limit"), [((50_000, 9), "3,000 distinct words"), ((9, 10**8), "2,000,000 n-grams")]
+)
+def test_a_large_language_model_is_refused_by_its_header(tmp_path, pack, counts, limit):
+    (tmp_path / "large.lm").write_bytes(pack(b"\\data\\\nngram 1=%d\nngram 2=%d\n" % counts))
+    with pytest.raises(InputError, match=f"at most {limit}"):
+        Recognizer(MODEL, lm=tmp_path / "large.lm", search="cortical")
 
 
 def test_a_thousand_words_in_five_thousand_positions(cortical):

@@ -28,13 +28,18 @@ def parse_arpa(data: bytes, source: PathLike) -> NGramListing:
     header, sections = _find_sections(text, source)
     parser = _RowParser(text, source)
     orders = [parser.section(order, *sections.get(order, (0, 0))) for order in range(1, max(sections) + 1)]
-    declared = {int(order): int(number) for order, number in _DECLARED_COUNT.findall(header)}
+    declared = declared_counts(header)
     found = {order: len(rows.log_probs) for order, rows in enumerate(orders, 1)}
     for order in sorted(declared):
         if declared[order] != found.get(order, 0):
             _log.warning("%s: declares %d %d-grams but has %d", source, declared[order], order, found.get(order, 0))
             break
     return NGramListing([word.decode() for word in parser.word_ids], orders)
+
+
+def declared_counts(header: bytes) -> dict[int, int]:
+    """Return the number of n-grams that a header declares for each order."""
+    return {int(order): int(number) for order, number in _DECLARED_COUNT.findall(header)}
 
 
 def _find_sections(text: bytes, source: PathLike) -> tuple[bytes, dict[int, tuple[int, int]]]:

@@ -3,12 +3,24 @@
 import gzip
 import io
 import zlib
+from pathlib import Path
 
 from cortivox.errors import InputError
 from cortivox.files import PathLike, read_bytes
 
 MAX_UNPACKED_BYTES = 2 * 1024**3
 _GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_head(path: PathLike, size: int) -> bytes:
+    """Return up to `size` of the first bytes that `read_unpacked` would give; none if it would fail on them."""
+    if not Path(path).is_file():  # a pipe can be read only once
+        return b""
+    try:
+        with Path(path).open("rb") as file:
+            return (gzip.open(file) if file.peek().startswith(_GZIP_MAGIC) else file).read(size)
+    except (OSError, EOFError, zlib.error):
+        return b""
 
 
 def read_unpacked(path: PathLike) -> bytes:

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
+from cortivox.models.formats.cursor import Cursor
 from cortivox.models.formats.ngram_rows import LN_10, MAX_ORDER, NGramListing, NGramRows
 
 TRIE_MAGIC = b"Trie Language Model"
@@ -23,33 +23,17 @@ _DMP_SEGMENT_BITS = 9
 _DMP_MAX_NOTES = 1000
 
 
-class _Reader:
-    """A position in a binary file. Nothing is read or looked up without a check of its bounds."""
-
-    def __init__(self, data: bytes, source: PathLike, position: int, byte_order: str = "<") -> None:
-        self._data, self._source, self._position, self._byte_order = data, source, position, byte_order
+class _Reader(Cursor):
+    """A position in a binary language model. Nothing is looked up without a check of its bounds."""
 
     def require(self, condition: object, fault: str) -> None:
-        if not condition:
-            raise ModelError(f"{self._source}: damaged language model: {fault}")
-
-    def array(self, dtype: DTypeLike, count: int) -> np.ndarray:
-        dtype = np.dtype(dtype).newbyteorder(self._byte_order)  # type: ignore[arg-type]
-        start, self._position = self._position, self._position + count * dtype.itemsize
-        self.require(count >= 0 and self._position <= len(self._data), "it is shorter than its header says")
-        return np.frombuffer(self._data, dtype, count, start)
-
-    def integer(self) -> int:
-        return self.array("i4", 1).item()
-
-    def counted(self, dtype: DTypeLike) -> np.ndarray:
-        return self.array(dtype, self.integer())
+        super().require(condition, f"damaged language model: {fault}")
 
     def words(self, count: int) -> list[str]:
         try:
             words = self.counted("u1").tobytes().decode().split("\0")[:-1]
         except UnicodeDecodeError as error:
-            raise ModelError(f"{self._source}: the words of the language model are not UTF-8") from error
+            raise ModelError(f"{self.source}: the words of the language model are not UTF-8") from error
         self.require(len(words) == count, f"it has {len(words)} words where its header says {count}")
         self.require(all(words) and len(set(words)) == count, "a word is empty or listed twice")
         return words
@@ -68,10 +52,8 @@ class _Reader:
 
 def parse_trie(data: bytes, source: PathLike) -> NGramListing:
     """Read a trie, in which an n-gram is a child of the n-gram without its *first* word."""
-    reader = _Reader(data, source, len(TRIE_MAGIC))
-    order = reader.array("u1", 1).item()
-    reader.require(1 <= order <= MAX_ORDER, f"its order is {order}")
-    counts = reader.array("u4", order).tolist()
+    reader, counts = open_trie(data, source)
+    order = len(counts)
     if order > 1:
         reader.integer()
     # Weights are indices into tables: probabilities and back-offs for each middle order, then probabilities.
@@ -97,8 +79,7 @@ def parse_trie(data: bytes, source: PathLike) -> NGramListing:
 
 def parse_dmp(data: bytes, source: PathLike) -> NGramListing:
     """Read a DMP file, in either byte order. It holds at most trigrams, each a child of its history."""
-    reader = _Reader(data, source, DMP_MAGIC_OFFSET + len(DMP_MAGIC), "<" if data[0] else ">")
-    n_words, n_bigrams, n_trigrams = _dmp_counts(reader)
+    reader, (n_words, n_bigrams, n_trigrams) = open_dmp(data, source)
     unigrams = reader.array(_DMP_UNIGRAM, n_words + 1)
     orders = [_unigram_rows(unigrams, LN_10)]
     if n_bigrams:
@@ -114,7 +95,17 @@ def parse_dmp(data: bytes, source: PathLike) -> NGramListing:
     return NGramListing(reader.words(n_words), orders)
 
 
-def _dmp_counts(reader: _Reader) -> tuple[int, int, int]:
+def open_trie(data: bytes, source: PathLike) -> tuple[_Reader, list[int]]:
+    """Return the position after a trie's header, and the number of n-grams of each order."""
+    reader = _Reader(data, source, len(TRIE_MAGIC))
+    order = reader.array("u1", 1).item()
+    reader.require(1 <= order <= MAX_ORDER, f"its order is {order}")
+    return reader, reader.array("u4", order).tolist()
+
+
+def open_dmp(data: bytes, source: PathLike) -> tuple[_Reader, list[int]]:
+    """Return the position after a DMP file's header, and the number of n-grams of each order."""
+    reader = _Reader(data, source, DMP_MAGIC_OFFSET + len(DMP_MAGIC), "<" if data[0] else ">")
     reader.counted("u1")  # the name of the file that it was made from
     n_words = reader.integer()
     if n_words <= 0:  # that was a version number; a time stamp and a description of the format follow
@@ -122,9 +113,9 @@ def _dmp_counts(reader: _Reader) -> tuple[int, int, int]:
         ended = any(len(reader.counted("u1")) == 0 for _ in range(_DMP_MAX_NOTES))
         reader.require(ended, "its header does not end")
         n_words = reader.integer()
-    counts = n_words, reader.integer(), reader.integer()
+    counts = [n_words, reader.integer(), reader.integer()]
     reader.require(min(counts) >= 0, "a count in its header is negative")
-    return counts
+    return reader, counts
 
 
 def _dmp_trigram_rows(reader: _Reader, trigrams: np.ndarray, offsets: np.ndarray, histories: np.ndarray) -> NGramRows:
