@@ -1,6 +1,6 @@
 """Someone else's CTC network as an acoustic model: its tokens are phones, and a word's spellings its pronunciations.
 
-Each phone is an HMM of two states, the token and the blank after it. The pause between words is the blank alone.
+Each phone is an HMM of two states, the token and the blank after it. A pause is the blank alone.
 
     token -> blank -> leave       either state may stay, and the token may leave at once...
       '----------------^          ...unless the same token comes next
@@ -17,7 +17,7 @@ import numpy as np
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.models.ctc_units import BLANK, DELIMITER, Units, spoken_name, unit_names
-from cortivox.models.phones import END, SINGLE, PhoneSet
+from cortivox.models.phones import PhoneSet
 from cortivox.models.scores import checked_scores
 from cortivox.models.strings import fold
 
@@ -27,15 +27,7 @@ BLANK_PHONE = 0
 Network = Callable[[np.ndarray], Any]
 
 _LOOKAHEAD_CLASSES = 63  # with the column for any phone, a whole number of vectors
-_FREE, _REPEATED, _CLOSING = range(3)
-_TRANSITIONS = np.array(
-    [
-        [[1, 1, 1], [0, 1, 1]],
-        [[1, 1, 0], [0, 1, 1]],
-        [[1, 0, 1], [0, 0, 0]],  # the blanks after a word belong to a pause
-    ],
-    np.float32,
-)
+_TRANSITIONS = np.array([[[1, 1, 1], [0, 1, 1]], [[1, 1, 0], [0, 1, 1]]], np.float32)  # the second is for repeats
 
 
 class CTCModel:
@@ -109,10 +101,9 @@ class CTCModel:
         own = np.arange(len(names), dtype=np.int32)
         classes = own % _LOOKAHEAD_CLASSES
         triphones = np.tile(own[None, :, None, None], (4, 1, 1, min(len(names), _LOOKAHEAD_CLASSES)))
-        triphones[[END, SINGLE]] += _CLOSING * len(names)
         senones = np.tile(np.stack([own, np.full_like(own, BLANK_PHONE)], axis=1), (len(_TRANSITIONS), 1))
         matrices = np.arange(len(_TRANSITIONS), dtype=np.int32).repeat(len(names))
-        repeats = own + _REPEATED * len(names)
+        repeats = own + len(names)
         return PhoneSet(names, (BLANK_PHONE,), 0 * own, classes, triphones, senones, matrices, _TRANSITIONS, repeats)
 
     @cached_property

@@ -7,17 +7,16 @@ import numpy as np
 
 from cortivox.engine.alignment.script import Costs
 from cortivox.engine.alignment.tuning import Tuning
-from cortivox.engine.ctc.presets import CTC_PRESETS
+from cortivox.engine.ctc.presets import COMMANDS
 from cortivox.engine.decoding import Span
 from cortivox.models.ctc import BLANK_PHONE, CTCModel
 from cortivox.models.ctc_chain import LabelChain
 from cortivox.models.word_graph import GARBAGE
 
-_PRESET = CTC_PRESETS["balanced"]
 _SEARCH = replace(
-    _PRESET.search, language_weight=1, word_penalty=0, garbage_cost=2, beam=45, max_active=300, lattice_beam=1
+    COMMANDS.search, language_weight=1, word_penalty=0, garbage_cost=2, beam=45, max_active=300, lattice_beam=1
 )
-CTC_TUNING = Tuning(replace(_PRESET, search=_SEARCH), Costs(garbage=10, skip=14, jump=28), 1, (3.7, 3.7, 0.0))
+CTC_TUNING = Tuning(replace(COMMANDS, search=_SEARCH), Costs(garbage=10, skip=14, jump=28), 1, (3.7, 3.7, 0.0))
 
 
 class TokenBoundaries:

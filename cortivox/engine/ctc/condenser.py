@@ -22,7 +22,8 @@ class Condenser(Generic[Inner]):
         self._delimiter = names.index(DELIMITER) if model.units.closer else NO_PHONE
         self._quiet = (BLANK_PHONE, self._delimiter)
         self._rows = RowScorer(model.frame_seconds)
-        self._last_row = np.where(np.isin(np.arange(len(names)), self._quiet), np.float32(0), FLOOR)[None]
+        self._first_row, self._last_row = rows = np.full((2, 1, len(names)), FLOOR)
+        rows[:, 0, BLANK_PHONE] = self._last_row[0, max(self._delimiter, BLANK_PHONE)] = 0
         self.start()
 
     def start(self) -> None:
@@ -31,24 +32,34 @@ class Condenser(Generic[Inner]):
         self._carried = np.array([(0, NO_PHONE, True)], CARRIED)
         self._frames: list[int] = []  # of each row that was kept
         self._winners: list[int] = []  # its best phone
+        self._blocks: list[np.ndarray] = []  # the rows that were kept
+        self._n_searched = 0  # blocks
+        self._queue(self._first_row, [0], [BLANK_PHONE])  # every path begins with a pause, so its cost favours none
 
     def advance(self, scorer: Scorer) -> None:
-        """Take every row of token scores that the scorer has ready."""
+        """Take every row of token scores that the scorer has ready. They are searched when a result is asked for."""
         model = self._model
         scores = np.ascontiguousarray(ready_rows(scorer, len(model.vocabulary)))
         rows, kept = np.empty((len(scores), len(model.phones.names)), np.float32), np.empty((2, len(scores)), np.int64)
         n_kept = condense(scores, model.phone_of_token, self._delimiter, self._margin, self._carried, rows, kept)
-        self._feed(rows[:n_kept], *kept[:, :n_kept].tolist())
+        self._queue(rows[:n_kept], *kept[:, :n_kept].tolist())
 
-    def _close(self) -> None:
-        """Networks write no delimiter after the last word, so an utterance ends with a row that may be one."""
-        self._feed(self._last_row, self._carried["frame"].tolist() * 2, [BLANK_PHONE])
+    def _catch_up(self, final: bool) -> None:
+        """Search the rows that wait. Networks write no delimiter after the last word, so the last row may be one."""
+        if final:
+            self._queue(self._last_row, self._carried["frame"].tolist() * 2, [BLANK_PHONE])
+        self._feed(self._search, self._blocks[self._n_searched :])
+        self._n_searched = len(self._blocks)
 
-    def _feed(self, rows: np.ndarray, frames: list[int], winners: list[int]) -> None:
+    def _feed(self, search: BeamSearch, blocks: list[np.ndarray]) -> None:
+        if blocks:
+            self._rows.feed(np.concatenate(blocks), final=False)
+            search.advance(self._rows)
+
+    def _queue(self, rows: np.ndarray, frames: list[int], winners: list[int]) -> None:
         self._frames += frames
         self._winners += winners
-        self._rows.feed(rows, final=False)
-        self._search.advance(self._rows)
+        self._blocks.append(rows)
 
     def _in_frames(self, first: int, stop: int, n_units: int) -> tuple[int, int]:
         """Return the frames of a word's rows, without the blanks and the delimiter after its last letter."""

@@ -10,6 +10,7 @@ from cortivox.engine.settings import SearchSettings
 from cortivox.models.fragments import SpellingCosts
 
 _SPELLING = SpellingCosts(word=0, unit=0.5, weight=1)
+_SECOND_BEAM = 45  # more than any one token can cost, so that a path can always go on
 
 
 @dataclass(frozen=True)
@@ -17,33 +18,39 @@ class CTCPreset(Preset):
     """A preset with what only CTC models have."""
 
     spelling: SpellingCosts | None = _SPELLING  # None allows no word outside the vocabulary
-    sure_margin: float = 8.0  # a frame that repeats a token with this lead over all others is not searched
+    sure_margin: float = 6.0  # a frame that repeats a token with this lead over all others is not searched
+    second_beam: float | None = None  # for another search of an utterance whose first went astray
 
 
 _SEARCH = SearchSettings(
     language_weight=0.45,
     word_penalty=-0.5,
-    silence_penalty=0.0,
+    silence_penalty=-2,
     beam=8,
     word_beam=1,
-    min_active=8,
-    max_active=200,
-    lattice_beam=10,
-    language_lookahead=1,
-    phone_change=-1,
-    lookahead_steps=2,
-    block_steps=16,
+    min_active=4,
+    max_active=60,
+    lattice_beam=6,
+    language_lookahead=1.2,
+    phone_change=-1.5,
+    lookahead_steps=4,
+    block_steps=32,
 )
-_BALANCED = CTCPreset(_SEARCH, CTCJudge(), spotting=CTCSpotting(), rejection=Rejection(tolerance=0.5, allowance=12))
+_SHARED = CTCPreset(_SEARCH, CTCJudge(), rejection=Rejection(tolerance=0.5, allowance=12), spotting=CTCSpotting())
 
 
-def _with_search(**settings: Any) -> Preset:
-    return replace(_BALANCED, search=replace(_SEARCH, **settings))
+def _free_speech(**settings: Any) -> Preset:
+    return replace(_SHARED, search=replace(_SEARCH, **settings), second_beam=_SECOND_BEAM)
 
 
-CTC_PRESETS: dict[str, Preset] = {
-    "fast": _with_search(beam=7, max_active=20),
-    "balanced": _BALANCED,
-    "accurate": _with_search(beam=18, max_active=1000),
+CTC_PRESETS = {
+    "fast": _free_speech(beam=6.5, word_beam=0.8, max_active=25),
+    "balanced": _free_speech(),
+    "accurate": _free_speech(beam=14, max_active=500, lattice_beam=10),
 }
-CTC_COMMANDS = dict.fromkeys(CTC_PRESETS, _with_search(beam=50, max_active=500, lattice_beam=20))
+
+# A grammar's only path may lie far below what the network heard, and keywords are measured against free pauses.
+COMMANDS = replace(
+    _SHARED, search=replace(_SEARCH, silence_penalty=0, beam=50, max_active=500, lattice_beam=20, language_lookahead=1)
+)
+CTC_COMMANDS: dict[str, Preset] = dict.fromkeys(CTC_PRESETS, COMMANDS)

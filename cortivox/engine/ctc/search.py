@@ -1,40 +1,62 @@
 """The beam search as a CTC model needs it: condensed rows go in, and spans come out in frames and whole words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from cortivox.engine.ctc.condenser import Condenser
 from cortivox.engine.decoding import Path, Span
 from cortivox.engine.search import BeamSearch
-from cortivox.models.ctc import BLANK_PHONE
+from cortivox.models.ctc import BLANK_PHONE, CTCModel
 from cortivox.models.ctc_units import DELIMITER, OPENER
 from cortivox.models.fragments import BETWEEN_WORDS, FRAGMENT
 from cortivox.models.word_graph import WordGraph
 
+_ASTRAY = -25.0
 _PAUSE = (BLANK_PHONE,)
 _PATHS_PER_READING = 3  # a word of the vocabulary may also be spelled out, which gives no new reading
 
 
 class CondensedSearch(Condenser[BeamSearch]):
-    """Its spans leave no gaps: a word ends with its last letter, and a pause has all that lies between words."""
+    """Its spans leave no gaps: a word ends with its last letter, and a pause has all that lies between words.
+
+    A narrow beam may drop the spelled-out form of a long unknown word before the sound parts from a known one. The
+    path then fits very badly somewhere, and the search that `wider` returns goes through the utterance again.
+    """
+
+    def __init__(
+        self, search: BeamSearch, model: CTCModel, sure_margin: float, wider: Callable[[], BeamSearch] | None
+    ) -> None:
+        super().__init__(search, model, sure_margin)
+        self._wider = wider
 
     def use(self, graph: WordGraph) -> None:
         """Search another graph from now on, and begin an utterance."""
         self._search.use(graph)
+        self._wider = None
         self.start()
 
     def partial(self) -> list[Span]:
         """Return the finished words of the best path so far."""
+        self._catch_up(final=False)
         return self._timed(self._search.partial())
 
     def finish(self, n_best: int = 1) -> list[Path]:
         """End the utterance. Return at least one path and at most `n_best`, with different words, best first."""
-        self._close()
+        self._catch_up(final=True)
         readings: dict[tuple[str, ...], Path] = {}
-        for path in self._search.finish(1 + _PATHS_PER_READING * (n_best - 1)):
+        for path in self._paths(1 + _PATHS_PER_READING * (n_best - 1)):
             spans = self._timed(path.spans)
             readings.setdefault(tuple([span.word for span in spans if span.word]), path._replace(spans=spans))
         return list(readings.values())[:n_best]
+
+    def _paths(self, n_best: int) -> list[Path]:
+        paths = self._search.finish(n_best)
+        if self._wider is None or (paths[0].complete and all(span.acoustic > _ASTRAY for span in paths[0].spans)):
+            return paths
+        wider = self._wider()
+        wider.start()
+        self._feed(wider, self._blocks)
+        return wider.finish(n_best)
 
     def _timed(self, spans: list[Span]) -> list[Span]:
         timed, now, unexplained = [], 0, 0.0

@@ -2,7 +2,8 @@
 
 import os
 from copy import copy
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
 from cortivox.models.scores import checked_scores
 from cortivox.models.speller import Speller
 from cortivox.models.word_graph import WordGraph
+
+_SECOND_MAX_ACTIVE = 1000
 
 
 class CTCSetup(BaseSetup):
@@ -72,8 +75,12 @@ class CTCSetup(BaseSetup):
 
     def new_search(self, graph: WordGraph) -> CondensedSearch:
         """Return a search that takes rows of token scores."""
-        search = BeamSearch(graph, self.acoustics, self.preset.search)
-        return CondensedSearch(search, self.model, self.preset.sure_margin)
+        preset, new_search = self.preset, partial(BeamSearch, graph, self.acoustics)
+        wider = None
+        if preset.second_beam:
+            max_active = max(preset.search.max_active, _SECOND_MAX_ACTIVE)
+            wider = cache(partial(new_search, replace(preset.search, beam=preset.second_beam, max_active=max_active)))
+        return CondensedSearch(new_search(preset.search), self.model, preset.sure_margin, wider)
 
     def added_words(self, words: WordList | None) -> list[AddedWord]:
         """Read the user's list of words, in which a pronunciation is a spelling."""
@@ -89,6 +96,7 @@ class CTCSetup(BaseSetup):
         """Return the setup with a wider beam: a grammar's only path may lie far below what the network heard."""
         setup = copy(self)
         setup.preset = self._command_preset
+        vars(setup).pop("acoustics", None)
         return setup
 
     def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:

@@ -21,8 +21,7 @@ class CondensedKeywordSearch(Condenser[KeywordSearch]):
 
     def sightings(self, final: bool) -> list[Sighting]:
         """Return those that are settled and were not returned before, in order of their ends."""
-        if final:
-            self._close()
+        self._catch_up(final)
         return [self._placed(sighting) for sighting in self._search.sightings(final)]
 
     def _placed(self, sighting: Sighting) -> Sighting:

@@ -26,6 +26,14 @@ def test_known_unknown_and_doubled_letters_in_every_convention(model):
         assert decode(scores_of(model, text)).text == text
 
 
+def test_a_long_unknown_word_that_begins_like_a_known_one_loses_nothing():
+    known = "pneumonoultramicroscopicsilicovolcanoconiosis"
+    lm = kneser_ney(Sentences.of([["the", known, "sat"], ["a", "cat"]] * 5), 3)
+    text = f"the {known[:-2]}y sat a cat"
+    heard = Recognizer(LETTERS, lm=lm).decode(scores_of(LETTERS, text, lead=40)).text
+    assert heard in (text, f"the {known} sat a cat")
+
+
 def test_case_and_punctuation_of_the_network_are_folded():
     model = VOCABULARIES["both cases and punctuation"]
     assert Recognizer(model, lm=LM).decode(scores_of(model, "Hello, little CAT.")).text == "hello little cat"
@@ -42,7 +50,9 @@ def test_the_best_path_is_that_of_an_enumeration(seed):
     words = ["a", "b", "aa", "ab", "bab"]
     lm = kneser_ney(Sentences.of([list(rng.choice(words, 3)) for _ in range(9)] + [words]), 2)
     preset = CTC_PRESETS["accurate"]
-    preset = replace(preset, search=replace(preset.search, beam=1e3), spelling=None)
+    preset = replace(
+        preset, search=replace(preset.search, beam=1e3, lattice_beam=100), spelling=None, sure_margin=np.inf
+    )
     rows = rng.normal(0, 3, (7, 4))
     rows[:, 1] = np.minimum(rows[:, 1], rows[:, 0])  # a spare delimiter, which is forgiven, is never worth taking
     paths = np.array(list(product(range(4), repeat=len(rows))))
