@@ -40,11 +40,11 @@ def evidence(sighting: Sighting) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Spotting:
-    """Constants for one kind of scores, in its nats. `recipes/fit_commands.py` finds the weights."""
+    """Constants for one kind of scores, in its nats. The defaults suit Gaussian models at 10 ms steps."""
 
     garbage_cost: float = 6.0  # a phrase gains on the background while it trails the best senone by less at each step
     beam: float = 45.0  # how far it may fall behind the background
-    weights: tuple[float, ...] = (0.0, 3.5, -2.0, 0.0, 1.0, 0.0, 1.0)  # logistic weights of `evidence`
+    weights: tuple[float, ...] = (1.7, 3.64, -1.2, -0.64, 1.82, -2.14, 3.83)  # logistic weights of `evidence`
 
     def score(self, sighting: Sighting) -> float:
         """Return a score from 0 to 1, on which one half is the default threshold."""

@@ -1,5 +1,6 @@
 """Finding phrases in recordings and in live sound."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -30,6 +31,7 @@ from cortivox.models.keywords import Keywords
 _Search = KeywordSearch | CondensedKeywordSearch
 
 _SHARED_EDGE = 0.25  # of its length: how far a phrase that is said again may seem to overlap itself
+_REMEMBERED_HITS = 400  # of one keyword: more than an utterance can hold
 
 
 class KeywordSpotter(Pipeline):
@@ -105,7 +107,7 @@ class KeywordSpotter(Pipeline):
             sightings = search.sightings(final=True)
         start, end = piece.start_sample, piece.start_sample + len(piece.samples)
         clock = Clock(start / source.sample_rate, end / source.sample_rate, scorer.step_seconds)
-        return self._new_hits().among(sightings, clock)
+        return self._new_hits().among(sorted(sightings, key=self._setup.preset.spotting.score, reverse=True), clock)
 
     def _join(self, parts: list[list[Word]]) -> Result:
         hits = sorted((hit for part in parts for hit in part), key=lambda hit: (hit.start, hit.end))
@@ -127,21 +129,22 @@ class KeywordStream(LiveSignal[_Search]):
 
 
 class _Hits:
-    """Picks the hits among the sightings of one signal, and reports each spoken phrase once."""
+    """Picks the hits among the sightings of one signal. Of two that overlap, the one offered first is kept."""
 
     def __init__(self, phrases: tuple[str, ...], spotting: Spotting, threshold: float) -> None:
         self._phrases, self._spotting, self._threshold = phrases, spotting, threshold
-        self._last_ends: dict[int, float] = {}
+        self._taken: dict[int, deque[tuple[float, float]]] = defaultdict(partial(deque, maxlen=_REMEMBERED_HITS))
         self._count = 0
 
-    def among(self, sightings: list[Sighting], clock: Clock) -> list[Word]:
+    def among(self, sightings: Iterable[Sighting], clock: Clock) -> list[Word]:
         hits = []
         for sighting in sightings:
             score, start, end = self._spotting.score(sighting), clock.time(sighting.start), clock.time(sighting.end)
-            overlap = self._last_ends.get(sighting.keyword, 0.0) - start
-            if score >= self._threshold and overlap <= _SHARED_EDGE * (end - start):
+            taken = self._taken[sighting.keyword]
+            overlaps = (min(end, last) - max(start, first) for first, last in taken)
+            if score >= self._threshold and max(overlaps, default=0) <= _SHARED_EDGE * (end - start):
                 hits.append(Word(self._phrases[sighting.keyword], start, end, score, line=self._count))
-                self._last_ends[sighting.keyword] = end
+                taken.append((start, end))
                 self._count += 1
         return hits
 

@@ -1,0 +1,86 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cortivox import Recognizer
+from cortivox.engine import decoding
+from cortivox.engine.corpus import read_corpus
+from cortivox.engine.error_rate import count_errors
+from cortivox.engine.rejection import Rejection
+from cortivox.frontend.audio import read_samples
+
+RATE = 16000
+SAMPLES = Path(__file__).parents[2] / "samples"
+COMMAND, WORDS = SAMPLES / "command.flac", "turn on the kitchen light"
+DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+
+
+@pytest.fixture(scope="module", params=["en-us", "en-us-gaussian"])
+def recognizer(request):
+    return Recognizer(request.param, phrases=[WORDS, "turn off the kitchen light", "open the window", "stop"])
+
+
+@pytest.fixture(scope="module")
+def will_we_ever_forget_it(shared_data):
+    return shared_data / "arctic-slt" / "audio" / "slt_a0005.flac"
+
+
+def test_the_misfit_is_that_of_the_worst_stretch():
+    rng, rejection = np.random.default_rng(0), Rejection(tolerance=2)
+    for _ in range(50):
+        lengths, fits = rng.integers(1, 20, 6), -rng.exponential(20, 6)
+        edges = np.append(0, lengths.cumsum())
+        spans = [decoding.Span("a", (0,), edges[i], edges[i + 1], 0, acoustic=fits[i]) for i in range(6)]
+        worst = max((-fits - 2 * lengths)[first:stop].sum() for first in range(7) for stop in range(first, 7))
+        assert rejection.misfit(decoding.Path(spans, 0, True)) == pytest.approx(worst)
+    assert rejection.misfit(decoding.Path(spans, 0, False)) == math.inf
+
+
+def test_a_command_is_taken_and_other_speech_is_not(recognizer):
+    assert recognizer.transcribe(COMMAND).text == WORDS
+    results = list(recognizer.transcribe_many([SAMPLES / "corpus"], alternatives=3))
+    assert [(result.text, result.error) for result in results] == [("", None)] * 12
+    assert not any(alternative.text for result in results for alternative in result.alternatives)
+
+
+def test_half_a_command_is_not_completed(recognizer):
+    assert recognizer.transcribe(read_samples(COMMAND, RATE, end=0.8), RATE).text == ""
+
+
+def test_each_utterance_is_judged_by_itself(recognizer):
+    other, pause = read_samples(SAMPLES / "sample.flac", RATE), np.zeros(2 * RATE)
+    samples = np.concatenate([other, pause, read_samples(COMMAND, RATE), pause, other])
+    stream = recognizer.stream()
+    assert [result.text for result in stream.feed(samples) + stream.finish()] == [WORDS]
+    assert recognizer.transcribe(samples, RATE).text == WORDS
+
+
+def test_a_sentence_is_not_forced_onto_a_short_command(recognizer, will_we_ever_forget_it):
+    assert recognizer.with_grammar("public <a> = yes | no | stop;").transcribe(will_we_ever_forget_it).text == ""
+
+
+def test_two_phrases_are_never_mixed(recognizer, will_we_ever_forget_it):
+    phrases = ["will we go", "never forget it"]
+    assert recognizer.with_grammar(phrases=phrases).transcribe(will_we_ever_forget_it).text in ["", *phrases]
+
+
+def test_all_public_rules_are_alternatives_even_if_they_may_be_empty(recognizer):
+    grammar = f"public <a> = (please | kindly)*; public <b> = [thanks]; public <c> = [{WORDS}];"
+    assert recognizer.with_grammar(grammar).transcribe(COMMAND).rule == "c"
+
+
+def test_weights_count_only_beside_each_other(recognizer):
+    grammars = (f"public <a> = /{10 * scale}/ yes | /{scale}/ {WORDS};" for scale in (1, 0.001, 1000))
+    first, *others = (recognizer.with_grammar(grammar).transcribe(COMMAND) for grammar in grammars)
+    assert first.text == WORDS
+    assert others == [first, first]
+
+
+def test_telephone_digits_are_taken_and_read_speech_is_not(shared_data):
+    recognizer, digits = Recognizer(phrases=DIGITS), read_corpus(shared_data / "fsdd" / "test")
+    texts = [result.text for result in recognizer.transcribe_many(digits)]
+    assert count_errors([digit.text for digit in digits], texts).rate <= 0.08
+    others = recognizer.transcribe_many(read_corpus(shared_data / "librispeech-dev-other")[::4])
+    assert np.mean([not result.text for result in others]) >= 0.9
