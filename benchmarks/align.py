@@ -4,6 +4,7 @@ import random
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -119,7 +120,7 @@ def _races(aligners: dict[str, AlignAll], utterances: list[Utterance], labels: d
     measured = {}
     for name, align_all in aligners.items():
         align_all(utterances[:2])
-        found, cpu_seconds, _ = timed(lambda run=align_all: run(utterances))  # type: ignore[misc]
+        found, cpu_seconds, _ = timed(partial(align_all, utterances))
         aligned = {index: times for index, times in enumerate(found) if times is not None}
         measured[name] = aligned, 1e4 * cpu_seconds / sum(seconds[index] for index in aligned)
     for name, (aligned, pace) in measured.items():
@@ -141,13 +142,10 @@ def _long_recording(
                 starts.append(joined.frames / systems.RATE)
                 joined.write(soundfile.read(utterance.path, dtype="int16")[0])
         for model in models:
-            exact = [
-                (
-                    str(utterance.text),
-                    np.full((len(str(utterance.text).split()), 2), np.nan) if times is None else times + start,
-                )
-                for utterance, times, start in zip(utterances, _cortivox(model)(utterances), starts, strict=True)
-            ]
+            exact = []
+            for utterance, times, start in zip(utterances, _cortivox(model)(utterances), starts, strict=True):
+                failed = np.full((len(str(utterance.text).split()), 2), np.nan)  # these words count as misplaced
+                exact.append((str(utterance.text), failed if times is None else times + start))
             for title, sentences in {"exact": exact, "5% removed, 5% added": imperfect(exact, foreign, seed)}.items():
                 text = " ".join(text for text, _ in sentences)
                 found, pace, megabytes = in_own_process(_align_long, model, path, text, utterances[0])

@@ -18,8 +18,7 @@ from cortivox.models.text import Token
 from cortivox.models.word_graph import GARBAGE
 
 _SKIPS = (1, 2, -1)  # the last says a token again
-_NEARNESS = 1e-3  # the cost of each token jumped over, which decides between the copies of a repeated sentence
-_BACKWARDS = 1.0
+_NEARNESS, _BACKWARDS = 0.1, 1.5  # small costs of a jump, which decide between the copies of a repeated sentence
 _HUB = 0
 
 
@@ -72,7 +71,7 @@ class Script:
         groups = [
             (history(sources), np.arange(len(arcs)), ends, 0.0),
             (history(places), len(arcs), history(places), costs.garbage),
-            (_HUB, opening, ends[opening], _NEARNESS * np.abs(distances) + _BACKWARDS * (distances < 0)),
+            (_HUB, opening, ends[opening], _NEARNESS * np.log1p(np.abs(distances)) + _BACKWARDS * (distances < 0)),
         ]
         for n_skipped in _SKIPS:
             origins = history(sources[opening]) - n_skipped

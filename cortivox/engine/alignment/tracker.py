@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from cortivox.models.word_graph import GARBAGE, Pronounce, WordGraph, compile_gr
 
 _TOKENS_PER_SECOND = 5  # faster than people speak
 _TOKENS_BEHIND, _TOKENS_AHEAD = 20, 80  # what a window holds beyond that
-_LOST_SECONDS = 1.5  # so much speech outside trusted runs starts a search of the whole text
+_LOST_SECONDS = 1.5  # so much unexplained speech at the end of an utterance starts a search of the whole text
+_CONFIRMING_WORDS = 200
 _CLUE_WORDS = 3
 _VOTING_TOKENS, _FEWEST_VOTES = 50, 2
 
@@ -67,13 +68,26 @@ class Finder:
             return [span for span in search.finish()[0].spans if span.word is not None]
 
 
+class _Mark(NamedTuple):
+    """How far a recording has come in the text."""
+
+    arc: int | None = None  # of the last word that was believed
+    place: int = -1
+    in_step: bool = True  # whether nothing else was heard since
+
+
 class Tracker:
-    """The search of one recording. Each utterance is matched with a window of the text, so time stays linear."""
+    """The search of one recording. Each utterance is matched with a window of the text, so time stays linear.
+
+    Speech that matches a distant place is only a lead at first, since an aside may quote a later page. Until the lead
+    has held for a while, the old place is tried before it.
+    """
 
     def __init__(self, finder: Finder, script: Script) -> None:
         self._finder, self._script = finder, script
-        self._last_arc: int | None = None  # of the last word that was believed
-        self._in_step = True  # whether nothing else was heard since
+        self._home = _Mark()
+        self._lead: _Mark | None = None
+        self._n_led = 0  # the words heard since home last matched
 
     def follow(self, scorer: Scorer, sound: np.ndarray) -> Followed:
         """Search the next utterance with a scorer that has been fed its `sound`."""
@@ -83,61 +97,56 @@ class Tracker:
             scorer.feed(sound, final=True)
             return scorer
 
-        n_steps = scorer.ready
-        reach = round(_TOKENS_PER_SECOND * n_steps * self._finder.step_seconds)
-        window = range(self._place - _TOKENS_BEHIND, self._place + reach + _TOKENS_AHEAD)
-        path = self._search_windows([window], scorer)
-        if window.start > 0 or window.stop < len(self._script):
-            places = self._places_of(self._unexplained_words(path, n_steps, fed_again))
-            if any(not window.start <= place < window.stop - _VOTING_TOKENS for place in places):
-                others = [range(place - _VOTING_TOKENS, place + _VOTING_TOKENS) for place in places]
-                path = self._search_windows([window, *others], fed_again())
-        self._move_on(path)
+        reach = round(_TOKENS_PER_SECOND * scorer.ready * self._finder.step_seconds) + _TOKENS_AHEAD
+        home = range(self._home.place - (0 if self._lead else _TOKENS_BEHIND), self._home.place + reach)
+        path = self._search([home], self._home, scorer)
+        if (home.start > 0 or home.stop < len(self._script)) and (tail := _unexplained_tail(path)):
+            if len(tail) < len(path.sounds):  # the utterance began at home
+                self._lead, self._n_led = None, 0
+            windows = [range(self._lead.place - _TOKENS_BEHIND, self._lead.place + reach)] if self._lead else []
+            if sum(sound.end - sound.start for sound in tail) * self._finder.step_seconds >= _LOST_SECONDS:
+                heard = self._finder.search(self._whole_text, fed_again())
+                places = self._places_of([str(word.word) for word in heard if word.end > tail[0].start])
+                near = (range(place - _VOTING_TOKENS, place + _VOTING_TOKENS) for place in places)
+                windows += [window for window in near if window.stop not in home]
+            if windows:
+                path = self._search([home, *windows], self._lead or self._home, fed_again())
+        self._move_on(path, home)
         return path
 
-    @property
-    def _place(self) -> int:
-        return -1 if self._last_arc is None else int(self._script.places[self._last_arc])
-
-    def _search_windows(self, windows: Sequence[range], scorer: Scorer) -> Followed:
-        script = self._script
-        spans, words = self._finder.search(self._finder.window_graph(script, windows, self._last_arc), scorer), []
-        state = (0 if self._last_arc is None else script.targets.item(self._last_arc)) if self._in_step else None
-        for index, span in enumerate(spans):
+    def _search(self, windows: Sequence[range], mark: _Mark, scorer: Scorer) -> Followed:
+        script, words = self._script, []
+        sounds = self._finder.search(self._finder.window_graph(script, windows, mark.arc), scorer)
+        state = (0 if mark.arc is None else script.targets.item(mark.arc)) if mark.in_step else None
+        for index, span in enumerate(sounds):
             if span.word == GARBAGE:
                 state = None
             else:
                 arc = int(str(span.word))
                 words.append(Found(index, arc, script.places.item(arc), span.phones, script.sources.item(arc) == state))
                 state = script.targets.item(arc)
-        return Followed(spans, words)
+        return Followed(sounds, words)
 
-    def _move_on(self, path: Followed) -> None:
-        last_believed = -1
-        for run in runs_of(path.words):
-            if is_trusted(run) or follows(run, self._place):
-                self._last_arc, last_believed = run[-1].arc, run[-1].sound
+    def _move_on(self, path: Followed, home: range) -> None:
         if path.sounds:
-            self._in_step = last_believed == len(path.sounds) - 1
-
-    def _unexplained_words(self, path: Followed, n_steps: int, fed_again: Callable[[], Scorer]) -> list[str]:
-        """Recognise an utterance with the whole text's bigrams, and return what lay outside its trusted runs."""
-        runs = (run for run in runs_of(path.words) if is_trusted(run) or run[0].continues)
-        explained = {word.sound for run in runs for word in run}
-        unexplained = np.zeros(n_steps, bool)
-        for index, sound in enumerate(path.sounds):
-            unexplained[sound.start : sound.end] = index not in explained
-        if unexplained.sum() * self._finder.step_seconds < _LOST_SECONDS:
-            return []
-        heard = self._finder.search(self._whole_text, fed_again())
-        return [str(word.word) for word in heard if unexplained[word.start : word.end].any()]
+            self._home = self._home._replace(in_step=False)
+        for run in runs_of(path.words):
+            mark = _Mark(run[-1].arc, run[-1].place, run[-1].sound == len(path.sounds) - 1)
+            if run[0].place in home and is_trusted(run):
+                self._home, self._lead, self._n_led = mark, None, 0
+            elif is_trusted(run) or (self._lead and follows(run, self._lead.place)):
+                self._lead, self._n_led = mark, self._n_led + len(run)
+            elif follows(run, self._home.place):
+                self._home = mark
+        if self._lead and self._n_led >= _CONFIRMING_WORDS:
+            self._home, self._lead, self._n_led = self._lead, None, 0
 
     def _places_of(self, words: list[str]) -> list[int]:
         """Return the places that several triples of the words point to; one that recurs means its next occurrence."""
-        votes = defaultdict(list)
+        votes, here = defaultdict(list), (self._lead or self._home).place
         for clue in _clues(words):
             if places := self._places_of_clues.get(clue):
-                place = places[min(bisect_left(places, self._place), len(places) - 1)]
+                place = places[min(bisect_left(places, here), len(places) - 1)]
                 votes[place // _VOTING_TOKENS].append(place)
         return [places[-1] for places in votes.values() if len(places) >= _FEWEST_VOTES]
 
@@ -152,6 +161,12 @@ class Tracker:
         for clue, place in zip(_clues(words), places, strict=False):
             found[clue].append(place)
         return found
+
+
+def _unexplained_tail(path: Followed) -> list[Span]:
+    """Return the sounds after the last run that is long or goes on from the utterance before."""
+    ends = [run[-1].sound + 1 for run in runs_of(path.words) if is_trusted(run) or run[0].continues]
+    return path.sounds[max(ends, default=0) :]
 
 
 def _clues(words: Sequence[str]) -> list[tuple[str, ...]]:

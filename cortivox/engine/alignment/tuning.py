@@ -25,12 +25,12 @@ class Tuning:
         return 0.5 + 0.5 * math.tanh(odds / 2)
 
 
-def _search(garbage_cost: float, beam: float, pause_cost: float, noise_cost: float) -> SearchSettings:
+def _search(garbage_cost: float, beam: float) -> SearchSettings:
     return SearchSettings(
         language_weight=1,
         word_penalty=0,
-        silence_penalty=-pause_cost,
-        noise_penalty=-noise_cost,
+        silence_penalty=-2.5,
+        noise_penalty=-15,
         garbage_cost=garbage_cost,
         frames_per_step=2,
         transition_weight=0.5,
@@ -46,9 +46,9 @@ def _search(garbage_cost: float, beam: float, pause_cost: float, noise_cost: flo
     )
 
 
-GAUSSIAN = Tuning(Preset(_search(7, 65, 2.5, 15)), Costs(garbage=25, skip=22, jump=45), 4, (7.1, 0.86, -0.64))
+GAUSSIAN = Tuning(Preset(_search(7, 65)), Costs(garbage=25, skip=22, jump=45), 4, (7.1, 0.86, -0.64))
 LEARNED = Tuning(
-    Preset(_search(4.5, 52, 2.5, 15), codebook_weight=0, quantiser_weight=1, adapt=False),
+    Preset(_search(4.5, 52), codebook_weight=0, quantiser_weight=1, adapt=False),
     Costs(garbage=18, skip=22, jump=40),
     3,
     (6.9, 0.92, -1.4),

@@ -122,7 +122,7 @@ def test_a_join_between_two_words_is_found_where_it_was_made(aligner):
         pytest.param([0, UNRELATED, 1, 2], id="unspoken sentence"),
         pytest.param([0, (1,), 2, (3,), (4,), 5], id="speech without text"),
         pytest.param([0, (1,), UNRELATED, 2], id="other speech in place of a sentence"),
-        pytest.param([filler(3000), 0, 1, 2, filler(3000, 1)], id="preamble and licence"),
+        pytest.param([filler(40000), 0, 1, 2, filler(3000, 1)], id="preamble and licence"),
         pytest.param([0, 1, filler(2000), 2, 3, filler(500, 1), 4, 5], id="skipped chapters"),
         pytest.param([(7,), (8,), (9,), (10,), (11,), 0, 1, filler(300)], id="text that starts late"),
         pytest.param([2, 2, 2, 3, 2], id="repeated sentence"),
@@ -136,6 +136,12 @@ def test_damage_stays_local(aligner, alone, parts, pause):
 
 def test_a_repeated_chapter_is_found_at_its_next_copy(aligner, alone):
     check_reading(aligner, alone, [*range(4), filler(400), *range(4), filler(400), *range(4)], pause=1.2)
+
+
+@pytest.mark.parametrize("pause", [0, 1.2])
+def test_an_aside_that_quotes_a_later_copy_does_not_lead_there(aligner, alone, pause):
+    gap = np.zeros(round(pause * RATE), np.float32)
+    check_reading(aligner, alone, [0, 1, (2,), gap, 3, 4, 5, filler(400), " ".join(TEXTS[:6])], pause)
 
 
 def test_noise_and_music_are_passed_over(aligner, alone):
