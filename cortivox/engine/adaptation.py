@@ -13,7 +13,7 @@ from cortivox.engine.corpus import Utterance, find_utterances, read_corpus
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.neural.labels import MAX_SECONDS, Labeller
 from cortivox.engine.parallel import ordered_map
-from cortivox.engine.setup import Dictionary, Model, Setup
+from cortivox.engine.setup import Dictionary, Setup
 from cortivox.engine.speaker import adapter_for
 from cortivox.engine.training import mllr
 from cortivox.engine.training.inputs import (
@@ -63,7 +63,7 @@ def adapt(
     corpus: Corpus,
     output: PathLike,
     *,
-    model: Model = "en-us",
+    model: AcousticModel | PathLike = "en-us",
     dictionary: Dictionary = None,
     lm: LanguageModel = None,
     overwrite: bool = False,
@@ -120,7 +120,8 @@ def _with_any_texts(corpus: Corpus) -> list[Utterance]:
     try:
         texts = {utterance.id: utterance.text for utterance in read_corpus(corpus)}
     except InputError as error:
-        _log.info("Adapting without transcripts (%s).", error)
+        if len(found) > 1:
+            _log.info("Adapting without transcripts (%s).", error)
     return [replace(utterance, text=texts.get(utterance.id)) for utterance in found]
 
 

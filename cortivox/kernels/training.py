@@ -170,7 +170,7 @@ def _trace_back(band: Band, node: int, places: np.ndarray) -> None:
     state = N_STATES - 1
     for frame in range(len(places) - 1, -1, -1):
         places[frame] = node * N_STATES + state
-        taken = np.int64(band.steps[frame, node - band.lows[frame], state])
+        taken = int(band.steps[frame, node - band.lows[frame], state])
         if taken:
             node, state = node - (taken - 1), (state + N_STATES - 1) % N_STATES
 

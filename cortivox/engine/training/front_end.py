@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from statistics import median_low
 
@@ -17,6 +16,7 @@ from cortivox.frontend.survey import survey
 MAX_SAMPLE_RATE = 16000  # speech has little to tell above 8 kHz
 _PROBES, _PROBE_BLOCKS = 25, 4
 _SINGLE_WORD_SECONDS = 0.8
+_LOW_HZ, _TOP_SHARE = 60.0, 0.925  # the filters end below the slope of a resampler
 
 
 def suitable_front_end(utterances: Sequence[Utterance], sample_rate: int | None) -> FeatureSettings:
@@ -35,8 +35,13 @@ def suitable_front_end(utterances: Sequence[Utterance], sample_rate: int | None)
     if not rates:
         return wide
     rate = median_low(rates)
-    high_hz = min(0.925 * rate / 2, median_low(tops), wide.high_hz)
-    settings = FeatureSettings(rate, high_hz=high_hz, n_filters=25 if high_hz > 5000 else 20)
-    if median_low(seconds) < _SINGLE_WORD_SECONDS:  # the mean and the background of one word are the word itself
-        return replace(settings, subtract_mean=False, remove_noise=False)
-    return settings
+    high_hz = min(_TOP_SHARE * rate / 2, median_low(tops))
+    return FeatureSettings(
+        rate,
+        low_hz=_LOW_HZ,
+        high_hz=high_hz,
+        n_filters=26 if high_hz > 5000 else 20,
+        round_filters=False,
+        remove_noise=False,  # the model learns the corpus's own noise, which serves it better
+        subtract_mean=median_low(seconds) >= _SINGLE_WORD_SECONDS,  # the mean of one word is the word itself
+    )

@@ -123,7 +123,7 @@ def _checked_recipe(codebook: str, senones: int | None, gaussians: int | None) -
 
 def _readable(listed: Iterable[Utterance], words: Language) -> tuple[list[Utterance], list[Transcript], dict[str, str]]:
     """Return the utterances whose text can be pronounced, their transcripts, and why the others are skipped."""
-    utterances, transcripts, skipped = [], [], {}
+    utterances, transcripts, skipped = [], list[Transcript](), {}
     for utterance in listed:
         try:
             path = str(Path(utterance.usable_path).absolute())

@@ -115,7 +115,7 @@ class Shard:
         """Write the "examples" for a network: each frame's mel energies and senone, by utterance."""
         known, starts = self._model(model), self.read("features")["starts"]
         senones = _senones(known, Graphs(**self.read("text")), self.read("places")["places"])
-        examples = {}
+        examples: dict[str, np.ndarray] = {}
         for number, (read_samples, own) in enumerate(
             zip(self._readers(known), np.split(senones, starts[1:-1]), strict=True)
         ):

@@ -6,7 +6,7 @@ import numpy as np
 
 from cortivox.kernels.fmllr import Mixtures
 from cortivox.kernels.gaussians import TOP, Codewords
-from cortivox.kernels.training import BLOCK_FRAMES, Counts, Scoring, count_frames
+from cortivox.kernels.training import BLOCK_FRAMES, NOWHERE, Counts, Scoring, count_frames
 from cortivox.kernels.vectors import aligned_zeros
 from cortivox.models.baum_welch import normalise_counts
 from cortivox.models.codebook import Codebook
@@ -44,12 +44,10 @@ def no_counts(codebook: Codebook) -> Counts:
 
 def add_frames(counts: Counts, codebook: Codebook, features: np.ndarray, senones: np.ndarray) -> float:
     """Count `features` (n_frames, n_features) for their `senones`, -1 for none, and return their log-likelihood."""
-    if (
-        features.shape != (len(senones), len(codebook.streams))
-        or not -1 <= senones.min(initial=0) <= senones.max(initial=0) < codebook.n_senones
-    ):
+    is_in_range = ((senones >= NOWHERE) & (senones < codebook.n_senones)).all()
+    if features.shape != (len(senones), len(codebook.streams)) or not is_in_range:
         raise ValueError("the features, the senones and the codebook do not fit together")
-    features, senones = np.require(features, np.float32, "CW"), np.require(senones, np.int32, "CW")
+    features, senones = np.require(features, np.float32, ["C", "W"]), np.require(senones, np.int32, ["C", "W"])
     return count_frames(new_scoring(codebook), features, senones, counts)
 
 

@@ -124,7 +124,7 @@ class Workshop:
         yield from self._run([partial(task, shard, path.name, **options) for shard in self.shards], passes)
         path.unlink()
 
-    def _run(self, tasks: list[Callable[[], Value]], passes: int) -> Iterator[tuple[Shard, Value]]:
+    def _run(self, tasks: Sequence[Callable[[], Value]], passes: int) -> Iterator[tuple[Shard, Value]]:
         values = ordered_map(call, tasks, self._executor, self._jobs)
         for shard, value in zip(self.shards, values, strict=True):
             self.on_work(passes / len(tasks))
