@@ -189,7 +189,7 @@ class CBHMM:
         settings, arrays = load_archive(path, "cbhmm")
         try:
             return cls(layers_from_arrays(settings["layers"], arrays), **settings["options"])
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise ModelError(f"{path}: a damaged CBHMM ({error})") from error
 
     def _adopt(self, layers: Sequence[Layer]) -> None:

@@ -26,6 +26,7 @@ _log = logging.getLogger(__name__)
 _CHAIN_LETTERS = {"startprob_": "s", "transmat_": "t"}
 _ALL_LETTERS = "stemcw"
 _LEAST_BATCH_FRAMES = 256
+_MOST_FITTED_STATES = math.isqrt(MOST_TABLE_ENTRIES)
 _BATCH_CELLS = 1 << 17  # training takes whole sequences, about this many scores at a time, to stay within the cache
 
 
@@ -167,6 +168,8 @@ class HMM(MarkovModel):
         return None if parameter is None else max(np.atleast_1d(parameter).shape[-1], 1)
 
     def _first_guess(self, emissions: Emissions, frames: np.ndarray, n_features: int | None) -> Parameters:
+        if self.n_components > _MOST_FITTED_STATES:
+            raise InputError(f"n_components is {self.n_components}, expected at most {_MOST_FITTED_STATES}")
         rng, uniform = self._generator(), np.full(self.n_components, 1 / self.n_components)
         transitions = (uniform + rng.dirichlet(np.ones(self.n_components), self.n_components)) / 2
         return {"startprob_": uniform, "transmat_": transitions} | emissions.start(frames, n_features, rng)
@@ -221,7 +224,7 @@ class MarkovChain(MarkovModel):
     def fit(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Self:
         """Estimate the parameters by counting. A state that is never left moves anywhere with equal probability."""
         size = None if self.n_components is None else check_count("n_components", self.n_components)
-        states = as_symbols(X, size or math.isqrt(MOST_TABLE_ENTRIES))
+        states = as_symbols(X, size or _MOST_FITTED_STATES)
         size = size or int(states.max()) + 1
         starts, sources, targets = _steps(states, lengths)
         counts = np.bincount(sources * size + targets, minlength=size * size).reshape(size, size)

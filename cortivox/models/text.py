@@ -11,6 +11,7 @@ from cortivox.models import spoken_forms
 from cortivox.models.strings import fold
 
 MAX_READINGS = 8
+_LONGEST_TOKEN = 10_000  # a longer run of ASCII is data, not language, and is not taken apart
 LONGEST_UNSPACED_WORD = 8
 
 Reading = tuple[str, ...]
@@ -94,7 +95,7 @@ class TextReader:
         lower = fold(token)
         if lower in _MARKUP:
             return ()
-        if not lower.endswith(".") and self._knows(lower):
+        if (not lower.endswith(".") and self._knows(lower)) or (len(lower) > _LONGEST_TOKEN and lower.isascii()):
             return ((lower,),)
         cleaned = clean(token).strip(_OUTER_PUNCTUATION)
         phrases = self._say_whole(cleaned) or self._say_pieces(cleaned.strip("'").strip(_OUTER_PUNCTUATION))

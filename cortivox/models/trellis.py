@@ -140,12 +140,16 @@ def sequence_bounds(lengths: ArrayLike | None, n_frames: int) -> np.ndarray:
 
 def canonical_csr(transitions: Transitions) -> Transitions:
     """Return a checked float64 CSR copy of a sparse matrix, with sorted columns and no duplicates."""
-    matrix = transitions.tocsr(copy=True)
-    matrix.data = as_floats("transitions", matrix.data)
+    matrix = transitions.copy() if transitions.format in ("csr", "csc") else transitions.tocsr()
     try:
+        # SciPy's own check of the order overflows or is skipped, and its compiled routines then write out of bounds.
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("indptr must not decrease")
         matrix.check_format(full_check=True)
     except ValueError as error:
         raise InputError(f"transitions is a damaged sparse matrix: {error}") from error
+    matrix = matrix.tocsr()
+    matrix.data = as_floats("transitions", matrix.data)
     matrix.sum_duplicates()
     return matrix
 

@@ -117,6 +117,14 @@ def test_a_saved_model_comes_back_whole(model, tmp_path):
     np.testing.assert_array_equal(loaded.codebook.score(features), model.codebook.score(features))
 
 
+def test_a_saved_model_keeps_its_quantiser(tmp_path):
+    (learned := load_model("en-us")).save(tmp_path / "mine")
+    loaded, audio = load_model(tmp_path / "mine"), Path(__file__).parents[2] / "samples" / "command.flac"
+    np.testing.assert_equal(loaded.quantiser.to_arrays(), learned.quantiser.to_arrays())
+    ours, theirs = (Recognizer(model, phrases=["turn on the kitchen light"]) for model in (loaded, learned))
+    assert ours.transcribe(audio).words == theirs.transcribe(audio).words != ()
+
+
 def test_a_saved_model_with_a_bad_array_is_refused(model, tmp_path):
     model.save(path := tmp_path / "mine")
     settings, arrays = load_archive(path, KIND)

@@ -12,6 +12,7 @@ from cortivox.errors import ModelError
 from cortivox.files import PathLike, atomic_path
 
 FORMAT_VERSION = 1
+_MOST_DIGITS = 100  # room for any random seed, and far less than overflows a float
 
 
 class Archive(NamedTuple):
@@ -23,7 +24,7 @@ class Archive(NamedTuple):
 
 def save_archive(path: PathLike, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Write a model atomically. Equal models give equal files."""
-    _refuse_nan(path, arrays)
+    _check_numbers(path, arrays)
     header = json.dumps({"version": FORMAT_VERSION, "kind": kind, "settings": settings}, sort_keys=True)
     tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with atomic_path(path) as draft:
@@ -34,7 +35,7 @@ def load_archive(path: PathLike, kind: str) -> Archive:
     """Read a model of the given kind."""
     try:
         with safe_open(path, framework="numpy") as file:
-            header = json.loads((file.metadata() or {})["cortivox"])
+            header = json.loads((file.metadata() or {})["cortivox"], parse_int=_moderate_integer)
             if header["version"] > FORMAT_VERSION:
                 raise ModelError(
                     f"{path}: saved in model format {header['version']}, but this Cortivox reads formats up to "
@@ -47,11 +48,19 @@ def load_archive(path: PathLike, kind: str) -> Archive:
         raise ModelError(f"{path}: cannot be read: {error.strerror or error}") from error
     except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise ModelError(f"{path}: not a Cortivox model, or damaged ({error})") from error
-    _refuse_nan(path, archive.arrays)
+    _check_numbers(path, archive.arrays)
     return archive
 
 
-def _refuse_nan(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
+def _moderate_integer(digits: str) -> int:
+    if len(digits) > _MOST_DIGITS:
+        raise ValueError(f"a number has {len(digits)} digits")
+    return int(digits)
+
+
+def _check_numbers(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
     for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise ModelError(f"{path}: the array {name!r} is {array.dtype}, expected real numbers")
         if array.dtype.kind == "f" and np.isnan(array).any():
             raise ModelError(f"{path}: the array {name!r} holds NaN")

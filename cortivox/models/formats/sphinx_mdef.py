@@ -1,5 +1,6 @@
 """Sphinx's model definition, as text or binary: the phones, and the senones of each phone in context."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from cortivox.models.phones import BEGIN, END, INSIDE, SINGLE, PhoneSet
 
 MAX_PHONES = 255
 _POSITIONS = {"i": INSIDE, "b": BEGIN, "e": END, "s": SINGLE}
+_COUNT = re.compile(r"[0-9]{1,9}")
 _COUNT_NAMES = {"n_base", "n_tri", "n_state_map", "n_tied_state", "n_tied_ci_state", "n_tied_tmat"}
 
 
@@ -118,13 +120,15 @@ def _parse_binary(cursor: Cursor) -> Definition:
 
 def _parse_text(text: str, path: Path) -> Definition:
     lines = [fields for line in text.split("\n") if (fields := line.split()) and not fields[0].startswith("#")]
-    counts = {line[1].lower(): int(line[0]) for line in lines[1:7] if len(line) == 2 and line[0][:12].isdecimal()}
+    counts = {line[1].lower(): int(line[0]) for line in lines[1:7] if len(line) == 2 and _COUNT.fullmatch(line[0])}
     if set(counts) != _COUNT_NAMES or lines[0] != ["0.3"]:
         raise ModelError(f"{path}: not a Sphinx model definition: expected the version 0.3 and six counts")
     n_phones, rows = counts["n_base"], lines[7:]
     if not rows or len(rows) != n_phones + counts["n_tri"]:
         raise ModelError(f"{path}: lists {len(rows)} phones, expected {n_phones + counts['n_tri']}")
     n_fields = 6 + max(counts["n_state_map"] // len(rows), 2)
+    if n_fields > max(map(len, rows)):
+        raise ModelError(f"{path}: n_state_map is {counts['n_state_map']}, more states than its rows list")
     phones = {row[0]: phone for phone, row in enumerate(rows[:n_phones])}
     contexts, numbers = [], np.zeros((len(rows), n_fields - 6), np.int32)
     for index, row in enumerate(rows):

@@ -49,13 +49,13 @@ def read_feature_parameters(path: Path) -> tuple[FeatureSettings, list[list[int]
     given = {name[1:]: value for name, value in zip(words[::2], words[1::2], strict=True)}
     for name in _UNSUPPORTED:
         if given.get(name, "no") not in ("no", "none", "false", "0"):
-            raise ModelError(f"{path}: -{name} {given[name]} is not supported")
+            raise ModelError(f"{path}: -{name} {given[name]:.40} is not supported")
     values = {}
     for name, (setting, parse, default) in _PARAMETERS.items():
         try:
             values[setting] = parse(given.get(name, default))
         except (KeyError, ValueError, OverflowError):
-            raise ModelError(f"{path}: -{name} {given[name]} is not supported; the default is {default}") from None
+            raise ModelError(f"{path}: -{name} {given[name]:.40} is not supported; the default is {default}") from None
     try:
         settings = FeatureSettings(**values)
         return settings, _stream_columns(settings, given.get("svspec"))
@@ -72,5 +72,5 @@ def _stream_columns(settings: FeatureSettings, svspec: str | None) -> list[list[
     ranges = [re.findall(r"(\d{1,4})(?:-(\d{1,4}))?", stream) for stream in svspec.split("/")]
     streams = [[i for first, last in parts for i in range(int(first), int(last or first) + 1)] for parts in ranges]
     if sorted(column for stream in streams for column in stream) != columns:
-        raise ModelError(f"-svspec {svspec} must use each of the features 0-{columns[-1]} once")
+        raise ModelError(f"-svspec {svspec:.80} must use each of the features 0-{columns[-1]} once")
     return streams
