@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -78,5 +79,9 @@ def main() -> None:
     gc.set_threshold(50_000)
     try:
         cli(prog_name="cortivox")
+    except MemoryError:
+        sys.exit("Error: out of memory")
+    except OSError as error:  # the commands name their own files, so this is mostly standard output on a full disk
+        sys.exit(f"Error: {printable(str(error))}")
     finally:
         gc.freeze()
