@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from os import PathLike
 from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from cortivox.engine.batch import Pipeline, Progress
 from cortivox.engine.corpus import Utterance
@@ -59,7 +60,7 @@ class KeywordSpotter(Pipeline):
         words: WordList | None = None,
         sensitivity: float = 0.5,
     ) -> None:
-        if not isinstance(sensitivity, Real) or not 0 <= float(sensitivity) <= 1:
+        if not isinstance(sensitivity, int | float | np.number) or not 0 <= float(sensitivity) <= 1:
             raise InputError(f"sensitivity is {sensitivity!r}, expected a number from 0 to 1")
         self._setup = setup = setup_of(model, dictionary).for_commands()
         pronouncer = setup.pronouncer_with(setup.added_words(words))

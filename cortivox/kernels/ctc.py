@@ -18,8 +18,8 @@ def _pool(scores: np.ndarray, phone_of_token: np.ndarray, row: np.ndarray) -> No
     for phone in range(len(row)):
         row[phone] = -np.inf
     for token in range(len(scores)):
-        phone = np.uint32(phone_of_token[token])
-        row[phone] = max(row[phone], scores[token])
+        own = np.uint32(phone_of_token[token])
+        row[own] = max(row[own], scores[token])
 
 
 @step

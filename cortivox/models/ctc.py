@@ -9,7 +9,6 @@ Each phone is an HMM of two states, the token and the blank after it. A pause is
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -60,9 +59,9 @@ class CTCModel:
         sample_rate: int = 16000,
     ) -> None:
         tokens = _listed(vocabulary)
-        if not isinstance(blank, Integral) or not -len(tokens) <= blank <= len(tokens):
+        if not isinstance(blank, int | np.integer) or not -len(tokens) <= blank <= len(tokens):
             raise ModelError(f"blank is {blank!r}, expected a column of the {len(tokens)} tokens or the one after them")
-        if not isinstance(frame_seconds, Real) or not 0.001 <= frame_seconds <= 1:
+        if not isinstance(frame_seconds, int | float | np.floating) or not 0.001 <= frame_seconds <= 1:
             raise ModelError(f"frame_seconds is {frame_seconds!r}, expected seconds from 0.001 to 1, such as 0.02")
         if delimiter is not None and delimiter not in tokens:
             raise ModelError(f"the delimiter {delimiter!r} is not in the vocabulary")

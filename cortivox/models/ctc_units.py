@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from cortivox.models.strings import fold
 
-BLANK, DELIMITER = "<blank>", "|"
+BLANK = "<blank>"
+DELIMITER = "|"
 OPENER = "▁"  # leads the name of a unit that opens a word
 
 Spelling = tuple[str, ...]

@@ -41,7 +41,7 @@ def checked_scores(scores: Any, width: int, dtype: type = np.float32, first_fram
     [[-inf, 0.0]]
     """
     with np.errstate(over="ignore", divide="ignore"):
-        rows = np.ascontiguousarray(as_rows(scores, width), dtype)
+        rows: np.ndarray = np.ascontiguousarray(as_rows(scores, width), dtype)
         least, most = rows.min(initial=np.inf), rows.max(initial=-np.inf)
         if not -np.inf < least <= most < np.inf:
             _refuse_undefined(rows, first_frame)

@@ -10,7 +10,7 @@ from cortivox.engine.settings import SearchSettings
 from cortivox.models.fragments import SpellingCosts
 
 _SPELLING = SpellingCosts(word=0, unit=0.5, weight=1)
-_SECOND_BEAM = 45  # more than any one token can cost, so that a path can always go on
+_SECOND_BEAM = 40  # more than any one token can cost, so that a path can always go on
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,21 @@ class CTCPreset(Preset):
 
     spelling: SpellingCosts | None = _SPELLING  # None allows no word outside the vocabulary
     sure_margin: float = 6.0  # a frame that repeats a token with this lead over all others is not searched
-    second_beam: float | None = None  # for another search of an utterance whose first went astray
+    second_beam: float | None = None  # for alternatives, and for an utterance whose first search went astray
+
+    @property
+    def second_search(self) -> SearchSettings | None:
+        """The settings of that second search, if there is one."""
+        if self.second_beam is None:
+            return None
+        max_active, lattice_beam = max(self.search.max_active, 200), max(self.search.lattice_beam, 12)
+        return replace(self.search, beam=self.second_beam, max_active=max_active, lattice_beam=lattice_beam)
 
 
 _SEARCH = SearchSettings(
     language_weight=0.45,
     word_penalty=-0.5,
-    silence_penalty=-2,
+    silence_penalty=-1,
     beam=8,
     word_beam=1,
     min_active=4,
@@ -44,7 +52,7 @@ def _free_speech(**settings: Any) -> Preset:
 
 
 CTC_PRESETS = {
-    "fast": _free_speech(beam=6.5, word_beam=0.8, max_active=25),
+    "fast": _free_speech(beam=7, word_beam=0.8, min_active=6, max_active=30),
     "balanced": _free_speech(),
     "accurate": _free_speech(beam=14, max_active=500, lattice_beam=10),
 }

@@ -13,14 +13,15 @@ from cortivox.models.word_graph import WordGraph
 
 _ASTRAY = -25.0
 _PAUSE = (BLANK_PHONE,)
-_PATHS_PER_READING = 3  # a word of the vocabulary may also be spelled out, which gives no new reading
+_DUPLICATES_PER_READING, _MOST_DUPLICATES = 10, 500  # a known word may also be spelled out, which is no new reading
 
 
 class CondensedSearch(Condenser[BeamSearch]):
     """Its spans leave no gaps: a word ends with its last letter, and a pause has all that lies between words.
 
     A narrow beam may drop the spelled-out form of a long unknown word before the sound parts from a known one. The
-    path then fits very badly somewhere, and the search that `wider` returns goes through the utterance again.
+    path then fits very badly somewhere, and the search that `wider` returns goes through the utterance again. It also
+    finds the alternatives, so that asking for them does not change the best path.
     """
 
     def __init__(
@@ -44,19 +45,23 @@ class CondensedSearch(Condenser[BeamSearch]):
         """End the utterance. Return at least one path and at most `n_best`, with different words, best first."""
         self._catch_up(final=True)
         readings: dict[tuple[str, ...], Path] = {}
-        for path in self._paths(1 + _PATHS_PER_READING * (n_best - 1)):
+        for path in self._paths(n_best + min(_DUPLICATES_PER_READING * (n_best - 1), _MOST_DUPLICATES)):
             spans = self._timed(path.spans)
             readings.setdefault(tuple([span.word for span in spans if span.word]), path._replace(spans=spans))
         return list(readings.values())[:n_best]
 
     def _paths(self, n_best: int) -> list[Path]:
-        paths = self._search.finish(n_best)
-        if self._wider is None or (paths[0].complete and all(span.acoustic > _ASTRAY for span in paths[0].spans)):
-            return paths
+        if self._wider is None:
+            return self._search.finish(n_best)
+        (best,) = self._search.finish()
+        is_astray = not best.complete or any(span.acoustic < _ASTRAY for span in best.spans)
+        if n_best == 1 and not is_astray:
+            return [best]
         wider = self._wider()
         wider.start()
         self._feed(wider, self._blocks)
-        return wider.finish(n_best)
+        paths = wider.finish(n_best)
+        return paths if is_astray else [best, *(path._replace(score=min(path.score, best.score)) for path in paths)]
 
     def _timed(self, spans: list[Span]) -> list[Span]:
         timed, now, unexplained = [], 0, 0.0

@@ -2,7 +2,6 @@
 
 import os
 from copy import copy
-from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any, Self
 
@@ -25,8 +24,6 @@ from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
 from cortivox.models.scores import checked_scores
 from cortivox.models.speller import Speller
 from cortivox.models.word_graph import WordGraph
-
-_SECOND_MAX_ACTIVE = 1000
 
 
 class CTCSetup(BaseSetup):
@@ -76,10 +73,7 @@ class CTCSetup(BaseSetup):
     def new_search(self, graph: WordGraph) -> CondensedSearch:
         """Return a search that takes rows of token scores."""
         preset, new_search = self.preset, partial(BeamSearch, graph, self.acoustics)
-        wider = None
-        if preset.second_beam:
-            max_active = max(preset.search.max_active, _SECOND_MAX_ACTIVE)
-            wider = cache(partial(new_search, replace(preset.search, beam=preset.second_beam, max_active=max_active)))
+        wider = cache(partial(new_search, preset.second_search)) if preset.second_search else None
         return CondensedSearch(new_search(preset.search), self.model, preset.sure_margin, wider)
 
     def added_words(self, words: WordList | None) -> list[AddedWord]:
