@@ -57,14 +57,14 @@ class Recognizer(Pipeline):
         preset: str | Preset = "balanced",
         cortical_mode: str = "gated",
     ) -> None:
-        setup = setup_of(model, dictionary, preset)
+        self._setup = setup = setup_of(model, dictionary, preset)
         self.sample_rate = setup.sample_rate
         self._words, self._search = words, (search, cortical_mode)
         self._decoder = Decoder(setup, vocabulary_of(setup, lm, grammar, phrases, words), *self._search)
 
     def with_grammar(self, grammar: GrammarSource = None, *, phrases: Phrases = None) -> Self:
         """Return a recogniser for another grammar or phrase list, which shares this one's loaded model."""
-        variant, setup = self._variant(lm=None, grammar=grammar, phrases=phrases), self._decoder.setup
+        variant, setup = self._variant(lm=None, grammar=grammar, phrases=phrases), self._setup
         variant._decoder = Decoder(setup, vocabulary_of(setup, None, grammar, phrases, self._words), *self._search)
         return variant
 

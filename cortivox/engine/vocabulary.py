@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,9 +43,11 @@ class OpenVocabulary:
     def __init__(self, setup: BaseSetup, lm: LanguageModel, added: list[AddedWord]) -> None:
         self._setup, self.added = setup, added
         self.lm = lm if lm is not None else setup.language_model()
+        self._name = "the language model" if isinstance(self.lm, NGramModel) else os.fspath(self.lm)
+        if not isinstance(self.lm, NGramModel) and not Path(self.lm).is_file():  # a pipe can be read only once
+            self.lm = read_ngrams(self.lm)
         # A user's dictionary limits the vocabulary; a user's language model extends it.
         self._by_rule = lm is not None and setup.has_own_dictionary
-        self._name = "the language model" if isinstance(self.lm, NGramModel) else os.fspath(self.lm)
 
     @cached_property
     def automaton(self) -> WordAutomaton:

@@ -26,7 +26,12 @@ class WordGraph:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         for array in arrays.values():
             array.flags.writeable = False  # also keeps the kernels to one signature
-        self.arrays = arrays
+        # The cache forgets that records are aligned, which would make them another type to the compiler.
+        self.arrays = arrays = {
+            **arrays,
+            "nodes": arrays["nodes"].view(NODE),
+            "histories": arrays["histories"].view(HISTORY),
+        }
         self.kernel = Graph(*(arrays[name] for name in Graph._fields))
         self.words = StringTable(arrays["words"])
         self.word_ids = arrays["word_ids"]  # of each pronunciation
