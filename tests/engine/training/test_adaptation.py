@@ -79,16 +79,21 @@ def test_a_trained_model_keeps_its_words(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", [GAUSSIAN, "hub4wsj_sc_8k"])
-def test_a_real_speaker_gets_fewer_errors(name, shared_data, tmp_path):
-    model = name if name == GAUSSIAN else shared_data / "sphinx-models" / name
+def test_a_semicontinuous_sphinx_folder_becomes_one_file(shared_data, tmp_path):
+    folder = shared_data / "sphinx-models" / "hub4wsj_sc_8k"
+    adapt(SAMPLES / "corpus", tmp_path / "model", model=folder)
+    assert fit_to_a_new_sentence(load_model(tmp_path / "model")) > fit_to_a_new_sentence(load_model(folder)) + 0.5
+    assert Recognizer(tmp_path / "model").transcribe(SAMPLES / "command.flac").text == "turn on the kitchen light"
+
+
+def test_a_real_speaker_gets_fewer_errors(shared_data, tmp_path):
     utterances = read_corpus(shared_data / "arctic-bdl")
-    adapt(utterances[:30], tmp_path / "model", model=model)
+    adapt(utterances[:30], tmp_path / "model", model=GAUSSIAN)
     before, after = (
         count_errors(
             [each.text for each in utterances[70:]],
             [each.text for each in Recognizer(source).transcribe_many(utterances[70:])],
         )
-        for source in (model, tmp_path / "model")
+        for source in (GAUSSIAN, tmp_path / "model")
     )
     assert after.rate < 0.9 * before.rate
