@@ -83,6 +83,7 @@ def test_a_cut_off_file_is_named(folder, name):
     ("line", "message"),
     [
         ("-svspec 0-38", r"\(13, 13, 13\).*\(39,\)"),
+        ("-svspec 0-12//13-38", "leave no stream empty"),
         ("-feat 1s_3c", "-feat 1s_3c is not supported"),
         ("-upperf 9000", "9000.0, expected 100 to 8000"),
         ("nfilt", "-name value"),

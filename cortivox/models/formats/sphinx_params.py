@@ -71,6 +71,8 @@ def _stream_columns(settings: FeatureSettings, svspec: str | None) -> list[list[
         return [columns]
     ranges = [re.findall(r"(\d{1,4})(?:-(\d{1,4}))?", stream) for stream in svspec.split("/")]
     streams = [[i for first, last in parts for i in range(int(first), int(last or first) + 1)] for parts in ranges]
-    if sorted(column for stream in streams for column in stream) != columns:
-        raise ModelError(f"-svspec {svspec:.80} must use each of the features 0-{columns[-1]} once")
+    if not all(streams) or sorted(column for stream in streams for column in stream) != columns:
+        raise ModelError(
+            f"-svspec {svspec:.80} must use each of the features 0-{columns[-1]} once, and leave no stream empty"
+        )
     return streams
