@@ -15,7 +15,18 @@ import pytest
 import soundfile
 from scipy import sparse
 
-from cortivox import CBHMM, HMM, CortivoxError, Lexicon, MarkovChain, Recognizer, forward, load_model, read_ngrams
+from cortivox import (
+    CBHMM,
+    HMM,
+    CortivoxError,
+    Layer,
+    Lexicon,
+    MarkovChain,
+    Recognizer,
+    forward,
+    load_model,
+    read_ngrams,
+)
 from cortivox.engine.corpus import read_corpus
 from cortivox.frontend.audio import read_samples
 from cortivox.kernels.network import TAPS
@@ -208,3 +219,8 @@ def test_absurd_sizes_are_refused_before_they_take_memory():
         HMM(10**6).fit(np.zeros((9, 1)))
     with pytest.raises(CortivoxError, match="cannot pronounce '999"):
         Recognizer("en-us-gaussian", dictionary=Lexicon({"nine": ["N AY N"]}), phrases=["9" * 10**6])
+
+
+def test_the_largest_column_number_does_not_wrap_around():
+    with pytest.raises(CortivoxError, match="2147483648"):
+        CBHMM([Layer([1], [[1]], columns=[2**31 - 1])]).filter(np.zeros((2, 3)))

@@ -209,7 +209,7 @@ class CBHMM:
 
     def _log_emissions(self, frames: ArrayLike) -> np.ndarray:
         rows = as_floats("log_emissions", frames)
-        needed, exact = self._used[-1] + 1, self.layers[-1].columns is None
+        needed, exact = int(self._used[-1]) + 1, self.layers[-1].columns is None
         width = rows.shape[-1] if rows.ndim == 2 and len(rows) else -1
         if width < needed or (exact and width > needed):
             expected = f"{needed}{'' if exact else ' or more'}"
