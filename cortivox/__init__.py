@@ -7,7 +7,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cortivox.engine.adaptation import adapt as adapt
+    from cortivox.engine.aligner import Aligner as Aligner
+    from cortivox.engine.language_model import build_lm as build_lm
+    from cortivox.engine.language_model import measure_perplexity as measure_perplexity
+    from cortivox.engine.recognizer import Recognizer as Recognizer
+    from cortivox.engine.results import Phone as Phone
+    from cortivox.engine.results import Result as Result
+    from cortivox.engine.results import Word as Word
+    from cortivox.engine.spotter import KeywordSpotter as KeywordSpotter
+    from cortivox.engine.stream import Stream as Stream
+    from cortivox.engine.training import train as train
+    from cortivox.errors import AudioError as AudioError
     from cortivox.errors import CortivoxError as CortivoxError
+    from cortivox.errors import GrammarError as GrammarError
+    from cortivox.errors import InputError as InputError
+    from cortivox.errors import ModelError as ModelError
+    from cortivox.frontend.mfcc import mfcc as mfcc
+    from cortivox.models.acoustic import AcousticModel as AcousticModel
+    from cortivox.models.acoustic import load_model as load_model
+    from cortivox.models.cbhmm import CBHMM as CBHMM
+    from cortivox.models.cbhmm import Layer as Layer
+    from cortivox.models.ctc import CTCModel as CTCModel
+    from cortivox.models.grammar import Grammar as Grammar
+    from cortivox.models.hmm import HMM as HMM
+    from cortivox.models.hmm import MarkovChain as MarkovChain
+    from cortivox.models.inference import backward as backward
+    from cortivox.models.inference import cortical_filter as cortical_filter
+    from cortivox.models.inference import forward as forward
+    from cortivox.models.inference import forward_backward as forward_backward
+    from cortivox.models.inference import viterbi as viterbi
+    from cortivox.models.inference import viterbi_on_posteriors as viterbi_on_posteriors
+    from cortivox.models.lexicon import Lexicon as Lexicon
+    from cortivox.models.lexicon import read_lexicon as read_lexicon
+    from cortivox.models.ngram import NGramModel as NGramModel
+    from cortivox.models.ngram import read_ngrams as read_ngrams
 
 __version__ = "0.1.0"
 

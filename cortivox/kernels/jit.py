@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import pickle
 import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -11,7 +13,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _log = logging.getLogger(__name__)
 _FOLDER = Path(__file__).parent
@@ -54,8 +56,31 @@ def routine(function: Compiled) -> Compiled:
     return numba.njit(function, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """Numba's cache files, each with a checksum and its own key.
+
+    Numba would run damaged machine code, or the code for other arguments that a racing process saved under that name.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        packed = self._dump((key, data))
+        super().save(key, (zlib.crc32(packed), packed))
+
+    def load(self, key: Any) -> Any:
+        checksum, packed = super().load(key) or (None, b"")
+        if checksum != zlib.crc32(packed):
+            return None
+        saved_key, data = pickle.loads(packed)
+        return data if saved_key == key else None
+
+
 class _ForgivingCache(FunctionCache):
     """Numba's disk cache, except that a damaged file or a full disk costs a compilation and not the run."""
+
+    def __init__(self, function: Compiled) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         try:
