@@ -95,7 +95,7 @@ class KeywordSearch(BeamSearch):
             if record["word"] != FILLER:
                 shortfall = before["score"] - record["score"] - self._handicap * (before["history"] == BACKGROUND)
                 words.append((float(shortfall), int(record["boundary"] - before["boundary"])))
-                n_phones += len(self._graph.phones_of(record["word"]))
+                n_phones += len(self._graph.spoken(int(record["word"]))[1])
             record = before
         start = int(record["boundary"])
         quiet = map(self._quietness, (start - self._wait, start, end), (start, end, end + self._wait))

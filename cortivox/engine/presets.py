@@ -17,7 +17,9 @@ class Preset:
     judge: Judge = field(default_factory=Judge)
     codebook_weight: float = 1.0
     quantiser_weight: float = 0.0
+    warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
+    unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack
     rejection: Rejection = field(default_factory=Rejection)
     spotting: Spotting = field(default_factory=Spotting)
 
@@ -48,7 +50,13 @@ LEARNED_PRESETS = {
         replace(_LEARNED, beam=45, min_active=40, max_active=250), codebook_weight=0, quantiser_weight=1, adapt=False
     ),
     "balanced": Preset(_LEARNED, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),
-    "accurate": Preset(replace(_LEARNED, beam=75, max_active=5000), codebook_weight=0.25, quantiser_weight=0.85),
+    "accurate": Preset(
+        replace(_LEARNED, language_weight=3.5, word_penalty=-8, beam=70, max_active=4000),
+        codebook_weight=0.25,
+        quantiser_weight=0.85,
+        warps=(0.94, 1.0, 1.06),
+        unlisted_probability=3e-7,  # about the median of the words that are listed
+    ),
 }
 
 

@@ -1,6 +1,7 @@
 """The beam search: Python owns its buffers and feeds it rows of scores; the kernels do the rest."""
 
 import functools
+from bisect import bisect_left
 
 import numpy as np
 
@@ -71,13 +72,13 @@ class BeamSearch:
 
     def partial(self) -> list[Span]:
         """Return the finished words of the best path so far."""
-        return trace_back(self._graph, self._records(), self._leading_record())
+        return trace_back(self._graph, self._acoustics, self._records(), self._leading_record())
 
     def finish(self, n_best: int = 1) -> list[Path]:
         """End the utterance. Return at least one path and at most `n_best`, with different words, best first."""
         self._search(final=True)
         records = self._records()
-        last = records[np.searchsorted(records["boundary"], self._n_rows) :]
+        last = records[bisect_left(records["boundary"], self._n_rows) :]
         finals = self._weights.language_weight * self._graph.kernel.histories["final"][last["history"]]
         endings = np.where(last["node"] <= PAUSE, finals, layout.IMPOSSIBLE)
         complete = bool(np.isfinite(last["score"] + endings).any())
@@ -157,5 +158,5 @@ def _active_hmms(n_slots: int) -> layout.Active:
 
 def _arc_cache(n_entries: int, reserve: int) -> layout.Arcs:
     n_arcs = min(_POOL_ARCS, 1 << (32 * n_entries).bit_length())
-    lists = np.full((n_arcs // 4, len(layout.ARC_LIST)), -1, np.int32).view(layout.ARC_LIST)[:, 0]
+    lists = np.full(n_arcs // 4 * layout.ARC_LIST.itemsize, -1, np.int8).view(layout.ARC_LIST)
     return layout.Arcs(np.empty(n_arcs + reserve, layout.ARC), lists, np.zeros(1, np.int64), reserve)

@@ -161,7 +161,8 @@ class Setup(BaseSetup):
         if self.model.quantiser and preset.quantiser_weight:
             from cortivox.engine.quantiser_scorer import QuantiserScorer
 
-            streams.append((QuantiserScorer(self.model.quantiser), preset.quantiser_weight))
+            share = preset.quantiser_weight / len(preset.warps)
+            streams += [(QuantiserScorer(self.model.quantiser, warp), share) for warp in preset.warps]
         if preset.codebook_weight:
             gaussians = GaussianScorer(self.model, preset.search.frames_per_step, preset.adapt, live)
             streams.append((gaussians, preset.codebook_weight))

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -31,6 +32,7 @@ Phrases = Iterable[str] | PathLike | None
 
 _ADDED_WORD_PROBABILITY = 3e-4  # that of a common word: whoever adds a name expects it to be said
 _WORTH_MENTIONING = 0.01  # the share of a language model's words that may go unpronounced in silence
+_PLAIN_WORD = re.compile(r"\w[\w']*")  # dictionaries also list abbreviations and compounds
 
 _log = logging.getLogger(__name__)
 
@@ -48,12 +50,20 @@ class OpenVocabulary:
             self.lm = read_ngrams(self.lm)
         # A user's dictionary limits the vocabulary; a user's language model extends it.
         self._by_rule = lm is not None and setup.has_own_dictionary
+        self._unlisted_probability = setup.preset.unlisted_probability if lm is None else 0.0
 
     @cached_property
     def automaton(self) -> WordAutomaton:
         """The n-gram model's automaton, in lower case."""
         automaton = (self.lm if isinstance(self.lm, NGramModel) else read_ngrams(self.lm)).automaton()
-        return replace(automaton, words=[word.lower() for word in automaton.words])
+        automaton = replace(automaton, words=[word.lower() for word in automaton.words])
+        if not self._unlisted_probability:
+            return automaton
+        listed = set(automaton.words)
+        unlisted = [
+            word for word in self._setup.pronouncer.lexicon if word not in listed and _PLAIN_WORD.fullmatch(word)
+        ]
+        return automaton.with_unigrams(unlisted, math.log(self._unlisted_probability))
 
     def pronounce(self, word: str) -> "tuple[Pronunciation, ...]":
         """Return the pronunciations of one of the automaton's words."""
@@ -64,7 +74,8 @@ class OpenVocabulary:
         """The search's graph, from the cache if it was built before."""
         phones, pronouncer = self._setup.phones, self._setup.pronouncer
         digest = self.lm.digest if isinstance(self.lm, NGramModel) else file_digest(self.lm)
-        key = (LAYOUT_VERSION, digest, pronouncer.lexicon.digest, pronouncer.language, phones.names, self._by_rule)
+        sources = (digest, pronouncer.lexicon.digest, pronouncer.language, phones.names)
+        key = (LAYOUT_VERSION, *sources, self._by_rule, self._unlisted_probability)
         listed = WordGraph(cached_arrays("graph", key, self._compile))
         graph = self._setup.for_free_speech(listed, self._name)
         self._report_unpronounced(listed)

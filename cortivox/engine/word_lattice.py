@@ -8,16 +8,18 @@ import numpy as np
 
 from cortivox.engine.decoding import Path, Span
 from cortivox.kernels import layout
-from cortivox.kernels.lattice import END_STATE, NO_STATE, START_STATE, build_lattice
+from cortivox.kernels.lattice import END_STATE, NO_STATE, START_STATE, build_lattice, describe_path
 from cortivox.kernels.layout import FILLER, NO_RECORD
 from cortivox.models.word_graph import WordGraph
 
 _MAX_EXPANSIONS_PER_PATH = 20_000
+_LEAST_POSTERIOR = 1e-4
 
 
-def trace_back(graph: WordGraph, records: np.ndarray, last: int) -> list[Span]:
-    """Return the spans of the path that ends in a record, without scores."""
-    return _spans(graph, records, _ancestry(records, last))
+def trace_back(graph: WordGraph, acoustics: layout.Acoustics, records: np.ndarray, last: int) -> list[Span]:
+    """Return the spans of the path that ends in a record. Without a lattice, their scores mean nothing."""
+    edges, rivals = np.zeros(last + 1, layout.EDGE), np.zeros(0, np.intp)
+    return _spans(graph, acoustics.phones, records, edges, rivals, _ancestry(records, last))
 
 
 class WordLattice:
@@ -32,7 +34,7 @@ class WordLattice:
         endings: np.ndarray,
         beam: float,
     ) -> None:
-        self._graph, self._records, self._phone_costs = graph, records, acoustics.phones["cost"]
+        self._graph, self._records, self._phones = graph, records, acoustics.phones
         totals = records["score"][-len(endings) :] + endings
         self._last, self._score = len(records) - len(endings) + int(totals.argmax()), float(totals.max())
         junctions = (records["boundary"][-1] + 1, len(acoustics.phones) + 2)
@@ -51,6 +53,7 @@ class WordLattice:
             n_links = build_lattice(graph.kernel, weights, records, endings, self._lattice, float(beam), scale)
             room, beam = 2 * room, 0.6 * beam
         self._links = self._lattice.links[:n_links]
+        self._rivals = (self._lattice.edges["posterior"] > _LEAST_POSTERIOR).nonzero()[0]
 
     def best_path(self, complete: bool) -> Path:
         """Return the search's own best path."""
@@ -63,30 +66,12 @@ class WordLattice:
         return [self._path(path, min(score, self._score), complete) for path, score in itertools.islice(others, count)]
 
     def _path(self, path: list[int], score: float, complete: bool) -> Path:
-        edges, records = self._lattice.edges[path], self._records[path]
-        acoustic = edges["acoustic"] - np.where(records["word"] == FILLER, self._phone_costs[records["phone"]], 0)
-        scores = zip(self._posteriors(path).tolist(), acoustic.tolist(), edges["language"].tolist(), strict=True)
-        spans = _spans(self._graph, self._records, path)
-        return Path([Span(*span[:5], *own) for span, own in zip(spans, scores, strict=True)], score, complete)
-
-    def _posteriors(self, path: list[int]) -> np.ndarray:
-        """For each record of a path, add up the records of the same word that cover its middle."""
-        posteriors = self._lattice.edges["posterior"]
-        rivals = np.flatnonzero(posteriors > 1e-4)
-        words, starts, ends = self._describe(rivals)
-        own_words, own_starts, own_ends = (column[:, None] for column in self._describe(np.array(path, int)))
-        middles = (own_starts + own_ends) // 2
-        agree = (words == own_words) & (starts <= middles) & (middles < ends)
-        return np.minimum((agree * posteriors[rivals]).sum(axis=1), 1)
-
-    def _describe(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        records = self._records[indices]
-        words = records["word"].copy()
-        words[words != FILLER] = self._graph.word_ids[words[words != FILLER]]
-        return words, self._records["boundary"][records["previous"]], records["boundary"]
+        spans = _spans(self._graph, self._phones, self._records, self._lattice.edges, self._rivals, path)
+        return Path(spans, score, complete)
 
     def _words(self, path: list[int]) -> list[str]:
-        return [span.word for span in _spans(self._graph, self._records, path) if span.word is not None]
+        pronunciations = self._records["word"][path]
+        return [self._graph.spoken(number)[0] for number in pronunciations[pronunciations != FILLER].tolist()]
 
     def _distinct_paths(self, n_best: int) -> Iterator[tuple[list[int], float]]:
         """A* with the exact rest of each state. Only the best way to a state with the same words goes on."""
@@ -94,7 +79,7 @@ class WordLattice:
         for source, *link in self._links.tolist():
             leaving.setdefault(source, []).append(tuple(link))
         rests = self._lattice.states["rest"][: self._lattice.counts[0]].tolist()
-        pronunciations, order, seen = self._records["word"], itertools.count(), set()
+        pronunciations, order, seen = self._records["word"], itertools.count(), set[tuple]()
         queue: list[tuple] = [(0.0, 0, 0.0, START_STATE, (), ())]
         while queue and len(seen) < n_best * _MAX_EXPANSIONS_PER_PATH:
             _, _, score, state, words, path = heapq.heappop(queue)
@@ -107,7 +92,7 @@ class WordLattice:
                 if rests[target] > -np.inf:
                     said, longer = words, path if record == NO_RECORD else (*path, record)
                     if record != NO_RECORD and pronunciations[record] != FILLER:
-                        said = (*words, self._graph.words[self._graph.word_ids[pronunciations[record]]])
+                        said = (*words, self._graph.spoken(pronunciations.item(record))[0])
                     heapq.heappush(
                         queue, (-score - gain - rests[target], -next(order), score + gain, target, said, longer)
                     )
@@ -121,12 +106,12 @@ def _ancestry(records: np.ndarray, last: int) -> list[int]:
     return path[::-1]
 
 
-def _spans(graph: WordGraph, records: np.ndarray, path: list[int]) -> list[Span]:
-    spans, start = [], 0
-    for word, _, end, history, _, phone, _ in records[path].tolist():
-        if word == FILLER:
-            spans.append(Span(None, (phone,), start, end, history))
-        else:
-            spans.append(Span(graph.words[graph.word_ids[word]], graph.phones_of(word), start, end, history))
-        start = end
-    return spans
+def _spans(
+    graph: WordGraph, phones: np.ndarray, records: np.ndarray, edges: np.ndarray, rivals: np.ndarray, path: list[int]
+) -> list[Span]:
+    described = np.empty(len(path), layout.SPAN)
+    describe_path(graph.word_ids, phones, records, edges, rivals, np.array(path, np.intp), described)
+    return [
+        Span._make(((None, (row[2],)) if row[0] == FILLER else graph.spoken(row[0])) + row[3:])
+        for row in described.tolist()
+    ]

@@ -13,7 +13,9 @@ from cortivox.kernels.layout import (
     STAY,
     Acoustics,
     Active,
+    Index,
     Scores,
+    Struct,
     Weights,
 )
 from cortivox.kernels.vectors import (
@@ -51,7 +53,7 @@ def _link(active: Active, slot: int, bucket_mask: int) -> None:
 
 
 @step
-def find_or_add(active: Active, progress: np.void, key: Key) -> tuple[int, bool]:
+def find_or_add(active: Active, progress: Struct, key: Key) -> tuple[Index, bool]:
     """Return the slot of an HMM and whether it is new. The caller makes sure that a slot is free."""
     bucket = _hash(key)
     found = active.buckets[np.uint32(bucket & progress.bucket_mask)]
@@ -93,7 +95,7 @@ def _best_way_in(moves: np.ndarray, matrix: int, scores: Vector, backs: Vector) 
 
 @step
 def advance(
-    acoustics: Acoustics, scores: Scores, outlook: np.ndarray, active: Active, n_active: int, row: int, place: int
+    acoustics: Acoustics, scores: Scores, outlook: np.ndarray, active: Active, n_active: int, row: Index, place: Index
 ) -> np.float32:
     """Take one Viterbi step in every HMM, and return the best priority: path score plus both look-aheads."""
     row, place = np.uint32(row), np.uint32(place)
@@ -141,7 +143,7 @@ def beam_width(active: Active, n_active: int, best: np.float32, weights: Weights
 
 
 @step
-def prune(active: Active, progress: np.void, threshold: np.float32) -> None:
+def prune(active: Active, progress: Struct, threshold: np.float32) -> None:
     """Free the HMMs below the threshold, and hash the others afresh."""
     slots, kept = active.slots, np.uint32(0)
     for index in range(np.uint32(progress.n_active)):
@@ -152,7 +154,7 @@ def prune(active: Active, progress: np.void, threshold: np.float32) -> None:
     progress.n_active = kept
 
     n_buckets = _FEWEST_BUCKETS
-    while n_buckets < min(_BUCKETS_PER_HMM * np.int64(kept), len(active.buckets)):
+    while n_buckets < _BUCKETS_PER_HMM * np.int64(kept) and n_buckets < len(active.buckets):
         n_buckets *= 2
     progress.bucket_mask = n_buckets - 1
     for start in range(0, n_buckets, LANES):

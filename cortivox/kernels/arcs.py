@@ -8,14 +8,14 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cortivox.kernels.jit import routine, step
-from cortivox.kernels.layout import IMPOSSIBLE, NO_HISTORY, PAUSE, ROOT, Arcs, Graph, Weights
+from cortivox.kernels.layout import IMPOSSIBLE, NO_HISTORY, PAUSE, ROOT, Arcs, Graph, Index, Struct, Weights
 from cortivox.kernels.vectors import LANES, lane_numbers, largest, load, mask_bits, maximum, splat, where
 
-Span = tuple[int, int, int]  # first, middle and stop in the pool
+Extent = tuple[Index, Index, Index]  # first, middle and stop in the pool
 
 
 @step
-def first_entry(graph: Graph, history: int, pronunciation: int) -> int:
+def first_entry(graph: Graph, history: int, pronunciation: int) -> Index:
     """Return the history's first entry for this pronunciation or a later one."""
     low = np.int64(graph.histories[history].first)
     count = graph.histories[history].stop - low
@@ -59,8 +59,15 @@ def _inherit(pool: np.ndarray, index: int, inherited: int, backoff: np.float32) 
 
 @step
 def _build(
-    graph: Graph, phones: np.ndarray, pool: np.ndarray, weights: Weights, history: int, node: int, base: Span, used: int
-) -> Span:
+    graph: Graph,
+    phones: np.ndarray,
+    pool: np.ndarray,
+    weights: Weights,
+    history: int,
+    node: int,
+    base: Extent,
+    used: int,
+) -> Extent:
     """Append the arcs of (history, node) to the pool, given those of the shorter history."""
     first, here = used, graph.nodes[node]
     backoff = weights.language_weight * graph.histories[history].backoff
@@ -103,7 +110,7 @@ def _build(
 
 
 @step
-def _cache_line(arcs: Arcs, history: int, node: int) -> np.void:
+def _cache_line(arcs: Arcs, history: int, node: int) -> Struct:
     mixed = (np.uint64(history) * np.uint64(0x9E3779B1) + np.uint64(node)) * np.uint64(0x9E3779B97F4A7C15)
     return arcs.lists[(mixed >> np.uint64(40)) & np.uint64(len(arcs.lists) - 1)]
 
@@ -115,7 +122,8 @@ def _build_missing(graph: Graph, phones: np.ndarray, arcs: Arcs, weights: Weight
         for line in arcs.lists:
             line.node = -1
 
-    known, span = history, (0, 0, 0)
+    known = history
+    span: Extent = (0, 0, 0)
     while known != NO_HISTORY:
         line = _cache_line(arcs, known, node)
         if line.history == known and line.node == node:
@@ -136,7 +144,7 @@ def _build_missing(graph: Graph, phones: np.ndarray, arcs: Arcs, weights: Weight
 
 
 @step
-def arcs_of(graph: Graph, phones: np.ndarray, arcs: Arcs, weights: Weights, history: int, node: int) -> np.void:
+def arcs_of(graph: Graph, phones: np.ndarray, arcs: Arcs, weights: Weights, history: int, node: int) -> Struct:
     """Return the ARC_LIST of (history, node). It is valid until the next call."""
     line = _cache_line(arcs, history, node)
     if line.history != history or line.node != node:

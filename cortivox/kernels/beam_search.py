@@ -21,9 +21,11 @@ from cortivox.kernels.layout import (
     Active,
     Arcs,
     Graph,
+    Index,
     Outlook,
     Paths,
     Scores,
+    Struct,
     Weights,
 )
 from cortivox.kernels.phone_loop import look_ahead
@@ -49,7 +51,7 @@ def _pop(paths: Paths) -> Token:
 
 
 @step
-def _record(paths: Paths, hmm: np.void, score: np.float32, previous: int) -> np.int32:
+def _record(paths: Paths, hmm: Struct, score: np.float32, previous: int) -> np.int32:
     progress = paths.progress[0]
     record = paths.records[progress.n_records]
     record.word, record.history, record.node, record.phone = hmm.word, hmm.history, hmm.node, hmm.phone
@@ -77,7 +79,7 @@ def _leave_hmms(
 def _enter(
     acoustics: Acoustics,
     active: Active,
-    progress: np.void,
+    progress: Struct,
     key: Key,
     sound: tuple[int, int, np.float32],
     score: np.float32,
@@ -100,7 +102,7 @@ def _enter_fillers(
     acoustics: Acoustics,
     outlook: Outlook,
     active: Active,
-    progress: np.void,
+    progress: Struct,
     token: Token,
     place: int,
     limit: np.float32,
@@ -115,7 +117,7 @@ def _enter_fillers(
 
 @step
 def _start_words(
-    pool: np.ndarray, listed: np.void, outlook: Outlook, paths: Paths, token: Token, place: int, limit: np.float32
+    pool: np.ndarray, listed: Struct, outlook: Outlook, paths: Paths, token: Token, place: int, limit: np.float32
 ) -> None:
     """After a filler, which commits to no next phone, choose one."""
     score, back, _, _, left, phone, word = token
@@ -126,7 +128,7 @@ def _start_words(
 
 
 @step
-def _end_words(pool: np.ndarray, listed: np.void, paths: Paths, token: Token, limit: np.float32) -> None:
+def _end_words(pool: np.ndarray, listed: Struct, paths: Paths, token: Token, limit: np.float32) -> None:
     """Pay for each word whose last phone comes now, and send it round to the root to choose the phone after it."""
     score, back, _, _, left, phone, _ = token
     for index in range(np.uint32(listed.first), np.uint32(listed.middle)):
@@ -140,10 +142,10 @@ def _enter_phones(
     nodes: np.ndarray,
     acoustics: Acoustics,
     pool: np.ndarray,
-    listed: np.void,
+    listed: Struct,
     outlook: Outlook,
     active: Active,
-    progress: np.void,
+    progress: Struct,
     token: Token,
     place: int,
     limit: np.float32,
@@ -220,7 +222,7 @@ def search(
     while progress.boundary + (0 if final else block + depth) <= n_rows:
         if progress.n_records + block * len(active.slots) > len(paths.records):
             return False
-        first = np.int64(progress.boundary)
+        first: Index = np.int64(progress.boundary)
         look_ahead(acoustics, scores, outlook, first, min(first + block + depth, n_rows))
         for boundary in range(first, min(first + block, n_rows + 1)):
             place, row = boundary - first, (boundary - 1) % len(scores.rows)

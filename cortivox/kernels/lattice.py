@@ -6,7 +6,18 @@ import numpy as np
 
 from cortivox.kernels.arcs import first_entry
 from cortivox.kernels.jit import kernel, routine, step
-from cortivox.kernels.layout import FILLER, IMPOSSIBLE, NO_HISTORY, NO_RECORD, PAUSE, Graph, Lattice, Weights
+from cortivox.kernels.layout import (
+    FILLER,
+    IMPOSSIBLE,
+    NO_HISTORY,
+    NO_RECORD,
+    PAUSE,
+    Graph,
+    Index,
+    Lattice,
+    Struct,
+    Weights,
+)
 
 START_STATE, END_STATE = 0, 1
 NO_STATE = -1
@@ -14,7 +25,7 @@ _ROUNDING = 0.1
 
 
 @step
-def _junction(nodes: np.ndarray, record: np.void) -> tuple[int, int]:
+def _junction(nodes: Struct, record: Struct) -> tuple[int, int]:
     return record.boundary, record.node if record.node <= PAUSE else nodes[record.node].phone + PAUSE + 1
 
 
@@ -93,7 +104,7 @@ def _link(lattice: Lattice, counts: np.ndarray, source: int, target: int, record
 
 
 @step
-def _state_at(lattice: Lattice, counts: np.ndarray, junction: tuple[int, int], history: int) -> int:
+def _state_at(lattice: Lattice, counts: np.ndarray, junction: tuple[int, int], history: int) -> Index:
     state = np.int64(lattice.junction_states[junction])
     while state != NO_STATE and lattice.states[state].history != history:
         state = lattice.states[state].sibling
@@ -192,3 +203,40 @@ def build_lattice(
     _link_endings(graph, weights, lattice, counts, records[len(records) - 1].boundary)
     _find_posteriors(lattice, counts[1], scale)
     return counts[1]
+
+
+@step
+def _word_of(word_ids: np.ndarray, record: Struct) -> Index:
+    return FILLER if record.word == FILLER else word_ids[record.word]
+
+
+@step
+def _word_posterior(
+    word_ids: np.ndarray, records: np.ndarray, edges: np.ndarray, rivals: np.ndarray, span: Struct
+) -> float:
+    """Add up the records of the same word that cover the middle of a span."""
+    middle, posterior = (span.start + span.end) // 2, 0.0
+    for index in rivals:
+        rival = records[index]
+        if rival.boundary > middle >= records[rival.previous].boundary and _word_of(word_ids, rival) == span.word:
+            posterior += edges[index].posterior
+    return min(posterior, 1.0)
+
+
+@kernel
+def describe_path(
+    word_ids: np.ndarray,
+    phones: np.ndarray,
+    records: np.ndarray,
+    edges: np.ndarray,
+    rivals: np.ndarray,
+    path: np.ndarray,
+    spans: np.ndarray,
+) -> None:
+    """Fill a SPAN for each record of a path. `rivals` are the records whose posteriors are worth adding."""
+    for place in range(len(path)):
+        record, edge, span = records[path[place]], edges[path[place]], spans[place]
+        span.pronunciation, span.word, span.phone = record.word, _word_of(word_ids, record), record.phone
+        span.start, span.end, span.history = records[record.previous].boundary, record.boundary, record.history
+        span.acoustic = edge.acoustic - (phones[record.phone].cost if record.word == FILLER else 0)
+        span.language, span.posterior = edge.language, _word_posterior(word_ids, records, edges, rivals, span)

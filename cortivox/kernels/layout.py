@@ -8,7 +8,7 @@ One HMM is one vector of `HMM_LANES` path scores. Lane 0 holds the path that wai
            entry -> state 0 -> state 1 -> state 2 -> leave       each state may also stay, or skip one
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,9 @@ NO_WORD, FILLER = -1, -2  # in place of a pronunciation
 ANY_PHONE = 0  # the look-ahead column for an unknown next phone; right-context class c has column c + 1
 
 IMPOSSIBLE = np.float32(-np.inf)
+
+Struct = Any  # for annotations: one element of a structured array, whose fields compiled code reads as attributes
+Index = Any  # an integer whose width and sign are chosen for speed
 
 
 def _struct(integers: str, floats: str = "") -> np.dtype:
@@ -140,6 +143,7 @@ class Paths(NamedTuple):
 # Each record has an edge, whose `slack` is how much worse a path through it may get; it is pruned below zero.
 EDGE = _struct("history state", "slack acoustic language prepaid posterior")
 STATE = _struct("history sibling", "best forward backward rest")  # sibling: the next state at the same junction
+SPAN = _struct("pronunciation word phone start end history", "posterior acoustic language")  # a record on a path
 LINK = _struct("source target record", "score")
 
 

@@ -1,11 +1,13 @@
 """What may be said: the one form that n-gram models, grammars, phrase lists and transcripts all take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-NO_HISTORY = -1
+from cortivox.kernels.layout import NO_HISTORY
+
+__all__ = ["NO_HISTORY", "WordAutomaton"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,3 +27,15 @@ class WordAutomaton:
     shorter: np.ndarray  # (n_histories,) int32, or NO_HISTORY
     backoffs: np.ndarray  # (n_histories,) float32
     start: int
+
+    def with_unigrams(self, words: Sequence[str], log_prob: float) -> "WordAutomaton":
+        """Return an n-gram model's automaton with new words, each a loop on history 0, the empty one."""
+        loops = np.zeros(len(words), np.int32)
+        return replace(
+            self,
+            words=[*self.words, *words],
+            sources=np.append(self.sources, loops),
+            labels=np.append(self.labels, len(self.words) + np.arange(len(words), dtype=np.int32)),
+            targets=np.append(self.targets, loops),
+            log_probs=np.append(self.log_probs, np.full(len(words), log_prob, np.float32)),
+        )

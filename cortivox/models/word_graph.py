@@ -35,6 +35,7 @@ class WordGraph:
         self.kernel = Graph(*(arrays[name] for name in Graph._fields))
         self.words = StringTable(arrays["words"])
         self.word_ids = arrays["word_ids"]  # of each pronunciation
+        self._spoken: dict[int, tuple[str, tuple[int, ...]]] = {}
         self.start, self.longest_list, self.deepest_backoff = map(int, arrays["numbers"])
 
     @cached_property
@@ -42,10 +43,13 @@ class WordGraph:
         """The ids of the words that were left out for want of a pronunciation."""
         return np.flatnonzero(np.bincount(self.word_ids, minlength=len(self.words)) == 0)
 
-    def phones_of(self, pronunciation: int) -> tuple[int, ...]:
-        """Return the phones of a pronunciation."""
-        first, stop = self.arrays["phone_starts"][pronunciation : pronunciation + 2]
-        return tuple(self.arrays["phones"][first:stop].tolist())
+    def spoken(self, pronunciation: int) -> tuple[str, tuple[int, ...]]:
+        """Return the word and the phones of a pronunciation."""
+        if (known := self._spoken.get(pronunciation)) is None:
+            first, stop = self.arrays["phone_starts"][pronunciation : pronunciation + 2].tolist()
+            phones = tuple(self.arrays["phones"][first:stop].tolist())
+            known = self._spoken[pronunciation] = self.words[self.word_ids.item(pronunciation)], phones
+        return known
 
 
 def compile_graph(automaton: WordAutomaton, pronounce: Pronounce, phones: PhoneSet) -> WordGraph:
