@@ -133,4 +133,4 @@ def _new_memory(shape: NetworkShape) -> network.Memory:
 def _new_rows(width: int) -> Rows:
     n_rows = padded(max(_STEPS_PER_PASS, 2 * network.FIRST_PLACES), TILE_ROWS)
     codes = aligned_zeros((n_rows, width), np.uint8)
-    return Rows(codes, codes.view(np.int32), aligned_zeros((n_rows, 2)), aligned_zeros((TILE_ROWS, PANEL), np.int32))
+    return Rows(codes, codes.view(np.int32), aligned_zeros((n_rows, 2)), aligned_zeros((n_rows, PANEL), np.int32))

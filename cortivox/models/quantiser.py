@@ -9,7 +9,7 @@ import numpy as np
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
 from cortivox.kernels import network
-from cortivox.kernels.network_dense import PANEL, Layers
+from cortivox.kernels.network_dense import PANEL, Layers, plan_groups
 from cortivox.kernels.vectors import WIDEST, aligned_copy, padded
 from cortivox.models.formats.archive import load_archive, save_archive
 
@@ -107,7 +107,8 @@ class Quantiser:
             table.append((n_words, n_columns, n_inputs, n_outputs))
             n_words, n_columns = n_words + words.size, n_columns + len(words)
         scales, sums, biases = aligned_copy(np.hstack(columns))
-        layers = Layers(np.array(table, np.int64), aligned_copy(np.concatenate(panels), np.int32), scales, sums, biases)
+        places, words = np.array(table, np.int64), aligned_copy(np.concatenate(panels), np.int32)
+        layers = Layers(places, words, scales, sums, biases, *plan_groups(places, words, n_columns))
         return network.Trunk(layers, aligned_copy(self.arrays["filters"]), self.shape.delays)
 
     def __reduce__(self) -> tuple[object, ...]:
