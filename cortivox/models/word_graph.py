@@ -125,30 +125,28 @@ def _sorted_pronunciations(words: Sequence[str], pronounce: Pronounce, phones: P
 
 
 def _tree(phones: np.ndarray, starts: np.ndarray, silence: int) -> np.ndarray:
-    """Build the nodes level by level, which makes each node's children adjacent."""
-    lengths = np.diff(starts)
-    top = np.zeros(2, NODE)
-    top["stop"][ROOT], top["phone"][PAUSE] = len(lengths), silence
-    levels, parents_of_nodes = [top], []
-    passing, parents = np.arange(len(lengths)), np.full(len(lengths), ROOT)
-    n_nodes = len(top)
-    while len(passing):
-        depth = len(levels) - 1
-        sounds = phones[starts[passing] + depth]
-        is_first = np.concatenate([[True], (parents[1:] != parents[:-1]) | (sounds[1:] != sounds[:-1])])
-        firsts, owners, ends_here = np.flatnonzero(is_first), np.cumsum(is_first) - 1, lengths[passing] == depth + 1
-        level = np.zeros(len(firsts), NODE)
-        level["phone"], level["position"] = sounds[firsts], INSIDE if depth else BEGIN
-        level["first"] = passing[firsts]
-        level["middle"] = level["first"] + np.bincount(owners[ends_here], minlength=len(level))
-        level["stop"] = level["first"] + np.bincount(owners)
-        levels.append(level)
-        parents_of_nodes.append(parents[firsts])
-        passing, parents = passing[~ends_here], n_nodes + owners[~ends_here]
-        n_nodes += len(level)
-    nodes = np.concatenate(levels)
-    n_children = np.bincount(np.concatenate([np.zeros(0, int), *parents_of_nodes]), minlength=n_nodes)
-    nodes["stop_child"] = len(top) + np.cumsum(n_children)
+    """Number the nodes by depth and then by pronunciation, which makes each node's children adjacent."""
+    lengths = starts[1:] - starts[:-1]
+    owners, places = np.arange(len(lengths)).repeat(lengths), np.arange(len(phones))
+    depths = places - starts[owners]
+    # A phone opens a node once its pronunciation has parted from the one before.
+    earlier = places - lengths[owners - 1]
+    differs = (earlier < 0) | (earlier >= starts[owners]) | (phones != phones.take(earlier, mode="clip"))
+    is_new = np.maximum.accumulate(np.where(differs, places, -1)) >= starts[owners]
+    order = depths.argsort(kind="stable")
+    node_of = np.empty_like(places)
+    node_of[order] = PAUSE + is_new[order].cumsum()
+    openers = order[is_new[order]]
+
+    nodes = np.zeros(PAUSE + 1 + len(openers), NODE)
+    spoken, is_inside = nodes[PAUSE + 1 :], depths[openers] > 0
+    spoken["phone"], spoken["position"] = phones[openers], np.where(is_inside, INSIDE, BEGIN)
+    spoken["first"] = owners[openers]
+    nodes["middle"] = nodes["first"] + np.bincount(node_of[starts[1:] - 1], minlength=len(nodes))
+    nodes["stop"] = nodes["first"] + np.bincount(node_of, minlength=len(nodes))
+    nodes["stop"][ROOT], nodes["phone"][PAUSE] = len(lengths), silence
+    n_children = np.bincount(np.where(is_inside, node_of[openers - 1], ROOT), minlength=len(nodes))
+    nodes["stop_child"] = PAUSE + 1 + n_children.cumsum()
     nodes["first_child"] = nodes["stop_child"] - n_children
     return nodes
 
