@@ -6,18 +6,34 @@
 from dataclasses import replace
 
 from cortivox.engine.keyword_score import Spotting
-from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS
+from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset
 from cortivox.engine.rejection import Rejection
+from cortivox.engine.settings import SearchSettings
 
-GAUSSIAN_COMMANDS = {
-    name: replace(preset, rejection=Rejection(tolerance=6.0, allowance=128.0))
-    for name, preset in GAUSSIAN_PRESETS.items()
-}
+# Wide beams cost little here, and a grammar's only path may trail the sound by far more than free speech does.
+_GAUSSIAN = replace(
+    GAUSSIAN_PRESETS["balanced"],
+    search=SearchSettings(transition_weight=2),
+    rejection=Rejection(tolerance=6.0, allowance=128.0),
+)
 
-# The quantiser alone, as in the fast preset: the codebook would double the cost. The presets differ in their beams.
-_QUANTISER_ALONE = replace(
+# The quantiser alone: the codebook would double the cost.
+_LEARNED = replace(
     LEARNED_PRESETS["fast"],
+    search=replace(LEARNED_PRESETS["balanced"].search, beam=58, word_beam=1, max_active=1500, language_lookahead=0.75),
     rejection=Rejection(tolerance=3.0, allowance=29.0),
     spotting=Spotting(garbage_cost=3.0, beam=20.0, weights=(2.02, 2.97, -2.02, -1.69, 0.81, -6.92, 2.55)),
 )
-LEARNED_COMMANDS = {name: replace(_QUANTISER_ALONE, search=preset.search) for name, preset in LEARNED_PRESETS.items()}
+
+
+def _by_width(balanced: Preset) -> dict[str, Preset]:
+    """Return presets that differ only in their beams, so that the same thresholds suit them all."""
+    search = balanced.search
+    return {
+        "fast": replace(balanced, search=replace(search, beam=0.8 * search.beam, min_active=40, max_active=300)),
+        "balanced": balanced,
+        "accurate": replace(balanced, search=replace(search, beam=1.3 * search.beam, max_active=5000)),
+    }
+
+
+GAUSSIAN_COMMANDS, LEARNED_COMMANDS = _by_width(_GAUSSIAN), _by_width(_LEARNED)

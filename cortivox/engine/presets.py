@@ -1,4 +1,7 @@
-"""The presets: for each kind of model, which scorers run, how wide the search is, and how its words are judged."""
+"""The presets: for each kind of model, which scorers run, how wide the search is, and how its words are judged.
+
+`recipes/calibrate_confidence.py` finds the weights of the judges.
+"""
 
 from dataclasses import dataclass, field, replace
 
@@ -24,11 +27,14 @@ class Preset:
     spotting: Spotting = field(default_factory=Spotting)
 
 
-_GAUSSIAN = SearchSettings(transition_weight=2)
+_GAUSSIAN = SearchSettings(
+    transition_weight=2, beam=104, word_beam=0.8, min_active=50, max_active=750, lattice_beam=40, phone_change=-14
+)
+_GAUSSIAN_JUDGE = Judge((2.265, 0.398, 0.527, 0.329, 0.13))
 GAUSSIAN_PRESETS = {
-    "fast": Preset(replace(_GAUSSIAN, beam=95, min_active=50, max_active=400)),
-    "balanced": Preset(_GAUSSIAN),
-    "accurate": Preset(replace(_GAUSSIAN, beam=140, max_active=6000)),
+    "fast": Preset(replace(_GAUSSIAN, beam=90, min_active=30, max_active=300), _GAUSSIAN_JUDGE),
+    "balanced": Preset(_GAUSSIAN, _GAUSSIAN_JUDGE),
+    "accurate": Preset(replace(_GAUSSIAN, beam=135, word_beam=1, max_active=4000), _GAUSSIAN_JUDGE),
 }
 
 _LEARNED = SearchSettings(
@@ -38,20 +44,38 @@ _LEARNED = SearchSettings(
     noise_penalty=-12,
     frames_per_step=2,
     transition_weight=0.5,
-    beam=58,
-    max_active=1500,
+    beam=52,
+    word_beam=0.9,
+    max_active=800,
+    language_lookahead=0.85,
     lattice_beam=30,
     phone_change=-4,
     lookahead_steps=12,
     block_steps=8,
 )
+_LEARNED_JUDGE = Judge((1.27, 0.444, 0.594, 0.304, 0.148))
 LEARNED_PRESETS = {
     "fast": Preset(
-        replace(_LEARNED, beam=45, min_active=40, max_active=250), codebook_weight=0, quantiser_weight=1, adapt=False
+        replace(
+            _LEARNED,
+            language_weight=3.0,
+            word_penalty=-4,
+            beam=30,
+            min_active=16,
+            max_active=80,
+            lattice_beam=20,
+            lookahead_steps=8,
+            block_steps=16,
+        ),
+        Judge((2.055, 0.296, 1.174, 0.899, 0.234)),
+        codebook_weight=0,
+        quantiser_weight=1,
+        adapt=False,
     ),
-    "balanced": Preset(_LEARNED, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),
+    "balanced": Preset(_LEARNED, _LEARNED_JUDGE, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),
     "accurate": Preset(
-        replace(_LEARNED, language_weight=3.5, word_penalty=-8, beam=70, max_active=4000),
+        replace(_LEARNED, language_weight=3.5, word_penalty=-8, beam=66, word_beam=1, max_active=2500),
+        _LEARNED_JUDGE,
         codebook_weight=0.25,
         quantiser_weight=0.85,
         warps=(0.94, 1.0, 1.06),

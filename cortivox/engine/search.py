@@ -43,7 +43,7 @@ class BeamSearch:
         longest_arcs = (graph.deepest_backoff + 1) * graph.longest_list + 1
         self._arcs = _arc_cache(len(graph.kernel.targets), (graph.deepest_backoff + 1) * longest_arcs)
         self._paths = layout.Paths(
-            tokens=np.empty(n_slots + 2 * longest_arcs, layout.TOKEN),
+            tokens=np.empty(4 * n_slots + 2 * longest_arcs, layout.TOKEN),
             records=np.empty(2 * self._settings.block_steps * n_slots, layout.RECORD),
             progress=np.zeros(1, layout.PROGRESS),
         )

@@ -9,6 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cortivox.kernels.jit import routine, step
 from cortivox.kernels.layout import IMPOSSIBLE, NO_HISTORY, PAUSE, ROOT, Arcs, Graph, Index, Struct, Weights
+from cortivox.kernels.prefetch import prefetch
 from cortivox.kernels.vectors import LANES, lane_numbers, largest, load, mask_bits, maximum, splat, where
 
 Extent = tuple[Index, Index, Index]  # first, middle and stop in the pool
@@ -110,9 +111,41 @@ def _build(
 
 
 @step
-def _cache_line(arcs: Arcs, history: int, node: int) -> Struct:
+def _cache_index(arcs: Arcs, history: int, node: int) -> Index:
     mixed = (np.uint64(history) * np.uint64(0x9E3779B1) + np.uint64(node)) * np.uint64(0x9E3779B97F4A7C15)
-    return arcs.lists[(mixed >> np.uint64(40)) & np.uint64(len(arcs.lists) - 1)]
+    return (mixed >> np.uint64(40)) & np.uint64(len(arcs.lists) - 1)
+
+
+@step
+def _cache_line(arcs: Arcs, history: int, node: int) -> Struct:
+    return arcs.lists[_cache_index(arcs, history, node)]
+
+
+@step
+def expect_list(graph: Graph, arcs: Arcs, history: int, node: int) -> None:
+    """Prefetch what `expect_arcs` will read. The search mostly waits for memory, so it asks twice in advance."""
+    prefetch(arcs.lists, _cache_index(arcs, history, node))
+    prefetch(graph.nodes, node)
+    prefetch(graph.histories, history)
+
+
+@step
+def expect_arcs(graph: Graph, arcs: Arcs, history: int, node: int) -> None:
+    """Prefetch the arcs of (history, node), or what it takes to build them."""
+    line = _cache_line(arcs, history, node)
+    if line.history == history and line.node == node:
+        prefetch(arcs.pool, line.first)
+        prefetch(arcs.pool, line.first + 2)
+        prefetch(arcs.pool, line.stop - 1)
+        return
+    listed = graph.histories[np.uint32(history)]
+    middle = (listed.first + listed.stop) >> 1
+    prefetch(graph.pronunciations, middle)
+    prefetch(graph.log_probs, middle)
+    prefetch(graph.targets, middle)
+    prefetch(graph.nodes, graph.nodes[np.uint32(node)].first_child)
+    prefetch(arcs.lists, _cache_index(arcs, listed.shorter, node))
+    prefetch(graph.histories, listed.shorter)
 
 
 @routine

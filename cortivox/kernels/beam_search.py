@@ -7,7 +7,7 @@ gives it its exact triphone, and lets the language model and the look-ahead judg
 import numpy as np
 
 from cortivox.kernels.active import Key, advance, beam_width, best_way_out, find_or_add, prune
-from cortivox.kernels.arcs import arcs_of
+from cortivox.kernels.arcs import arcs_of, expect_arcs, expect_list
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.layout import (
     ANY_PHONE,
@@ -29,6 +29,10 @@ from cortivox.kernels.layout import (
     Weights,
 )
 from cortivox.kernels.phone_loop import look_ahead
+from cortivox.kernels.prefetch import prefetch
+from cortivox.kernels.vectors import WIDEST
+
+_WAVE = 16  # tokens whose memory is asked for together
 
 Token = tuple[np.float32, int, int, int, int, int, int]  # score, back, history, node, left, phone and word
 Limits = tuple[np.float32, np.float32]  # the thresholds for any path and for one that ends a word
@@ -37,17 +41,23 @@ Limits = tuple[np.float32, np.float32]  # the thresholds for any path and for on
 @step
 def _push(paths: Paths, token: Token) -> None:
     progress = paths.progress[0]
-    top = paths.tokens[np.uint32(progress.n_tokens)]
-    top.score, top.back, top.history, top.node, top.left, top.phone, top.word = token
-    progress.n_tokens += 1
+    last = paths.tokens[np.uint32(progress.n_tokens)]
+    last.score, last.back, last.history, last.node, last.left, last.phone, last.word = token
+    progress.n_tokens += progress.n_tokens < len(paths.tokens) - 1
 
 
 @step
-def _pop(paths: Paths) -> Token:
-    progress = paths.progress[0]
-    progress.n_tokens -= 1
-    top = paths.tokens[np.uint32(progress.n_tokens)]
-    return top.score, top.back, top.history, top.node, top.left, top.phone, top.word
+def _expect_tokens(graph: Graph, acoustics: Acoustics, arcs: Arcs, tokens: np.ndarray) -> None:
+    for token in tokens:
+        expect_list(graph, arcs, token.history, token.node)
+    _, n_phones, n_left, n_right = acoustics.triphones.shape
+    for token in tokens:
+        expect_arcs(graph, arcs, token.history, token.node)
+        here = graph.nodes[np.uint32(token.node)]
+        phone, position = (token.phone >> 2, token.phone & 3) if token.node == ROOT else (here.phone, here.position)
+        row = ((position * n_phones + phone) * n_left + acoustics.phones[np.uint32(token.left)].left_class) * n_right
+        for column in range(0, n_right, WIDEST):
+            prefetch(acoustics.triphones, row + column)
 
 
 @step
@@ -64,7 +74,7 @@ def _record(paths: Paths, hmm: Struct, score: np.float32, previous: int) -> np.i
 def _leave_hmms(
     moves: np.ndarray, outlook: Outlook, active: Active, paths: Paths, place: int, limit: np.float32
 ) -> None:
-    """Stack a token for each path that finishes a phone inside the beam, and record the words that end so."""
+    """Queue a token for each path that finishes a phone inside the beam, and record the words that end so."""
     for index in range(np.uint32(paths.progress[0].n_active)):
         slot = active.slots[index]
         hmm = active.hmms[slot]
@@ -180,9 +190,15 @@ def _expand_tokens(
 ) -> None:
     """Carry every token through the tree and the language model until it enters HMMs or leaves the beam."""
     progress, (limit, word_limit) = paths.progress[0], limits
-    while progress.n_tokens > 0:
-        token = _pop(paths)
+    index = expected = 0
+    while index < progress.n_tokens:
+        if index == expected:
+            expected = min(index + _WAVE, progress.n_tokens)
+            _expect_tokens(graph, acoustics, arcs, paths.tokens[index:expected])
+        next_up = paths.tokens[np.uint32(index)]
+        token = (next_up.score, next_up.back, next_up.history, next_up.node, next_up.left, next_up.phone, next_up.word)
         score, back, history, node, left, _, word = token
+        index += 1
         if node == PAUSE:
             _enter_fillers(acoustics, outlook, active, progress, token, place, limit)
             continue
@@ -198,6 +214,7 @@ def _expand_tokens(
             _end_words(arcs.pool, listed, paths, ending, word_limit - outlook_of_phone)
             token = (score, back, history, node, left, np.int32(placed_phone), word)
         _enter_phones(graph.nodes, acoustics, arcs.pool, listed, outlook, active, progress, token, place, limit)
+    progress.n_tokens = 0
 
 
 @kernel

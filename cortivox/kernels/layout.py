@@ -134,7 +134,7 @@ PROGRESS = _struct("boundary n_active n_tokens n_records bucket_mask")
 class Paths(NamedTuple):
     """The paths outside HMMs, and how far the search has come."""
 
-    tokens: np.ndarray  # TOKEN, a stack
+    tokens: np.ndarray  # TOKEN, a queue
     records: np.ndarray  # RECORD, in order of time
     progress: np.ndarray  # (1,) PROGRESS
 
