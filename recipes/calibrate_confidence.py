@@ -18,7 +18,11 @@ from cortivox.engine.setup import Setup
 from cortivox.engine.vocabulary import OpenVocabulary
 from cortivox.frontend.segmenter import whole_utterances
 
-SYSTEMS = (("en-us", "fast"), ("en-us", "balanced"), ("en-us-gaussian", "balanced"))
+SYSTEMS = {
+    "fast": ("en-us", "fast"),
+    "balanced and accurate": ("en-us", "balanced"),
+    "Gaussian models": ("en-us-gaussian", "balanced"),
+}
 
 
 def judged_words(setup: Setup, utterances: list[Utterance]) -> tuple[np.ndarray, np.ndarray]:
@@ -38,13 +42,13 @@ def judged_words(setup: Setup, utterances: list[Utterance]) -> tuple[np.ndarray,
 @click.argument("corpus")
 def main(corpus: str) -> None:
     """Print logistic weights for each kind of scores."""
-    for model, preset in SYSTEMS:
+    for name, (model, preset) in SYSTEMS.items():
         rows, right = judged_words(Setup(model, preset=preset), read_corpus(corpus))
         signed = rows * np.where(right, 1, -1)[:, None]
         weights = minimize(lambda w, x: np.logaddexp(0, -x @ w).mean(), np.zeros(rows.shape[1]), (signed,)).x
         area = area_under_curve(rows @ weights, right)
         fit = f"{len(right)} words, {right.mean():.1%} right, area under the curve {area:.3f}"
-        click.echo(f"{model} {preset}: {tuple(weights.round(3).tolist())}  # {fit}")
+        click.echo(f"{name}: {tuple(weights.round(3).tolist())}  # {fit}")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,9 @@ _GAUSSIAN = replace(
 
 # The quantiser alone: the codebook would double the cost.
 _LEARNED = replace(
-    LEARNED_PRESETS["fast"],
+    LEARNED_PRESETS["balanced"],
+    codebook_weight=0,
+    quantiser_weight=1,
     search=replace(LEARNED_PRESETS["balanced"].search, beam=58, word_beam=1, max_active=1500, language_lookahead=0.75),
     rejection=Rejection(tolerance=3.0, allowance=29.0),
     spotting=Spotting(garbage_cost=3.0, beam=20.0, weights=(2.02, 2.97, -2.02, -1.69, 0.81, -6.92, 2.55)),

@@ -21,6 +21,7 @@ class Preset:
     codebook_weight: float = 1.0
     quantiser_weight: float = 0.0
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
+    tempo: float = 1.0  # stretches the steps of a quantiser that scores alone
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
     unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack
     rejection: Rejection = field(default_factory=Rejection)
@@ -58,18 +59,19 @@ LEARNED_PRESETS = {
     "fast": Preset(
         replace(
             _LEARNED,
-            language_weight=3.0,
-            word_penalty=-4,
-            beam=30,
+            language_weight=2.5,
+            word_penalty=-3,
+            beam=26,
             min_active=16,
             max_active=80,
             lattice_beam=20,
             lookahead_steps=8,
             block_steps=16,
         ),
-        Judge((2.055, 0.296, 1.174, 0.899, 0.234)),
+        Judge((1.55, 0.271, 0.477, 1.025, 0.261)),
         codebook_weight=0,
         quantiser_weight=1,
+        tempo=1.25,
         adapt=False,
     ),
     "balanced": Preset(_LEARNED, _LEARNED_JUDGE, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),

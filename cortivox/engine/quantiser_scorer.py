@@ -28,10 +28,10 @@ def band_edges(sample_rate: int, warp: float = 1.0) -> np.ndarray:
 
 
 @lru_cache(maxsize=32)
-def quantiser_bank(sample_rate: int, warp: float = 1.0) -> FilterBank:
-    """Return the front end of a quantiser: a 25 ms window every 10 ms."""
+def quantiser_bank(sample_rate: int, warp: float = 1.0, tempo: float = 1.0) -> FilterBank:
+    """Return the front end of a quantiser: a 25 ms window every 10 ms, or `tempo` times that."""
     window = np.hamming(round(0.025 * sample_rate))
-    framing = Framing(window, round(0.01 * sample_rate), 1 << (len(window) - 1).bit_length())
+    framing = Framing(window, round(0.01 * tempo * sample_rate), 1 << (len(window) - 1).bit_length())
     bins = np.fft.rfftfreq(framing.n_fft, 1 / sample_rate)
     return FilterBank(framing, triangles(band_edges(sample_rate, warp), bins))
 
@@ -40,12 +40,13 @@ class QuantiserScorer:
     """A `Scorer` whose rows, one every 20 ms, are the network's log posteriors less the log priors.
 
     Nothing is carried from one utterance to the next. A `warp` above 1 moves the mel filters up, so that the voice
-    seems deeper; the scores of a few warps can be averaged.
+    seems deeper; the scores of a few warps can be averaged. A `tempo` above 1 spaces the frames and rows wider, so that
+    the speech seems faster and costs less.
     """
 
-    def __init__(self, quantiser: Quantiser, warp: float = 1.0) -> None:
+    def __init__(self, quantiser: Quantiser, warp: float = 1.0, tempo: float = 1.0) -> None:
         self._quantiser, self._trunk = quantiser, quantiser.trunk
-        self._bank = quantiser_bank(quantiser.sample_rate, warp)
+        self._bank = quantiser_bank(quantiser.sample_rate, warp, tempo)
         self._memory = _new_memory(quantiser.shape)
         self._rows = _new_rows(int(self._trunk.layers.table[:, 2].max()))
         self.start()

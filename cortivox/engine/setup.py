@@ -71,9 +71,9 @@ class BaseSetup(ABC):
         """Say whether an input that could be audio or scores is the latter."""
         return False
 
-    def fed_scorer(self, source: Source, samples: np.ndarray) -> tuple[Scorer, np.ndarray]:
-        """Return a scorer that has been fed one utterance, and the cheapest input that gives it the same rows again."""
-        scorer = source.new_scorer()
+    def fed_scorer(self, scorer: Scorer, samples: np.ndarray) -> tuple[Scorer, np.ndarray]:
+        """Give a scorer one utterance. Return one with those rows ready, and the cheapest input that repeats them."""
+        scorer.start()
         scorer.feed(samples, final=True)
         return scorer, samples
 
@@ -130,7 +130,7 @@ class Setup(BaseSetup):
         self._command_preset = named_preset(LEARNED_COMMANDS if self.model.quantiser else GAUSSIAN_COMMANDS, preset)
         self.phones = self.model.phones
         self.sample_rate = self.model.features.sample_rate
-        self.step_seconds = self.preset.search.frames_per_step * self.model.features.hop / self.sample_rate
+        self.step_seconds = self._step_seconds(self.preset.tempo)
         self.has_own_dictionary = dictionary is None
         self.pronouncer = Pronouncer(self._lexicon(dictionary), self.language)
 
@@ -145,7 +145,7 @@ class Setup(BaseSetup):
     def scores(self) -> ScoreSource:
         """A column for each senone; those of the fillers are quiet."""
         quiet = self.phones.senones[list(self.phones.fillers)]
-        return ScoreSource(self.step_seconds, np.isin(np.arange(self.phones.n_senones), quiet))
+        return ScoreSource(self._step_seconds(), np.isin(np.arange(self.phones.n_senones), quiet))
 
     def language_model(self) -> NGramModel | PathLike:
         """Return the model's own n-grams, or else the English ones."""
@@ -162,7 +162,7 @@ class Setup(BaseSetup):
             from cortivox.engine.quantiser_scorer import QuantiserScorer
 
             share = preset.quantiser_weight / len(preset.warps)
-            streams += [(QuantiserScorer(self.model.quantiser, warp), share) for warp in preset.warps]
+            streams += [(QuantiserScorer(self.model.quantiser, warp, preset.tempo), share) for warp in preset.warps]
         if preset.codebook_weight:
             gaussians = GaussianScorer(self.model, preset.search.frames_per_step, preset.adapt, live)
             streams.append((gaussians, preset.codebook_weight))
@@ -174,8 +174,12 @@ class Setup(BaseSetup):
             return self
         setup = copy(self)
         setup.preset = self._command_preset
+        setup.step_seconds = setup._step_seconds(setup.preset.tempo)
         vars(setup).pop("acoustics", None)
         return setup
+
+    def _step_seconds(self, tempo: float = 1.0) -> float:
+        return self.preset.search.frames_per_step * round(tempo * self.model.features.hop) / self.sample_rate
 
     def _lexicon(self, dictionary: Dictionary) -> Lexicon:
         if dictionary is None and self.model.lexicon is not None:
