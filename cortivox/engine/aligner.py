@@ -24,6 +24,7 @@ from cortivox.engine.results import Phone, Result, Word
 from cortivox.engine.scorer import Scorer
 from cortivox.engine.setup import Dictionary, Model, loaded_model, setup_of
 from cortivox.engine.sources import Source
+from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
 from cortivox.files import PathLike, read_text
 from cortivox.frontend.audio import Audio
@@ -71,6 +72,7 @@ class Aligner(Pipeline):
         self.sample_rate = setup.sample_rate
         self._pronouncer = setup.pronouncer_with(setup.added_words(words))
         self._finder = Finder(setup, self._tuning, self._pronouncer.pronunciations)
+        self._scorers = Workspaces(setup.new_scorer)
 
     def align(
         self, audio: Audio, text: str | os.PathLike[str], sample_rate: float | None = None, *, jobs: int | None = None
@@ -125,13 +127,19 @@ class Aligner(Pipeline):
             raise InputError(f"{name}: its text {cause}")
 
         tracker = Tracker(self._finder, script)
-        scored = each(partial(self._scored, source, offset), pieces)
-        followed = ((start, signal, tracker.follow(scorer, signal)) for start, scorer, signal in scored)
-        parts = list(each(partial(self._timed, script), followed))
-        return self._result_of(name, transcript, script, parts)
+        scorers = self._scorers if source is self._setup else Workspaces(source.new_scorer)
 
-    def _scored(self, source: Source, offset: float, piece: Piece) -> tuple[float, Scorer, np.ndarray]:
-        return offset + piece.start_sample / source.sample_rate, *self._setup.fed_scorer(source, piece.samples)
+        def scored(piece: Piece) -> tuple[float, Scorer, tuple[Scorer, np.ndarray]]:
+            start, scorer = offset + piece.start_sample / source.sample_rate, scorers.take()
+            return start, scorer, self._setup.fed_scorer(scorer, piece.samples)
+
+        def followed() -> Iterator[tuple[float, np.ndarray, Followed]]:
+            for start, taken, (scorer, signal) in each(scored, pieces):
+                path = tracker.follow(scorer, signal)
+                scorers.give_back(taken)
+                yield start, signal, path
+
+        return self._result_of(name, transcript, script, list(each(partial(self._timed, script), followed())))
 
     def _timed(self, script: Script, followed: tuple[float, np.ndarray, Followed]) -> _Part:
         start, signal, (sounds, found) = followed

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from cortivox.frontend.cepstra import LinearMap
-from cortivox.kernels.fmllr import Mixtures, Occupancy, expected_gaussians, solve_rows
+from cortivox.kernels.fmllr import Mixtures, Occupancy, expected_gaussians, solve_rows, sum_moments
 from cortivox.kernels.gaussians import Codewords
+from cortivox.kernels.vectors import padded
 from cortivox.models.codebook import Codebook
 
 PRIOR_FRAMES = 100.0
@@ -57,7 +58,8 @@ class TransformStatistics:
         matrix, bias, start = np.zeros((n_features, n_features)), np.zeros(n_features), 0
         for moments, pulls in zip(self.moments, self.pulls, strict=True):
             rows, block = np.eye(*pulls.shape), slice(start, start + len(pulls))
-            solve_rows(np.linalg.inv(moments), pulls, float(self.count), _SWEEPS, rows.copy(), rows)
+            inverses = np.linalg.inv(moments)
+            solve_rows(inverses, (inverses @ pulls[..., None])[..., 0], float(self.count), _SWEEPS, rows.copy(), rows)
             matrix[block, block], bias[block], start = rows[:, :-1], rows[:, -1], block.stop
         return FeatureTransform(matrix, bias)
 
@@ -66,16 +68,19 @@ def gather_statistics(
     codebook: Codebook, block_size: int, features: np.ndarray, found: Codewords, occupancy: Occupancy
 ) -> TransformStatistics:
     """Return the statistics of untransformed `features`; `found` comes from them under the transform so far."""
-    precisions, pulls = np.zeros((2, *features.shape), np.float32)
+    by_frame = np.zeros((3, padded(len(features) + 1), features.shape[1]), np.float32)
+    by_frame[0, : len(features)] = features
     mixtures = Mixtures(codebook.means, codebook.variances, codebook.weights, codebook.books, codebook.streams)
-    expected_gaussians(mixtures, found, occupancy, precisions, pulls)
+    expected_gaussians(mixtures, found, occupancy, *by_frame[1:])
+    columns, precisions, pulls = np.ascontiguousarray(by_frame.transpose(0, 2, 1))
+    ones = np.ones_like(columns[:1])
     block_moments, block_pulls = [], []
     for block in _blocks(features.shape[1], block_size):
-        extended = np.column_stack([features[:, block], np.ones(len(features), np.float32)])
-        n = extended.shape[1]
-        products = (extended[:, :, None] * extended[:, None, :]).reshape(-1, n * n)
-        block_moments.append(LinearMap(products)(precisions[:, block].T).reshape(-1, n, n).astype(np.float64))
-        block_pulls.append(LinearMap(extended)(pulls[:, block].T).astype(np.float64))
+        extended = np.concatenate([columns[block], ones])
+        n = len(extended)
+        block_moments.append(np.empty((n - 1, n, n)))
+        block_pulls.append(np.empty((n - 1, n)))
+        sum_moments(extended, precisions[block], pulls[block], block_moments[-1], block_pulls[-1])
     return TransformStatistics(float(occupancy.shares.sum()), tuple(block_moments), tuple(block_pulls))
 
 

@@ -103,6 +103,10 @@ class Adapter:
 
     def fit(self, samples: np.ndarray, adapt: bool = True) -> Speaker:
         """Measure float32 samples in -1..1. Without `adapt`, there is no warp and no transform."""
+        return self.fit_with_cepstra(samples, adapt)[0]
+
+    def fit_with_cepstra(self, samples: np.ndarray, adapt: bool) -> tuple[Speaker, np.ndarray]:
+        """Return what `fit` does, and the normalised cepstra (n_frames, n_cepstra) that it made on the way."""
         measured = survey(samples, self._settings)
         adapt = adapt and measured.audible.sum() >= _FEWEST_FRAMES
         warps = WARPS if adapt else (1.0,)
@@ -112,15 +116,15 @@ class Adapter:
 
         band = self._band_model(heard_filters(self._settings, measured, warps[best]))
         transform = FeatureTransform.identity(self._settings.n_features)
+        cepstra = (cepstra[:, best] - means[best]) / spreads[best]
         if adapt:
-            features = DeltaStream(self._settings).feed((cepstra[:, best] - means[best]) / spreads[best], final=True)
+            features = DeltaStream(self._settings).feed(cepstra, final=True)
             frames = _spaced(np.flatnonzero(measured.audible), _TRANSFORM_STEP, _TRANSFORM_FRAMES)
             features = band.projection(features[frames])
             for _ in range(_TRANSFORM_ROUNDS):
                 transform = (self._unsupervised_statistics(band, features, transform) + band.prior).solve()
-        return Speaker(
-            self._settings, Normalisation(measured, warps[best], means[best], spreads[best]), band, transform
-        )
+        normalisation = Normalisation(measured, warps[best], means[best], spreads[best])
+        return Speaker(self._settings, normalisation, band, transform), cepstra
 
     def aligned_statistics(self, speaker: Speaker, samples: np.ndarray, senones: np.ndarray) -> TransformStatistics:
         """Return the fMLLR statistics of an utterance whose frames have known `senones`; -1 leaves a frame out."""

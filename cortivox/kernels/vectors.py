@@ -5,6 +5,7 @@ Only generic LLVM operations are emitted, so one source compiles for AVX-512, AV
 integer or a tuple into a C-contiguous array; a vector covers that element and the next ones in memory.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +34,7 @@ def padded(count: int, multiple: int = WIDEST) -> int:
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     """Return zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = int(math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     offset = -memory.ctypes.data % 64
     return memory[offset : offset + size].view(dtype).reshape(shape)

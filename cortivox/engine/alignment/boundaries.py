@@ -9,7 +9,7 @@ from cortivox.engine.alignment.timing import FrameClock, sound_edges
 from cortivox.engine.decoding import Span
 from cortivox.engine.fmllr import TransformStatistics, gather_statistics
 from cortivox.engine.speaker import Speaker, adapter_for
-from cortivox.frontend.features import FeatureStream
+from cortivox.frontend.deltas import DeltaStream
 from cortivox.kernels.chain import BLOCK, Band, Senones, quantise_own, score_band
 from cortivox.kernels.fmllr import Occupancy
 from cortivox.kernels.gaussians import TOP, Codewords
@@ -34,8 +34,8 @@ class GaussianBoundaries:
 
     def phone_edges(self, sounds: Sequence[Span], samples: np.ndarray, start: float) -> list[list[float]]:
         """Return the edges of the phones of each word or garbage, in an utterance that begins at `start` seconds."""
-        speaker = self._adapter.fit(samples, adapt=False)
-        features = FeatureStream(self._settings, speaker.normalisation).feed(samples, final=True)
+        speaker, cepstra = self._adapter.fit_with_cepstra(samples, adapt=False)
+        features = DeltaStream(self._settings).feed(cepstra, final=True)
         chain = Chain(sounds, self._phones, self._moves, self._frames_per_step, len(features))
         edges = self._state_edges(speaker, features, chain)
         times = self._clock.seconds(edges[:: self._phones.n_states], features)

@@ -13,7 +13,7 @@ from cortivox.engine.presets import Preset, named_preset
 from cortivox.engine.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search import BeamSearch
 from cortivox.engine.setup import BaseSetup, Dictionary
-from cortivox.engine.sources import ScoreSource, Source
+from cortivox.engine.sources import ScoreSource
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
@@ -65,10 +65,10 @@ class CTCSetup(BaseSetup):
             raise InputError("the CTC model has no network and so takes scores, not audio")
         return _NetworkScorer(self.model.network, len(self.model.vocabulary), self.step_seconds)
 
-    def fed_scorer(self, source: Source, samples: np.ndarray) -> tuple[Scorer, np.ndarray]:
+    def fed_scorer(self, scorer: Scorer, samples: np.ndarray) -> tuple[Scorer, np.ndarray]:
         """Run the network once, and go on with its scores."""
-        scorer, _ = super().fed_scorer(source, samples)
-        return super().fed_scorer(self.scores, ready_rows(scorer, len(self.model.vocabulary)))
+        super().fed_scorer(scorer, samples)
+        return super().fed_scorer(self.scores.new_scorer(), ready_rows(scorer, len(self.model.vocabulary)))
 
     def new_search(self, graph: WordGraph) -> CondensedSearch:
         """Return a search that takes rows of token scores."""
