@@ -197,8 +197,10 @@ def _ffmpeg_blocks(file: BinaryIO, signal: Signal) -> Iterator[np.ndarray]:
     """Yield the blocks of the first audio track that follow those which libsndfile already gave."""
     import av
 
+    # Before version 19, PyAV fails on a tag that is not UTF-8 unless told otherwise. It then dropped the argument.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
-        container = av.open(file, "r", container_options=_FFMPEG_OPTIONS, metadata_errors="replace")
+        container = av.open(file, "r", container_options=_FFMPEG_OPTIONS, **lenient)
     except (av.FFmpegError, OSError) as error:
         raise _UnknownFormatError(
             "is not audio in a known format (for headerless 16-bit PCM, give the sample rate with --rate)"
