@@ -1,23 +1,39 @@
 """Reading and writing files, with errors that name the file."""
 
+import io
 import json
 import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from cortivox.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+MAX_FILE_BYTES = 1024**3
+_DRAFT_PREFIX = ".draft-"
+_DRAFT_DIGITS = 12
+_ABANDONED_SECONDS = 3600
 
-def read_bytes(path: PathLike) -> bytes:
-    """Return the content of a file."""
+
+def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
+    """Return the content of a file or a pipe, which may hold at most `limit` bytes."""
+    content = io.BytesIO()
     try:
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # zero for a pipe or a device, which may never end
+            while size <= limit and (block := file.read(1 << 20)):
+                content.write(block)
+                size = max(size, content.tell())
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    if size > limit:
+        raise InputError(f"{path}: larger than the limit of {limit:,} bytes")
+    return content.getvalue()
 
 
 def decode_text(data: bytes, source: PathLike) -> str:
@@ -39,12 +55,13 @@ def read_text(path: PathLike) -> str:
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a draft path with the same suffix, which replaces `path` only if the block succeeds."""
     target = Path(path).resolve()
-    draft = target.with_name(f".draft-{secrets.token_hex(6)}{target.suffix}")
+    draft = target.with_name(f"{_DRAFT_PREFIX}{secrets.token_hex(_DRAFT_DIGITS // 2)}{target.suffix}")
     try:
         if Path(path).exists() and not target.is_file():  # a device or a pipe is written to, never replaced
             yield Path(path)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
+        _sweep_drafts(target.parent)
         try:
             yield draft
             draft.replace(target)
@@ -52,3 +69,12 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+@lru_cache(maxsize=4096)  # once for each folder, or filling one would take quadratic time
+def _sweep_drafts(folder: Path) -> None:
+    """Delete the drafts that killed processes left. A recent one may belong to a write in progress."""
+    for draft in folder.glob(f"{_DRAFT_PREFIX}{'[0-9a-f]' * _DRAFT_DIGITS}*"):
+        with suppress(OSError):
+            if time.time() - draft.lstat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import sys
 import zlib
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def read_head(path: PathLike, size: int) -> bytes:
 
 def read_unpacked(path: PathLike) -> bytes:
     """Return the content of a file, unpacked if it is gzipped, whatever its name."""
-    data = read_bytes(path)
+    data = read_bytes(path, sys.maxsize if Path(path).is_file() else MAX_UNPACKED_BYTES)
     if not data.startswith(_GZIP_MAGIC):
         return data
     unpacked = io.BytesIO()
