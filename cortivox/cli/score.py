@@ -25,8 +25,8 @@ _N_COMMON_ERRORS = 10
 def command(reference: Path, hypotheses: Path, plain: bool, summary: bool, as_json: bool) -> None:
     """Count and list the word errors of HYPOTHESES, ignoring letter case and punctuation.
 
-    Each is a Kaldi text file, the text or jsonl output of transcribe, a data folder, or a folder of text files.
-    Errors are shown as [said -> heard].
+    Each is a Kaldi text file, the text or jsonl output of transcribe, subtitles, a data folder, or a folder of
+    text or subtitle files. Errors are shown as [said -> heard].
     """
     total, common = ErrorCounts(), Counter[str]()
     pairs = _pairs(reference, hypotheses, plain)

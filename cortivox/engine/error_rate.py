@@ -10,8 +10,10 @@ from typing import NamedTuple
 from cortivox.engine.corpus import TRANSCRIPT_SUFFIXES, parse_table
 from cortivox.errors import InputError
 from cortivox.files import PathLike, read_text
+from cortivox.models.formats.captions import parse_cues
 
 UNNAMED = ""  # the id of a transcript that is a whole file of plain text
+_SUBTITLE_SUFFIXES = (".srt", ".vtt")
 
 
 class Edit(NamedTuple):
@@ -83,6 +85,7 @@ def read_transcripts(path: PathLike, plain: bool = False) -> dict[str, str]:
     """Return the texts by id, from a Kaldi table, our text or jsonl output, a data folder, or a folder of text files.
 
     With `plain`, or if it is one line that starts with an ordinary word, a text file is one transcript, `UNNAMED`.
+    So is a subtitle file.
     """
     path = Path(path)
     if path.is_dir():
@@ -91,12 +94,17 @@ def read_transcripts(path: PathLike, plain: bool = False) -> dict[str, str]:
     lines = [line for line in text.split("\n") if line.strip()]
     if path.suffix.lower() in (".jsonl", ".json") or text.lstrip().startswith('{"'):
         return _distinct(_json_transcripts(text, path), path)
+    if (cues := parse_cues(text)) is not None:
+        return {UNNAMED: " ".join(line for cue in cues for line in cue.plain_lines())}
     if not plain and all("\t" in line for line in lines) and any("\t" in line.strip() for line in lines):
         fields = (line.lstrip().partition("\t") for line in lines)  # our own ids may hold spaces
         return _distinct(((name.strip(), words) for name, _, words in fields), path)
     if plain or (len(lines) == 1 and all(map(_is_ordinary_word, lines[0].split()[:1]))):
         return {UNNAMED: text}
-    return parse_table(text, path)
+    try:
+        return parse_table(text, path)
+    except InputError as error:
+        raise InputError(f"{error}; for a text without ids, add --plain") from error
 
 
 def _is_ordinary_word(token: str) -> bool:
@@ -104,9 +112,13 @@ def _is_ordinary_word(token: str) -> bool:
 
 
 def _folder_transcripts(folder: Path) -> dict[str, str]:
-    files = sorted(path for path in folder.rglob("[!.]*") if path.suffix in (*TRANSCRIPT_SUFFIXES, ".jsonl"))
+    listed = sorted(folder.rglob("[!.]*"))
+    files = [path for path in listed if path.suffix in (*TRANSCRIPT_SUFFIXES, ".jsonl")]
+    files = files or [path for path in listed if path.suffix in _SUBTITLE_SUFFIXES]
     if not files:
-        raise InputError(f"{folder}: holds no transcripts: expected a file named text, or .txt, .lab or .jsonl files")
+        raise InputError(
+            f"{folder}: holds no transcripts: expected a file named text, or .txt, .lab, .jsonl, .srt or .vtt files"
+        )
     names = (path.relative_to(folder).with_suffix("").as_posix() for path in files)
     return _distinct(
         zip(names, (" ".join(read_transcripts(f, plain=True).values()) for f in files), strict=True), folder

@@ -58,3 +58,15 @@ def test_a_lone_line_needs_no_id(score, reference, hypothesis, n_words):
 def test_files_that_cannot_be_compared_are_refused(score, reference, hypotheses, cause):
     run = score({"r": reference, "h": hypotheses}, "r", "h")
     assert run.exit_code == 1 and cause in run.stderr
+
+
+@pytest.mark.parametrize("paths", [("said/a.srt", "heard/a.vtt"), ("said", "heard")])
+def test_subtitles_are_scored_by_their_words_alone(tmp_path, paths):
+    for name, text in {
+        "said/a.srt": "1\n00:00:01,000 --> 00:00:02,000\n<i>Go</i> on,\n\n2\n00:00:02,000 --> 00:00:03,000\ngo home.\n",
+        "heard/a.vtt": "WEBVTT\n\n00:01.000 --> 00:03.000\ngo on\nno home\n",
+    }.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    totals = json.loads(CliRunner().invoke(cli, ["score", "--json", *(str(tmp_path / path) for path in paths)]).stdout)
+    assert (totals["words"], totals["word_error_rate"]) == (4, 0.25)
