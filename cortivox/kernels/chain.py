@@ -31,6 +31,7 @@ class Band(NamedTuple):
     highs: np.ndarray  # (n_frames,) int64
     rows: np.ndarray  # (n_blocks + 1,) int64 first row of scores of each block
     cells: np.ndarray  # (n_frames + 1,) int64 first place of each frame in a list of all its states
+    stride: int  # so many frames in a row share their scores, and count as one in a block
 
 
 class Moves(NamedTuple):
@@ -71,7 +72,7 @@ def score_band(
     """Fill `scores` (n_rows, BLOCK) from features (n_blocks, n_features, BLOCK). `needed` and `found` are workspace."""
     for index in range(len(blocks)):
         rows = scores[band.rows[index] : band.rows[index + 1]]
-        first = band.lows[index * BLOCK]
+        first = band.lows[index * BLOCK * band.stride]
         _quantise_for(senones, first, first + len(rows), blocks[index], needed, found)
         mix_chosen(senones.weights, senones.books, senones.of_states[first : first + len(rows)], found, rows)
 
@@ -92,8 +93,8 @@ def quantise_own(senones: Senones, blocks: np.ndarray, needed: np.ndarray, found
 
 @step
 def _emit(band: Band, scores: np.ndarray, scale: float, frame: int, emissions: np.ndarray) -> None:
-    block, lane = divmod(frame, BLOCK)
-    first = band.rows[block] + band.lows[frame] - band.lows[block * BLOCK]
+    block, lane = divmod(frame // band.stride, BLOCK)
+    first = band.rows[block] + band.lows[frame] - band.lows[block * BLOCK * band.stride]
     best = -np.inf
     for place in range(band.highs[frame] - band.lows[frame]):
         best = max(best, scores[first + place, lane])

@@ -20,6 +20,7 @@ from cortivox.models.codebook import Codebook
 _ACOUSTIC_SCALE = 0.2  # neighbouring frames overlap, so each says less than its score claims
 _WORD_MARGIN = 5  # frames by which a word may leave the place where the search found it
 _STATE_MARGIN = 4  # and a state its place in the first alignment
+_ROUGH_STRIDE = 2  # the first alignment scores the means of so many frames
 _ADAPTATION_FRAMES = 200
 _WORD_LAG = 0.003  # seconds by which HMMs place the edges of words late, in speech whose edges are known
 
@@ -45,7 +46,7 @@ class GaussianBoundaries:
     def _state_edges(self, speaker: Speaker, features: np.ndarray, chain: Chain) -> np.ndarray:
         codebook, scale = speaker.codebook, self._scale * speaker.band.sharpness
         projected = speaker.band.projection(features)
-        band = chain.band_of_words(_WORD_MARGIN)
+        band = chain.band_of_words(_WORD_MARGIN, _ROUGH_STRIDE)
         first = chain.smooth(band, band_scores(codebook, chain.senones, projected, band), scale)
         if first is None:
             return chain.even_edges()
@@ -71,9 +72,17 @@ class GaussianBoundaries:
 
 def band_scores(codebook: Codebook, senones: np.ndarray, features: np.ndarray, band: Band) -> np.ndarray:
     """Return the scores (n_rows, BLOCK) of the states, with these senones, that lie in a band."""
-    scores = np.empty((band.rows[-1], BLOCK), np.float32)
-    score_band(_senones(codebook, senones), band, _blocks(codebook, features), *_workspace(codebook), scores)
+    blocks, scores = _blocks(codebook, _means(features, band.stride)), np.empty((band.rows[-1], BLOCK), np.float32)
+    score_band(_senones(codebook, senones), band, blocks, *_workspace(codebook), scores)
     return scores
+
+
+def _means(features: np.ndarray, count: int) -> np.ndarray:
+    """Return the mean of each `count` frames; the last frame fills up the last run."""
+    if count == 1:
+        return features
+    runs = np.arange(0, len(features), count) + np.arange(count)[:, None]
+    return features.take(runs, axis=0, mode="clip").sum(axis=0) / count
 
 
 def _senones(codebook: Codebook, senones: np.ndarray) -> Senones:

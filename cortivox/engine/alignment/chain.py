@@ -74,15 +74,15 @@ class Chain:
         """Return the alignment that shares each span's frames equally among its states."""
         return np.interp(np.arange(len(self.senones) + 1), self._first_states, self._bounds)
 
-    def band_of_words(self, margin: int) -> Band:
+    def band_of_words(self, margin: int, stride: int = 1) -> Band:
         """Return the band in which a word may grow by `margin` frames on each side, and a pause into its words."""
         starts, ends = self._bounds[:-1] - margin, self._bounds[1:] + margin
         starts[2::2], ends[:-1:2] = starts[1::2], ends[1::2]
-        return self._band(starts[self._span_of], ends[self._span_of])
+        return self._band(starts[self._span_of], ends[self._span_of], stride)
 
     def band_around(self, edges: np.ndarray, margin: int) -> Band:
         """Return the band in which each state lies within `margin` frames of its place in an earlier alignment."""
-        return self._band(edges[:-1] - margin, edges[1:] + margin)
+        return self._band(edges[:-1] - margin, edges[1:] + margin, 1)
 
     def smooth(self, band: Band, scores: np.ndarray, scale: float) -> np.ndarray | None:
         """Return the mean of all alignments inside a band, whose scores are (n_rows, BLOCK); None if it holds none."""
@@ -90,14 +90,14 @@ class Chain:
         has_path = smooth_band(band, self.moves, scores, float(scale), *np.empty((2, band.cells[-1])), durations[1:])
         return durations.cumsum() if has_path else None
 
-    def _band(self, starts: np.ndarray, ends: np.ndarray) -> Band:
+    def _band(self, starts: np.ndarray, ends: np.ndarray, stride: int) -> Band:
         lows = np.minimum(ends, self._ceilings).searchsorted(self._frames, "right")
         highs = np.maximum(starts, self._floors).searchsorted(self._frames, "right")
         # Paths begin and end in the outer pauses, or in the states next to them.
         highs[0] = min(highs[0], lows[0] + self._n_states + 1)
         lows[-1] = max(lows[-1], highs[-1] - self._n_states - 1)
-        heights = np.maximum.reduceat(highs, self._frames[::BLOCK]) - lows[::BLOCK]
-        return Band(lows, highs, _starts_of(heights), _starts_of(highs - lows))
+        heights = np.maximum.reduceat(highs, self._frames[:: BLOCK * stride]) - lows[:: BLOCK * stride]
+        return Band(lows, highs, _starts_of(heights), _starts_of(highs - lows), stride)
 
 
 def _starts_of(sizes: np.ndarray) -> np.ndarray:

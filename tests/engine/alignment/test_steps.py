@@ -27,10 +27,11 @@ def chain_of(*sounds):
 
 
 def cells_of(band):
-    """Yield each frame and state of a band with its row of scores."""
+    """Yield each frame and state of a band with its place among the scores."""
     for frame, (low, high) in enumerate(zip(band.lows, band.highs, strict=True)):
+        block, lane = divmod(frame // band.stride, BLOCK)
         for state in range(low, high):
-            yield frame, state, band.rows[frame // BLOCK] + state - band.lows[frame // BLOCK * BLOCK]
+            yield frame, state, (band.rows[block] + state - band.lows[block * BLOCK * band.stride], lane)
 
 
 @pytest.fixture
@@ -38,21 +39,23 @@ def chain():
     return chain_of(("a", (5, 9), 2, 9), ("b", (12,), 9, 13), ("c", (7, 20, 5), 16, 27))
 
 
-def test_a_band_is_scored_as_the_codebook_scores_everything(chain):
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_band_is_scored_as_the_codebook_scores_everything(chain, stride):
     features = np.random.default_rng(0).normal(0, 5, (N_FRAMES, 39)).astype(np.float32)
-    band, everything = chain.band_of_words(3), MODEL.codebook.score(features)
+    means = [features[frame - frame % stride :][:stride].mean(axis=0) for frame in range(N_FRAMES)]
+    band, everything = chain.band_of_words(3, stride), MODEL.codebook.score(np.array(means))
     scores = band_scores(MODEL.codebook, chain.senones, features, band)
-    for frame, state, row in cells_of(band):
-        assert scores[row, frame % BLOCK] == pytest.approx(everything[frame, chain.senones[state]], abs=1e-3)
+    for frame, state, place in cells_of(band):
+        assert scores[place] == pytest.approx(everything[frame, chain.senones[state]], abs=1e-3)
 
 
-@pytest.mark.parametrize(("seed", "margin"), list(product(range(3), (0, 4, 99))))
-def test_smoothing_agrees_with_the_forward_backward_algorithm(chain, seed, margin):
-    band, n_states = chain.band_of_words(margin), len(chain.senones)
+@pytest.mark.parametrize(("seed", "margin", "stride"), list(product(range(3), (0, 4, 99), (1, 2))))
+def test_smoothing_agrees_with_the_forward_backward_algorithm(chain, seed, margin, stride):
+    band, n_states = chain.band_of_words(margin, stride), len(chain.senones)
     scores = np.random.default_rng(seed).normal(0, 5, (band.rows[-1], BLOCK)).astype(np.float32)
     log_emissions = np.full((N_FRAMES, n_states + 1), -np.inf)  # the spare state takes what makes each row sum to 1
-    for frame, state, row in cells_of(band):
-        log_emissions[frame, state] = 0.5 * scores[row, frame % BLOCK]
+    for frame, state, place in cells_of(band):
+        log_emissions[frame, state] = 0.5 * scores[place]
     transitions = np.zeros((n_states + 1, n_states + 1))
     for distance, weights in zip(chain.moves.distances, chain.moves.weights.T, strict=True):
         transitions[:-1, :-1] += np.diag(weights[: n_states - distance] / 4, distance)
