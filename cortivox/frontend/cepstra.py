@@ -31,10 +31,10 @@ class LinearMap:
         self._matrix = aligned_zeros((len(matrix), padded(self._n_outputs)))
         self._matrix[:, : self._n_outputs] = matrix
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        products = np.empty((len(rows), self._matrix.shape[1]), np.float32)
+    def __call__(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        products = np.empty((len(rows), self._n_outputs), np.float32) if out is None else out
         multiply_rows(np.ascontiguousarray(rows, np.float32), self._matrix, products)
-        return products[:, : self._n_outputs]
+        return products
 
 
 class CepstrumRecipe:
@@ -69,7 +69,6 @@ class CepstrumStream:
         self._recipe = recipe
         self._energies = EnergyStream(recipe.bank)
         self._tracks: np.ndarray | None = None
-        self._gains = np.zeros((recipe.n_banks, recipe.width + 2 * GAIN_REACH), np.float32)
 
     def feed(self, samples: np.ndarray, final: bool) -> np.ndarray:
         """Return the float32 cepstra of the frames that `samples` complete: (n_frames, n_banks, n_cepstra)."""
@@ -82,8 +81,8 @@ class CepstrumStream:
             if recipe.denoise and len(energies):
                 self._remove_noise(energies.reshape(-1, recipe.n_banks, recipe.width))
             take_logs(energies, recipe.offsets, recipe.floor)
-            rows = recipe.cosines(energies.reshape(-1, recipe.width))
-            cepstra[n_frames : n_frames + len(energies)] = rows.reshape(-1, recipe.n_banks, recipe.n_cepstra)
+            rows = cepstra[n_frames : n_frames + len(energies)].reshape(-1, recipe.n_cepstra)
+            recipe.cosines(energies.reshape(-1, recipe.width), out=rows)
             n_frames += len(energies)
         return cepstra[:n_frames]
 
@@ -92,7 +91,8 @@ class CepstrumStream:
             self._tracks = aligned_zeros((4, *energies.shape[1:]))
             self._tracks[POWER] = energies[0]
             self._tracks[[NOISE, FLOOR]] = energies[0] / MAX_SUPPRESSION
-        remove_noise(energies, self._recipe.n_bands, self._tracks, self._gains)
+        gains = np.zeros((self._recipe.n_banks, self._recipe.width + 2 * GAIN_REACH), np.float32)
+        remove_noise(energies, self._recipe.n_bands, self._tracks, gains)
 
 
 def cosine_basis(n_bands: int, n_cepstra: int, lifter: float) -> np.ndarray:

@@ -9,10 +9,12 @@ from cortivox.kernels.spectrum import (
     CENTRE_AFTER_EMPHASIS,
     CENTRE_BEFORE_EMPHASIS,
     KEEP_OFFSET,
+    TERMS_AT_ONCE,
     SpectrumPlan,
     band_energies,
+    power_rows,
 )
-from cortivox.kernels.vectors import LANES, WIDEST, aligned_zeros, padded
+from cortivox.kernels.vectors import LANES, WIDEST, padded
 
 _CENTRINGS = {"none": KEEP_OFFSET, "emphasised": CENTRE_AFTER_EMPHASIS, "raw": CENTRE_BEFORE_EMPHASIS}
 
@@ -59,7 +61,8 @@ class Framing:
 class FilterBank:
     """Filters on the unscaled power spectrum. Immutable, so threads may share it.
 
-    `filters` is (n_bands, n_fft / 2 + 1). With raw centring, one more column may weigh the frame's raw energy.
+    `filters` is (n_bands, n_fft / 2 + 1). One more column may weigh the frame's energy: that of its samples before
+    emphasis with raw centring, and otherwise the sum of its bins.
 
     >>> filters = triangles(mel_edges(100, 7000, 40), np.fft.rfftfreq(512, 1 / 16000))
     >>> stream = EnergyStream(FilterBank(Framing(np.hamming(400), 160, 512), filters))
@@ -68,25 +71,34 @@ class FilterBank:
     """
 
     def __init__(self, framing: Framing, filters: np.ndarray) -> None:
-        self.framing, self.n_bands = framing, len(filters)
-        filters = np.pad(filters, [(0, padded(len(filters)) - len(filters)), (0, 0)])
-        used = filters != 0
-        spanned = np.logical_or.accumulate(used, 1) & np.logical_or.accumulate(used[:, ::-1], 1)[:, ::-1]
+        self.framing, self.n_bands, self.width = framing, len(filters), padded(len(filters))
+        filters = np.pad(filters, [(0, self.width - self.n_bands), (0, 0)])
+        bands, columns, weights = _terms(filters)
         turns = np.exp(-2j * np.pi * np.arange(framing.n_fft) / framing.n_fft).astype(np.complex64)
         n_bits = framing.n_fft.bit_length() - 2
-        self.fade = framing.emphasis ** np.arange(1, framing.n_fft + 1)
+        reversal = np.arange(1 << n_bits, dtype=np.uint32).reshape((2,) * n_bits).T.flatten()
+        self.fade = (framing.emphasis ** np.arange(1, len(framing.window) + 1)).astype(np.float32)
         self.plan = SpectrumPlan(
-            window=np.pad(framing.window, (0, framing.n_fft - len(framing.window))).astype(np.float32),
+            window=np.pad(framing.window / 2, (0, framing.n_fft - len(framing.window))).astype(np.float32),
             length=len(framing.window),
             hop=int(framing.hop),
             emphasis=float(framing.emphasis),
             centring=_CENTRINGS[framing.centring],
-            reversal=np.arange(1 << n_bits, dtype=np.uint32).reshape((2,) * n_bits).T.flatten(),
-            twiddles=turns.view(np.float32).reshape(-1, 2),
-            first_bins=used.argmax(1).astype(np.uint32),
-            weight_starts=np.append(0, spanned.sum(1).cumsum()).astype(np.uint32),
-            weights=filters[spanned].astype(np.float32),
+            reversal=reversal,
+            twiddles=turns,
+            term_starts=np.searchsorted(bands, np.arange(len(filters) + 1)).astype(np.uint32),
+            term_rows=power_rows(reversal)[columns].astype(np.uint32),
+            term_weights=weights.astype(np.float32),
         )
+
+
+def _terms(filters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the band, column and value of the weights that are not zero, each band filled up to whole groups."""
+    used = filters != 0
+    fillers = np.arange(TERMS_AT_ONCE) < -used.sum(axis=1, keepdims=True) % TERMS_AT_ONCE
+    bands, columns = np.hstack([used, fillers]).nonzero()
+    real = columns < filters.shape[1]
+    return bands, columns * real, filters[bands, columns * real] * real
 
 
 class EnergyStream:
@@ -96,8 +108,7 @@ class EnergyStream:
         self._bank = bank
         self._pending = np.zeros(1, np.float32)  # begins one sample before the next frame, for pre-emphasis
         self._n_samples = self._n_frames = 0
-        scratch = aligned_zeros((2 * bank.framing.n_fft + 2 * LANES, LANES))
-        self._points, self._rows = scratch[: bank.framing.n_fft].reshape(-1, 2, LANES), scratch[bank.framing.n_fft :]
+        self._scratch = np.empty((bank.framing.n_fft + 3 * LANES) * LANES, np.float32)
 
     def feed(self, samples: np.ndarray, final: bool) -> np.ndarray:
         """Return the float32 energies of the frames that `samples` complete: (n_frames, padded(n_bands))."""
@@ -110,9 +121,9 @@ class EnergyStream:
         signal = np.empty(end + WIDEST * framing.hop + framing.n_fft + 2 * WIDEST, np.float32)
         signal[: len(self._pending)], signal[len(self._pending) : end], signal[end:] = self._pending, samples, 0
         if final:  # continue the signal so that it is zero after pre-emphasis
-            signal[end : end + framing.n_fft] = signal[end - 1] * self._bank.fade
+            np.multiply(self._bank.fade, signal[end - 1], out=signal[end : end + len(framing.window)])
         self._pending = signal[n_frames * framing.hop : end].copy()
 
-        energies = np.empty((padded(n_frames, LANES), padded(self._bank.n_bands)), np.float32)
-        band_energies(self._bank.plan, signal, self._rows, self._points, energies)
+        energies = np.empty((padded(n_frames, LANES), self._bank.width), np.float32)
+        band_energies(self._bank.plan, signal, self._scratch, energies)
         return energies[:n_frames]

@@ -52,7 +52,7 @@ def mfcc(
 
 
 def _whole_number(name: str, value: float, least: int, most: int) -> int:
-    if not isinstance(value, int | float | np.number) or not least <= value <= most or value != int(value):
+    if not isinstance(value, (int, float, np.number)) or not least <= value <= most or value != int(value):
         raise InputError(f"{name} is {value!r}, expected a whole number from {least} to {most}")
     return int(value)
 
@@ -77,8 +77,7 @@ def _python_speech_features(sample_rate: int, n_filters: int, n_cepstra: int) ->
     sizes = FeatureSettings(sample_rate, window_seconds=0.025, min_fft=512, high_hz=sample_rate / 2)
     framing = Framing(np.ones(sizes.window_length), sizes.hop, sizes.n_fft, tail="cover")
     edges = np.floor((sizes.n_fft + 1) * mel_edges(0, sample_rate / 2, n_filters) / sample_rate)
-    bins = np.arange(sizes.n_fft // 2 + 1)
-    filters = np.vstack([triangles(edges, bins), np.ones(len(bins))]) / sizes.n_fft
+    filters = _with_energy(triangles(edges, np.arange(sizes.n_fft // 2 + 1))) / sizes.n_fft
     return CepstrumRecipe(framing, filters[None], _energy_first(n_filters, n_cepstra), floor=float(np.finfo("f8").eps))
 
 
@@ -88,8 +87,7 @@ def _kaldi(sample_rate: int, n_filters: int, n_cepstra: int) -> CepstrumRecipe:
     n_fft = 1 << (length - 1).bit_length()
     framing = Framing(np.hanning(length) ** 0.85, sample_rate // 100, n_fft, centring="raw", tail="drop")
     edges, frequencies = mel_edges(20, sample_rate / 2, n_filters), np.fft.rfftfreq(n_fft, 1 / sample_rate)
-    filters = np.pad(triangles(np.log1p(edges / 700), np.log1p(frequencies / 700)), (0, 1))  # straight in mel
-    filters[-1, -1] = 1  # the raw energy
+    filters = _with_energy(triangles(np.log1p(edges / 700), np.log1p(frequencies / 700)))  # straight in mel
     return CepstrumRecipe(framing, filters[None], _energy_first(n_filters, n_cepstra), floor=float(np.finfo("f4").eps))
 
 
@@ -99,8 +97,15 @@ def _sphinx(sample_rate: int, n_filters: int, n_cepstra: int) -> CepstrumRecipe:
     return sphinx_recipe(FeatureSettings(sample_rate, high_hz=high_hz, n_filters=n_filters, n_cepstra=n_cepstra))
 
 
+def _with_energy(filters: np.ndarray) -> np.ndarray:
+    """Return the filters with one more band, which holds the frame's energy."""
+    filters = np.pad(filters, (0, 1))
+    filters[-1, -1] = 1
+    return filters
+
+
 def _energy_first(n_filters: int, n_cepstra: int) -> np.ndarray:
-    """Return the cosine transform with the first cepstrum replaced by one more band, which holds the energy."""
+    """Return the cosine transform with the first cepstrum replaced by the band that holds the energy."""
     cosines = np.pad(cosine_basis(n_filters, n_cepstra, _LIFTER), [(0, 1), (0, 0)])
     cosines[:, 0] = np.arange(n_filters + 1) == n_filters
     return cosines

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cortivox.kernels.hmm_vectors import store_part
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.vector_math import log32
 from cortivox.kernels.vectors import LANES, Vector, fma, lane_numbers, load, maximum, minimum, splat, store, where
@@ -63,10 +64,20 @@ def take_logs(energies: np.ndarray, offsets: np.ndarray, floor: float) -> None:
 
 @kernel
 def multiply_rows(rows: np.ndarray, matrix: np.ndarray, products: np.ndarray) -> None:
-    """Set `products` to `rows[:, :len(matrix)] @ matrix`. Unlike BLAS, a row's result never depends on the others."""
-    for row in range(len(rows)):
-        for column in range(0, matrix.shape[1], LANES):
-            product = splat(np.float32(0))
+    """Set `products` to `rows[:, :len(matrix)] @ matrix`. Unlike BLAS, a row's result never depends on the others.
+
+    The rows of `matrix` are filled up to whole vectors.
+    """
+    last = len(rows) - 1
+    for first in range(0, len(rows), 4):  # four sums run side by side; at the end they repeat the last row
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        for column in range(0, products.shape[1], LANES):
+            a = b = c = d = splat(np.float32(0))
             for inner in range(len(matrix)):
-                product = fma(load(matrix, (inner, column)), rows[row, inner], product)
-            store(products, (row, column), product)
+                weights = load(matrix, (inner, column))
+                a, b = fma(weights, rows[first, inner], a), fma(weights, rows[second, inner], b)
+                c, d = fma(weights, rows[third, inner], c), fma(weights, rows[fourth, inner], d)
+            store_part(products, first, column, a)
+            store_part(products, second, column, b)
+            store_part(products, third, column, c)
+            store_part(products, fourth, column, d)

@@ -7,6 +7,7 @@ from benchmarks.frontend import decode, kaldi_mfcc
 from cortivox import InputError, mfcc
 from cortivox.frontend.cepstra import CepstrumStream, sphinx_recipe
 from cortivox.frontend.deltas import DeltaStream
+from cortivox.frontend.filterbank import EnergyStream, FilterBank, Framing
 from cortivox.frontend.settings import FeatureSettings
 
 
@@ -27,6 +28,20 @@ def test_matches_python_speech_features(rate, n_fft, n_samples):
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
 def test_matches_kaldi(rate):
     np.testing.assert_allclose(mfcc(sound(9000), rate, "kaldi"), kaldi_mfcc(sound(9000), rate), atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("n_fft", "length", "hop"),
+    [(32, 32, 5), (64, 33, 33), (128, 101, 16), (256, 255, 80), (512, 512, 512), (4096, 2401, 999)],
+)
+def test_every_bin_and_their_sum_match_numpy(n_fft, length, hop):
+    samples, window = sound(length + 20 * hop).astype(float), np.hamming(length)
+    emphasised = samples - 0.97 * np.append(0, samples[:-1])
+    powers = abs(np.fft.rfft(np.lib.stride_tricks.sliding_window_view(emphasised, length)[::hop] * window, n_fft)) ** 2
+    expected = np.column_stack([powers, powers.sum(axis=1)])
+    stream = EnergyStream(FilterBank(Framing(window, hop, n_fft, tail="drop"), np.eye(n_fft // 2 + 2)))
+    energies = stream.feed(samples, final=True)[:, : expected.shape[1]]
+    np.testing.assert_allclose(np.sqrt(energies), np.sqrt(expected), atol=1e-6 * np.sqrt(expected.max()))
 
 
 def test_silence_matches_the_originals():
