@@ -12,14 +12,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.kernels.hmm_emissions import count_symbols, draw_columns
+from cortivox.kernels.hmm_emissions import draw_columns
 from cortivox.kernels.hmm_vectors import softmax_rows
 from cortivox.models.baum_welch import normalise_counts
 from cortivox.models.gaussians import Frames, Gaussians
 from cortivox.models.kmeans import kmeans
-from cortivox.models.recursions import safe_log
+from cortivox.models.recursions import safe_log, symbol_counts
 from cortivox.models.trellis import as_floats, check_distributions, check_shape, refuse_first
-from cortivox.models.workspace import Workspace, row_width
+from cortivox.models.workspace import Workspace
 
 Parameters = dict[str, np.ndarray]
 
@@ -122,10 +122,7 @@ class Categorical(Emissions):
         table = safe_log(parameters["emissionprob_"].T.copy())
 
         def tally(posteriors: np.ndarray) -> Parameters:
-            counts = workspace.take("symbols", (len(table), row_width(self.n_states)))
-            counts.fill(0)
-            count_symbols(frames, posteriors, counts)
-            return {"symbols": counts[:, : self.n_states].T.copy()}
+            return {"symbols": symbol_counts(frames, posteriors, len(table), workspace)}
 
         return Scores(table, tally, frames)
 

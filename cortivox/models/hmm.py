@@ -80,10 +80,11 @@ class HMM(MarkovModel):
         if len(given) < len(letters):
             given = self._first_guess(emissions, frames, n_features) | given
         counts: Parameters = {}
+        end = np.ones(emissions.n_states)
 
         def expect(parameters: Parameters) -> tuple[float, Parameters]:
             counts.clear()
-            return sum(_count(emissions, parameters, *batch, workspace, counts) for batch in batches), counts
+            return sum(_count(emissions, parameters, end, *batch, workspace, counts) for batch in batches), counts
 
         def maximise(parameters: Parameters, counts: Parameters) -> Parameters:
             new = {name: normalise_counts(counts[name], parameters[name]) for name in _CHAIN_LETTERS}
@@ -270,6 +271,7 @@ def _batches(emissions: Emissions, frames: np.ndarray, lengths: ArrayLike | None
 def _count(
     emissions: Emissions,
     parameters: Parameters,
+    end: np.ndarray,
     frames: Any,
     bounds: np.ndarray,
     workspace: Workspace,
@@ -277,7 +279,7 @@ def _count(
 ) -> float:
     """Add a batch's expected counts to `totals`, and return its log-likelihood."""
     scores = emissions.score(parameters, frames, workspace)
-    chain = parameters["startprob_"], parameters["transmat_"], np.ones(emissions.n_states)
+    chain = parameters["startprob_"], parameters["transmat_"], end
     n_arcs, weakest_arc = count_arcs(*chain, False, TOLERANCE)
     trellis = Trellis(*chain, scores.log_emissions, bounds, n_arcs, weakest_arc, scores.symbols)
     log_likelihoods, posteriors, moves = sum_paths(trellis, True, workspace)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.kernels import hmm_dense, hmm_small, hmm_sparse
-from cortivox.kernels.hmm_emissions import look_up_rows
+from cortivox.kernels.hmm_emissions import count_symbols, look_up_rows
 from cortivox.kernels.hmm_vectors import softmax_rows
 from cortivox.kernels.vectors import VECTOR_BYTES, padded
 from cortivox.models.trellis import Transitions, Trellis
@@ -78,6 +78,19 @@ def predict_and_update(trellis: Trellis, closed_loop: bool) -> Filtering:
     return out
 
 
+def symbol_counts(symbols: np.ndarray, posteriors: np.ndarray, n_symbols: int, workspace: Workspace) -> np.ndarray:
+    """Return the sums (N, n_symbols) of `posteriors` (T, N) over the frames of each symbol."""
+    n_states = posteriors.shape[1]
+    if n_states <= hmm_small.MOST_STATES:
+        counts = np.zeros((n_symbols, n_states))
+        hmm_small.count_symbols((0.0,) * n_states, symbols, posteriors, counts)
+    else:
+        counts = workspace.take("symbols", (n_symbols, row_width(n_states)))
+        counts.fill(0)
+        count_symbols(symbols, posteriors, counts)
+    return counts[:, :n_states].T.copy()
+
+
 def safe_log(probabilities: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Return logarithms, with -inf for 0 and no warning."""
     with np.errstate(divide="ignore"):
@@ -128,16 +141,20 @@ def _sum_scaled(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSum
 def _sum_small(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
     initial, transitions, bounds = tuple(trellis.initial.tolist()), trellis.transitions, trellis.bounds
     frames = trellis.log_emissions.astype(np.float64, copy=False)
-    log_likelihoods, pairs = np.zeros(len(bounds) - 1), np.zeros(transitions.shape)
+    log_likelihoods = np.zeros(len(bounds) - 1)
     beliefs = workspace.take("beliefs", (int(bounds[-1]), len(initial)))
     emissions = workspace.take("emissions", beliefs.shape) if smooth else beliefs
     if trellis.symbols is None:
         hmm_small.scale_emissions(initial, frames, bounds, emissions, emissions.reshape(1, -1), log_likelihoods)
     else:
         hmm_small.look_up_emissions(initial, np.exp(frames), trellis.symbols, emissions)
-    chain = initial, transitions, transitions.T.copy(), trellis.end, trellis.weakest_arc
-    hmm_small.sum_paths(*chain, emissions, bounds, smooth, beliefs, pairs, log_likelihoods)
-    return PathSums(log_likelihoods, beliefs, pairs * transitions)
+    limits = trellis.end, trellis.weakest_arc
+    if not smooth:
+        hmm_small.filter_paths(initial, transitions, *limits, bounds, beliefs, log_likelihoods)
+        return PathSums(log_likelihoods, beliefs, None)
+    counts, reverse = np.zeros(transitions.shape), transitions.T.copy()
+    hmm_small.smooth_paths(initial, transitions, reverse, *limits, emissions, bounds, beliefs, counts, log_likelihoods)
+    return PathSums(log_likelihoods, beliefs, counts)
 
 
 def _sum_dense(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:

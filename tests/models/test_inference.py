@@ -1,5 +1,6 @@
 import doctest
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -79,7 +80,7 @@ def test_worked_example(form):
 def test_every_size_and_precision_without_leaving_the_scaled_kernels(n_states, dtype, tolerance, monkeypatch):
     monkeypatch.delattr(recursions, "_sum_in_logs")
     monkeypatch.delattr(recursions, "_best_in_logs")
-    for n_frames in (1, 2, 135):
+    for n_frames in (1, 2, 3, 4, 135):
         initial, transitions, frames = random_problem(n_states, n_frames, spread=5)
         end = np.linspace(0, 1, n_states)
         assert_matches_reference(initial, transitions, frames.astype(dtype), end, tolerance=tolerance)
@@ -134,6 +135,17 @@ def test_a_state_that_scaling_would_lose_comes_back(n_states, dtype, form):
     initial, transitions = left_to_right(n_states)
     assert_matches_reference(initial, transitions, frames, np.ones(n_states), form, 1e-5)
     assert forward_backward(initial, form(transitions), frames).posteriors[150, 0] > 0.99
+
+
+@pytest.mark.parametrize("n_frames", [6, 7])
+@pytest.mark.parametrize("gap", [150, 400, 700])
+def test_halves_that_disagree_meet_exactly(n_frames, gap):
+    """Smoothing works inwards from both ends, and here each end all but rules out the state that the other needs."""
+    for early, late in product(range(n_frames), repeat=2):
+        frames = np.zeros((n_frames, 2))
+        frames[early, 0] -= gap
+        frames[late, 1] -= gap + 1
+        assert_matches_reference(np.full(2, 0.5), np.eye(2), frames, np.array([0.3, 0.6]))
 
 
 @pytest.mark.parametrize("n_states", [3, 20])
