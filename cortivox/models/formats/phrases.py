@@ -12,6 +12,7 @@ from cortivox.models.grammar_network import FINAL, START, Match, Network, Place,
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 _COMMENT = re.compile(r"#+(\s|$)")
+_GRAMMAR_START = re.compile(r"#JSGF\b|FSG_BEGIN\b|public\s*<[^<>]+>\s*=")
 
 
 def listed_lines(text: str, source: str) -> list[tuple[str, Place]]:
@@ -38,6 +39,8 @@ def phrase_network(phrases: Iterable[str] | PathLike) -> Network:
         entries = _listed_strings(phrases, source)
     places: dict[str, Place] = {}
     for entry, place in entries:
+        if _GRAMMAR_START.match(entry):
+            raise place.error("this is a grammar, not a phrase list; give it as --grammar (grammar= in Python)")
         places.setdefault(unicodedata.normalize("NFC", " ".join(entry.split())), place)
     if not places:
         raise GrammarError(f"{source}: has no phrases")

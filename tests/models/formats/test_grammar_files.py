@@ -159,6 +159,7 @@ def test_a_bad_fsg_is_refused_with_place_and_cause(tmp_path, old, new, message):
     [
         ([], "no phrases"),
         ([" "], "no phrases"),
+        (["grammar g;", "public <a> = go;"], "line 2, column 1: this is a grammar"),
         (["go", 5], "line 2, column 1: a phrase must be a string"),
         (5, "found int"),
     ],
