@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cortivox.engine.results import Result as Result
     from cortivox.engine.results import Word as Word
     from cortivox.engine.spotter import KeywordSpotter as KeywordSpotter
+    from cortivox.engine.spotter import KeywordStream as KeywordStream
     from cortivox.engine.stream import Stream as Stream
     from cortivox.engine.training import train as train
     from cortivox.errors import AudioError as AudioError
@@ -70,7 +71,7 @@ _PUBLIC_NAMES = {
     "engine.language_model": ["build_lm", "measure_perplexity"],
     "engine.training": ["train"],
     "engine.adaptation": ["adapt"],
-    "engine.spotter": ["KeywordSpotter"],
+    "engine.spotter": ["KeywordSpotter", "KeywordStream"],
 }
 _HOMES = {name: module for module, names in _PUBLIC_NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -88,11 +88,11 @@ def test_a_semicontinuous_sphinx_folder_becomes_one_file(shared_data, tmp_path):
 
 def test_a_real_speaker_gets_fewer_errors(shared_data, tmp_path):
     utterances = read_corpus(shared_data / "arctic-bdl")
-    adapt(utterances[:30], tmp_path / "model", model=GAUSSIAN)
+    adapt(utterances[:50], tmp_path / "model", model=GAUSSIAN)
     before, after = (
         count_errors(
-            [each.text for each in utterances[70:]],
-            [each.text for each in Recognizer(source).transcribe_many(utterances[70:])],
+            [each.text for each in utterances[50:]],
+            [each.text for each in Recognizer(source).transcribe_many(utterances[50:])],
         )
         for source in (GAUSSIAN, tmp_path / "model")
     )
