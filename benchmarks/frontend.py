@@ -19,6 +19,7 @@ from cortivox.models.formats.sphinx_mdef import build_phones, read_definition
 
 RATE = 16000
 ROWS_AT_ONCE = 64
+MFCC_SECONDS = (1, 10, 60)  # fixed costs show in a short call, and the cost of memory in a long one
 _SCORE_UNIT = 1024 * np.log(1.0001)
 
 
@@ -69,6 +70,14 @@ def senone_disagreement(model: AcousticModel, samples: np.ndarray) -> float:
     return float(np.abs(ours - theirs)[ours > -20].mean())
 
 
+def _speech(seconds: int) -> np.ndarray:
+    samples = np.zeros(0, np.int16)
+    for path in sorted((data_folder("librispeech-dev-clean") / "audio").iterdir()):
+        if len(samples) < seconds * RATE:
+            samples = np.append(samples, soundfile.read(path, dtype="int16")[0])
+    return samples[: seconds * RATE]
+
+
 def _cepstrum_rows(samples: np.ndarray) -> list[list[Any]]:
     import python_speech_features
 
@@ -79,7 +88,7 @@ def _cepstrum_rows(samples: np.ndarray) -> list[list[Any]]:
         if distance > 0.02:
             raise click.ClickException(f"the preset {preset} is {distance:.3g} away from its original")
         times = race({"ours": lambda: mfcc(samples, RATE, preset), "peer": lambda: peer(samples, RATE)})  # noqa: B023
-        rows.append(_row(f"mfcc, {preset}", times, samples, distance))
+        rows.append(_row(f"mfcc of {len(samples) / RATE:g} s, {preset}", times, samples, distance))
     return rows
 
 
@@ -103,12 +112,13 @@ def _row(name: str, times: dict[str, Timing], samples: np.ndarray, distance: flo
 
 
 @click.command()
-@click.option("--seconds", type=click.FloatRange(1, 60), default=10.0, show_default=True, help="Speech to time.")
+@click.option("--seconds", type=click.FloatRange(1, 60), default=10.0, show_default=True, help="Speech to score.")
 def command(seconds: float) -> None:
     """Time the front end and the Gaussian scorer, after checking that they agree with their peers."""
-    paths = sorted((data_folder("librispeech-dev-clean") / "audio").iterdir())[:10]
-    samples = np.concatenate([soundfile.read(path, dtype="int16")[0] for path in paths])[: int(seconds * RATE)]
+    speech = _speech(max(MFCC_SECONDS))
+    samples = speech[: int(seconds * RATE)]
     model, floats = load_model("en-us-gaussian"), samples / np.float32(32768)
     adapting = race({"ours": lambda: adapter_for(model).fit(floats).features(floats)})
-    rows = [*_cepstrum_rows(samples), _senone_row(model, samples), _row("adapted features", adapting, samples, None)]
+    rows = [row for length in MFCC_SECONDS for row in _cepstrum_rows(speech[: length * RATE])]
+    rows += [_senone_row(model, samples), _row("adapted features", adapting, samples, None)]
     print_table(f"Front end and scorer: {machine()}", ["job, peer", "µs/frame", "peer", "times", "difference"], rows)

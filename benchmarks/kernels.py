@@ -1,12 +1,13 @@
-"""The HMM toolkit beside hmmlearn and librosa, in float64 on one core.
+"""The HMM toolkit beside hmmlearn and librosa, on one core, followed by the front end and the CBHMM.
 
 Our side is always a public function, which checks its input and starts from log-emissions. A peer gets its fastest
-mode: hmmlearn's scaled C++ kernels are called directly, on emissions that were exponentiated beforehand.
+mode: hmmlearn's scaled C++ kernels are called directly, on emissions that were exponentiated beforehand. Both sides
+work in float64, since neither peer has a float32 recursion.
 """
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,16 @@ from hmmlearn import _hmmc
 from hmmlearn.hmm import GMMHMM, CategoricalHMM, GaussianHMM
 from scipy import sparse
 
-from benchmarks.measure import machine, print_table, race
+from benchmarks import cortical, frontend
+from benchmarks.measure import machine, print_table, race, timed
 from cortivox import HMM, forward, forward_backward, viterbi
 
-SIZES = (2, 3, 4, 5, 8, 12, 16, 17, 23, 32, 64, 77, 100, 256, 300)
-MODEL_SIZES = (2, 5, 8, 20)
-N_FEATURES, N_SYMBOLS, N_MIX, N_ITERATIONS = 13, 20, 4, 10
+SIZES = (2, 3, 5, 8, 12, 16, 17, 32, 64, 77, 300)
+MODEL_SIZES = (2, 5, 20)
+N_FEATURES, N_SYMBOLS, N_MIX = 13, 20, 4
+ITERATIONS = {CategoricalHMM: 10, GaussianHMM: 4, GMMHMM: 2}  # of one fit: fewer where the peer takes seconds
+SLOW_SECONDS, SLOW_ROUNDS = 0.1, 3  # a slower call is steady enough for fewer rounds
+HOPELESS = 2.0  # a peer's mode that takes this many times its fastest is checked, but not raced
 EMISSIONS: dict[str, tuple[type, dict[str, Any]]] = {
     "categorical": (CategoricalHMM, {"emission": "categorical"}),
     "Gaussian, diagonal": (GaussianHMM, {}),
@@ -43,7 +48,7 @@ class Contest(NamedTuple):
     n_frames: int  # processed by one call
     target: float | None
     ours: Call
-    peer_modes: dict[str, Call]
+    peer_modes: Mapping[str, Call]
 
 
 class Outcome(NamedTuple):
@@ -135,7 +140,7 @@ def matching_models(kind: str, n_states: int, n_frames: int) -> tuple[HMM, dict[
         data = (3 * states + rng.integers(8, size=n_frames))[:, None] % N_SYMBOLS
     else:
         data = rng.normal(0, 1, (n_states, N_FEATURES))[states] + rng.normal(size=(n_frames, N_FEATURES))
-    training = {"init_params": "", "n_iter": N_ITERATIONS, "tol": -np.inf}
+    training = {"init_params": "", "n_iter": ITERATIONS[peer_class], "tol": -np.inf}
     ours = HMM(n_states, **settings, n_iter=0, random_state=0).fit(data).set_params(**training)
     shared = training | {name: value for name, value in settings.items() if name != "emission"}
     peers = {f"hmmlearn {mode}": peer_class(n_states, implementation=mode, **shared) for mode in ("scaling", "log")}
@@ -144,7 +149,7 @@ def matching_models(kind: str, n_states: int, n_frames: int) -> tuple[HMM, dict[
         for peer in peers.values():
             setattr(peer, name, value.diagonal(0, 1, 2) if (kind, name) == ("Gaussian, diagonal", "covars_") else value)
     for peer in peers.values():  # GMMHMM would run k-means in every fit, even with nothing to initialise
-        peer.n_features = ours.emissionprob_.shape[1] if kind == "categorical" else N_FEATURES
+        peer.n_features = peer.emissionprob_.shape[1] if kind == "categorical" else N_FEATURES
         peer._init = lambda *_: None
     return ours, peers, data
 
@@ -171,10 +176,10 @@ def fit_contests(n_states: int, n_sequences: int = 1) -> Iterator[Contest]:
     for kind in EMISSIONS:
         ours, peers, data = matching_models(kind, n_states, 10_000)
         modes = {mode: partial(history, peer, data) for mode, peer in peers.items()}
-        yield Contest(f"fit, {kind}", n_states, len(data) * N_ITERATIONS, 10.0, partial(history, ours, data), modes)
+        yield Contest(f"fit, {kind}", n_states, len(data) * ours.n_iter, 10.0, partial(history, ours, data), modes)
 
 
-PARTS = {
+PARTS: dict[str, tuple[Callable[[int], Iterator[Contest]], tuple[int, ...]]] = {
     "dense": (dense_contests, SIZES),
     "librosa": (librosa_contests, SIZES),
     "sparse": (sparse_contests, (1000,)),
@@ -182,16 +187,23 @@ PARTS = {
     "fit": (fit_contests, MODEL_SIZES),
     "fit-100-sequences": (partial(fit_contests, n_sequences=100), MODEL_SIZES[:2]),
 }
+PARTS_ON_SPEECH = {"frontend": (frontend.command, {}), "cortical": (cortical.command, {"parts": ("flat", "search")})}
 
 
 def run_contest(contest: Contest, rounds: int) -> Outcome:
     ours = [value.toarray() if sparse.issparse(value) else value for value in contest.ours()]
+    seconds = {}
     for mode, call in contest.peer_modes.items():
-        if not all(np.allclose(*pair, rtol=1e-7, atol=1e-9) for pair in zip(ours, call(), strict=True)):
+        theirs, seconds[mode], _ = timed(call)
+        if not all(np.allclose(*pair, rtol=1e-7, atol=1e-9) for pair in zip(ours, theirs, strict=True)):
             raise click.ClickException(f"{contest.job}, {contest.n_states} states: {mode} gives another result")
-    timings = race({"ours": contest.ours, **contest.peer_modes}, rounds)
+    least = min(seconds.values())
+    modes = {
+        mode: call for mode, call in contest.peer_modes.items() if seconds[mode] < max(HOPELESS * least, SLOW_SECONDS)
+    }
+    timings = race({"ours": contest.ours, **modes}, rounds if least < SLOW_SECONDS else min(rounds, SLOW_ROUNDS))
     times = {name: timing.median / contest.n_frames * 1e9 for name, timing in timings.items()}
-    mode = min(contest.peer_modes, key=times.__getitem__)
+    mode = min(modes, key=times.__getitem__)
     ratio = times[mode] / times["ours"]
     return Outcome(contest.job, contest.n_states, mode, times[mode], times["ours"], ratio, contest.target)
 
@@ -223,23 +235,37 @@ def draw_chart(outcomes: dict[str, list[Outcome]], path: Path) -> None:
 
 
 @click.command()
-@click.option("--part", "parts", type=click.Choice(list(PARTS)), multiple=True, help="Run only this part; repeatable.")
+@click.option(
+    "--part",
+    "parts",
+    type=click.Choice([*PARTS, *PARTS_ON_SPEECH]),
+    multiple=True,
+    help="Run only this part; repeatable.",
+)
 @click.option("--states", type=click.IntRange(2), multiple=True, help="Run only this size; repeatable.")
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True, help="Timed rounds; the median counts.")
 @click.option(
     "--chart", type=click.Path(dir_okay=False, path_type=Path), default="build/kernels.png", show_default=True
 )
 def command(parts: tuple[str, ...], states: tuple[int, ...], rounds: int, chart: Path) -> None:
-    """Time forward, forward-backward, Viterbi and training against hmmlearn and librosa."""
+    """Time forward, forward-backward, Viterbi and training against hmmlearn and librosa.
+
+    The parts "frontend" and "cortical" come from the benchmarks of those names, and need their speech.
+    """
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     click.echo(machine())
     outcomes = {}
-    for part in parts or PARTS:
+    parts = parts or (*PARTS, *PARTS_ON_SPEECH)
+    for part in filter(PARTS.__contains__, parts):
         contests, sizes = PARTS[part]
         rows = [run_contest(contest, rounds) for size in states or sizes for contest in contests(size)]
         outcomes[part] = sorted(rows, key=lambda row: (row.job, row.n_states))
         header = ["job", "states", "peer", "peer ns/frame", "our ns/frame", "times as fast", "target", ""]
         marked = [(*row, "missed" if row.ratio < (row.target or 0) else "") for row in outcomes[part]]
         print_table(f"HMM toolkit: {part}", header, marked)
-    draw_chart(outcomes, chart)
-    click.echo(f"\nChart: {chart}")
+    if outcomes:
+        draw_chart(outcomes, chart)
+        click.echo(f"\nChart: {chart}")
+    for part, (other, options) in PARTS_ON_SPEECH.items():
+        if part in parts:
+            click.get_current_context().invoke(other, **options)
