@@ -14,7 +14,7 @@ import soundfile
 from benchmarks import systems
 from benchmarks.measure import data_folder, in_own_process, machine, peak_megabytes, print_table, timed
 from cortivox import Aligner
-from cortivox.engine.corpus import Utterance, read_corpus
+from cortivox.engine.batch.corpus import Utterance, read_corpus
 from cortivox.engine.results import Result
 
 _MODELS = ("en-us", "en-us-gaussian")

@@ -10,8 +10,8 @@ import click
 from benchmarks import systems
 from benchmarks.measure import data_folder, machine, print_table, timed
 from cortivox import KeywordSpotter, Recognizer
-from cortivox.engine.corpus import Utterance, read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import Utterance, read_corpus
+from cortivox.engine.output.error_rate import count_errors
 
 _IMPOSTORS = ("librispeech-dev-clean", "librispeech-dev-other")
 _GRAMMARS = {  # a corpus, and whether its words may follow each other freely

@@ -9,7 +9,7 @@ import soundfile
 
 from benchmarks.measure import AVX2
 from benchmarks.systems import RATE, as_pcm16, samples_of
-from cortivox.engine.corpus import Utterance
+from cortivox.engine.batch.corpus import Utterance
 
 
 def unchanged(utterances: list[Utterance], _folder: Path) -> list[Utterance]:

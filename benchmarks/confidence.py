@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 from benchmarks import systems
 from benchmarks.measure import data_folder, print_table
 from cortivox import Recognizer
-from cortivox.engine.corpus import Utterance, read_corpus
-from cortivox.engine.error_rate import comparable_words, compare
+from cortivox.engine.batch.corpus import Utterance, read_corpus
+from cortivox.engine.output.error_rate import comparable_words, compare
 
 _BINS = 10
 _ALTERNATIVES = 5

@@ -10,10 +10,10 @@ from scipy import sparse
 
 from benchmarks.measure import data_folder, machine, print_table, race, timed
 from cortivox import CBHMM, Layer, Recognizer, forward, forward_backward
-from cortivox.engine.corpus import read_corpus
-from cortivox.engine.cortical_vocabulary import cortical_graph
-from cortivox.engine.error_rate import count_errors
-from cortivox.engine.forced import ForcedAligner, all_rows
+from cortivox.engine.alignment.forced import ForcedAligner, all_rows
+from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.cortical.vocabulary import cortical_graph
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.setup import Setup
 from cortivox.engine.vocabulary import vocabulary_of
 from cortivox.frontend.audio import read_samples

@@ -16,15 +16,15 @@ from platformdirs import user_cache_path
 from scipy.special import log_softmax
 
 from benchmarks.measure import data_folder, machine, print_table, timed
-from cortivox.engine.corpus import read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.recognizer import Recognizer
 from cortivox.errors import CortivoxError
 from cortivox.files import atomic_path
 from cortivox.frontend.audio import read_samples
 from cortivox.models.builtin import builtin_lm_path
-from cortivox.models.ctc import CTCModel
-from cortivox.models.ngram import read_ngrams
+from cortivox.models.ctc.model import CTCModel
+from cortivox.models.ngram.model import read_ngrams
 
 NETWORK = "facebook/wav2vec2-base-960h"
 

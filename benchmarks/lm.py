@@ -13,11 +13,11 @@ from benchmarks.measure import in_own_process, machine, peak_megabytes, print_ta
 from cortivox.cli.options import EXISTING_FILE
 from cortivox.engine.language_model import build_lm, read_sentences
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
-from cortivox.models.lexicon import read_lexicon
-from cortivox.models.ngram import NGramModel, read_ngrams
-from cortivox.models.ngram_trie import split_keys
-from cortivox.models.perplexity import perplexity
-from cortivox.models.sentences import Sentences
+from cortivox.models.ngram.model import NGramModel, read_ngrams
+from cortivox.models.ngram.perplexity import perplexity
+from cortivox.models.ngram.sentences import Sentences
+from cortivox.models.ngram.trie import split_keys
+from cortivox.models.words.lexicon import read_lexicon
 
 _HELD_OUT_EVERY = 200  # lines
 _WORDS_PER_LINE = 16

@@ -8,10 +8,10 @@ import jiwer
 
 from benchmarks.measure import print_table, race, timed
 from cortivox.models.builtin import builtin_dictionary_path
-from cortivox.models.g2p import SpellingRules
-from cortivox.models.grammar import Grammar
-from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.grammar.model import Grammar
+from cortivox.models.words.g2p import SpellingRules
+from cortivox.models.words.lexicon import Lexicon, Pronunciation, read_lexicon
+from cortivox.models.words.pronouncer import Pronouncer
 
 Entries = Mapping[str, tuple[Pronunciation, ...]]
 

@@ -11,8 +11,8 @@ from benchmarks import systems
 from benchmarks.measure import data_folder, in_own_process, machine, peak_megabytes, print_table, race
 from benchmarks.systems import RATE
 from cortivox import Aligner, KeywordSpotter, Recognizer, Result
-from cortivox.engine.corpus import Utterance, read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import Utterance, read_corpus
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.frontend.audio import read_samples
 
 _PARTS = ("errors", "chunks", "delay", "cpu", "endurance")

@@ -16,8 +16,8 @@ import soundfile
 from benchmarks.measure import data_folder, in_own_process, machine, peak_megabytes, print_table, timed
 from benchmarks.systems import RATE, as_pcm16, samples_of
 from cortivox import Recognizer, adapt, train
-from cortivox.engine.corpus import Utterance, read_corpus, read_table
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import Utterance, read_corpus, read_table
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.files import read_text
 
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]

@@ -12,8 +12,8 @@ import click
 from benchmarks import systems
 from benchmarks.conditions import CONDITIONS, PLAIN
 from benchmarks.measure import DATA, data_folder, in_own_process, machine, peak_megabytes, print_table, timed
-from cortivox.engine.corpus import Utterance, read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import Utterance, read_corpus
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.errors import CortivoxError
 
 _ROOT = Path(__file__).parents[1]

@@ -25,31 +25,31 @@ if TYPE_CHECKING:
     from cortivox.errors import InputError as InputError
     from cortivox.errors import ModelError as ModelError
     from cortivox.frontend.mfcc import mfcc as mfcc
-    from cortivox.models.acoustic import AcousticModel as AcousticModel
-    from cortivox.models.acoustic import load_model as load_model
-    from cortivox.models.cbhmm import CBHMM as CBHMM
-    from cortivox.models.cbhmm import Layer as Layer
-    from cortivox.models.ctc import CTCModel as CTCModel
-    from cortivox.models.grammar import Grammar as Grammar
-    from cortivox.models.hmm import HMM as HMM
-    from cortivox.models.hmm import MarkovChain as MarkovChain
-    from cortivox.models.inference import backward as backward
-    from cortivox.models.inference import cortical_filter as cortical_filter
-    from cortivox.models.inference import forward as forward
-    from cortivox.models.inference import forward_backward as forward_backward
-    from cortivox.models.inference import viterbi as viterbi
-    from cortivox.models.inference import viterbi_on_posteriors as viterbi_on_posteriors
-    from cortivox.models.lexicon import Lexicon as Lexicon
-    from cortivox.models.lexicon import read_lexicon as read_lexicon
-    from cortivox.models.ngram import NGramModel as NGramModel
-    from cortivox.models.ngram import read_ngrams as read_ngrams
+    from cortivox.models.acoustic.model import AcousticModel as AcousticModel
+    from cortivox.models.acoustic.model import load_model as load_model
+    from cortivox.models.cortical.cbhmm import CBHMM as CBHMM
+    from cortivox.models.cortical.cbhmm import Layer as Layer
+    from cortivox.models.ctc.model import CTCModel as CTCModel
+    from cortivox.models.grammar.model import Grammar as Grammar
+    from cortivox.models.ngram.model import NGramModel as NGramModel
+    from cortivox.models.ngram.model import read_ngrams as read_ngrams
+    from cortivox.models.toolkit.hmm import HMM as HMM
+    from cortivox.models.toolkit.hmm import MarkovChain as MarkovChain
+    from cortivox.models.toolkit.inference import backward as backward
+    from cortivox.models.toolkit.inference import cortical_filter as cortical_filter
+    from cortivox.models.toolkit.inference import forward as forward
+    from cortivox.models.toolkit.inference import forward_backward as forward_backward
+    from cortivox.models.toolkit.inference import viterbi as viterbi
+    from cortivox.models.toolkit.inference import viterbi_on_posteriors as viterbi_on_posteriors
+    from cortivox.models.words.lexicon import Lexicon as Lexicon
+    from cortivox.models.words.lexicon import read_lexicon as read_lexicon
 
 __version__ = "0.1.0"
 
 _PUBLIC_NAMES = {
     "errors": ["AudioError", "CortivoxError", "GrammarError", "InputError", "ModelError"],
     "frontend.mfcc": ["mfcc"],
-    "models.inference": [
+    "models.toolkit.inference": [
         "backward",
         "cortical_filter",
         "forward",
@@ -57,13 +57,13 @@ _PUBLIC_NAMES = {
         "viterbi",
         "viterbi_on_posteriors",
     ],
-    "models.hmm": ["HMM", "MarkovChain"],
-    "models.cbhmm": ["CBHMM", "Layer"],
-    "models.grammar": ["Grammar"],
-    "models.lexicon": ["Lexicon", "read_lexicon"],
-    "models.ngram": ["NGramModel", "read_ngrams"],
-    "models.acoustic": ["AcousticModel", "load_model"],
-    "models.ctc": ["CTCModel"],
+    "models.toolkit.hmm": ["HMM", "MarkovChain"],
+    "models.cortical.cbhmm": ["CBHMM", "Layer"],
+    "models.grammar.model": ["Grammar"],
+    "models.words.lexicon": ["Lexicon", "read_lexicon"],
+    "models.ngram.model": ["NGramModel", "read_ngrams"],
+    "models.acoustic.model": ["AcousticModel", "load_model"],
+    "models.ctc.model": ["CTCModel"],
     "engine.results": ["Phone", "Result", "Word"],
     "engine.recognizer": ["Recognizer"],
     "engine.stream": ["Stream"],

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from benchmarks.confidence import area_under_curve, right_words
-from cortivox.engine.batch import open_recording
+from cortivox.engine.batch.corpus import Utterance, read_corpus
+from cortivox.engine.batch.pipeline import open_recording
 from cortivox.engine.confidence import evidence
-from cortivox.engine.corpus import Utterance, read_corpus
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.setup import Setup
 from cortivox.engine.vocabulary import OpenVocabulary

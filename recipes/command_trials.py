@@ -8,7 +8,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from cortivox import Aligner, Word
-from cortivox.engine.corpus import read_corpus
+from cortivox.engine.batch.corpus import read_corpus
 from cortivox.frontend.audio import read_samples
 
 RATE = 16000

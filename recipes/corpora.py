@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.engine.corpus import read_table
+from cortivox.engine.batch.corpus import read_table
 from cortivox.files import read_text
 from cortivox.frontend.audio import read_samples
 

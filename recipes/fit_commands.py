@@ -16,13 +16,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from cortivox.engine.decoder import Decoder
-from cortivox.engine.keyword_score import Sighting, evidence
-from cortivox.engine.keyword_search import KeywordSearch
 from cortivox.engine.rejection import Rejection
 from cortivox.engine.setup import Setup
+from cortivox.engine.spotting.score import Sighting, evidence
+from cortivox.engine.spotting.search import KeywordSearch
 from cortivox.engine.vocabulary import vocabulary_of
 from cortivox.frontend.audio import read_samples
-from cortivox.models.keywords import Keywords
+from cortivox.models.grammar.keywords import Keywords
 from recipes.command_trials import RATE, Speech, aligned, cut_phrases, through_channels
 
 N_PHRASES, N_KEYWORDS, IMPOSTORS_OF_A_LENGTH = 600, 150, 25

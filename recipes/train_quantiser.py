@@ -16,12 +16,12 @@ import numpy as np
 import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
+from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.neural.labels import Example, Labeller
 from cortivox.engine.neural.training import TrainingPlan, train_quantiser
-from cortivox.engine.parallel import ordered_map
 from cortivox.engine.setup import Setup
 from cortivox.files import atomic_path, read_text
-from cortivox.models.acoustic import AcousticModel
+from cortivox.models.acoustic.model import AcousticModel
 from recipes.corpora import SAMPLE_RATE, Recording, held_out_speakers, list_recordings, speech_of
 from recipes.transcripts import WHISPER, transcribe_clips
 

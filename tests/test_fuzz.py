@@ -27,10 +27,10 @@ from cortivox import (
     load_model,
     read_ngrams,
 )
-from cortivox.engine.corpus import read_corpus
+from cortivox.engine.batch.corpus import read_corpus
 from cortivox.frontend.audio import read_samples
 from cortivox.kernels.network import TAPS
-from cortivox.models.quantiser import NetworkShape, Quantiser
+from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 from tests.fuzz import specimens
 from tests.fuzz.mutations import damage_archive, damage_bytes, damage_text
 from tests.models.cortical.cases import random_tree

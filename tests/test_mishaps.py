@@ -15,8 +15,8 @@ import pytest
 from cortivox import CBHMM, InputError, MarkovChain, load_model
 from cortivox.cli.main import cli
 from cortivox.models.cache import cached_arrays
-from cortivox.models.kneser_ney import kneser_ney
-from cortivox.models.sentences import Sentences
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.sentences import Sentences
 from tests.models.cortical.cases import EXAMPLE_GATED
 
 CORPUS = Path(__file__).parents[1] / "samples" / "corpus"

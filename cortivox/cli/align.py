@@ -15,7 +15,7 @@ from cortivox.cli import options
 from cortivox.cli.messages import tell
 
 if TYPE_CHECKING:
-    from cortivox.engine.corpus import Utterance
+    from cortivox.engine.batch.corpus import Utterance
     from cortivox.engine.results import Result
 
 _MOST_LISTED = 200
@@ -56,7 +56,7 @@ def command(
 
 
 def _utterances(source: str, transcript: Path | None) -> "list[Utterance]":
-    from cortivox.engine.corpus import find_utterances, read_corpus
+    from cortivox.engine.batch.corpus import find_utterances, read_corpus
     from cortivox.files import read_text
 
     is_corpus = Path(source).is_dir() or Path(source).suffix.lower() == ".scp"

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import click
 
-from cortivox.engine.corpus import Utterance
+from cortivox.engine.batch.corpus import Utterance
+from cortivox.engine.output.writers import SUFFIXES, Writer
 from cortivox.engine.results import Result
-from cortivox.engine.writers import SUFFIXES, Writer
 from cortivox.errors import InputError
 from cortivox.files import atomic_path
 

@@ -42,7 +42,7 @@ def command(
     refuse_overwriting([output], [path for path in (audio, text, *given.values()) if isinstance(path, Path)])
 
     from cortivox.engine.aligner import Aligner
-    from cortivox.engine.plot import SUFFIXES, draw_beliefs, save_figure
+    from cortivox.engine.cortical.plot import SUFFIXES, draw_beliefs, save_figure
     from cortivox.engine.recognizer import Recognizer
     from cortivox.frontend.audio import read_samples
 

@@ -15,11 +15,11 @@ import click
 from cortivox.cli.messages import printable, tell
 from cortivox.cli.outputs import plan_output, refuse_overwriting
 from cortivox.cli.progress import Meter
-from cortivox.engine.batch import open_recording
-from cortivox.engine.cluster import cluster_executor
-from cortivox.engine.corpus import STANDARD_INPUT, Utterance, files_behind, find_utterances
+from cortivox.engine.batch.cluster import cluster_executor
+from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, files_behind, find_utterances
+from cortivox.engine.batch.pipeline import open_recording
+from cortivox.engine.output.writers import Writer
 from cortivox.engine.results import Result, Word
-from cortivox.engine.writers import Writer
 from cortivox.errors import AudioError, InputError
 from cortivox.frontend.audio import Recording
 

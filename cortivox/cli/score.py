@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from cortivox.cli.messages import printable, tell
-from cortivox.engine.corpus import matched_to
-from cortivox.engine.error_rate import UNNAMED, Edit, ErrorCounts, compare, read_transcripts
+from cortivox.engine.batch.corpus import matched_to
+from cortivox.engine.output.error_rate import UNNAMED, Edit, ErrorCounts, compare, read_transcripts
 from cortivox.errors import InputError
 
 _TRANSCRIPTS = click.Path(exists=True, path_type=Path)

@@ -59,7 +59,7 @@ def command(corpus: Path, output: Path, jobs: int | None, scheduler: str | None,
     """
     if settings["graphemes"] and settings["dictionary"]:
         raise click.UsageError("Give only one of --dict and --graphemes.")
-    from cortivox.engine.cluster import cluster_executor
+    from cortivox.engine.batch.cluster import cluster_executor
     from cortivox.engine.training import train
 
     with cluster_executor(scheduler, jobs) as (executor, jobs), (meter := ShareMeter()).shown():

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.engine.batch import open_recording
-from cortivox.engine.corpus import Utterance, find_utterances, read_corpus
+from cortivox.engine.batch.corpus import Utterance, find_utterances, read_corpus
+from cortivox.engine.batch.parallel import ordered_map
+from cortivox.engine.batch.pipeline import open_recording
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.neural.labels import MAX_SECONDS, Labeller
-from cortivox.engine.parallel import ordered_map
+from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.engine.setup import Dictionary, Setup
-from cortivox.engine.speaker import adapter_for
 from cortivox.engine.training import mllr
 from cortivox.engine.training.inputs import (
     Corpus,
@@ -30,9 +30,9 @@ from cortivox.errors import CortivoxError, InputError
 from cortivox.files import PathLike
 from cortivox.frontend.segmenter import whole_utterances
 from cortivox.kernels.training import NOWHERE, Counts
-from cortivox.models.acoustic import AcousticModel
-from cortivox.models.codebook import Codebook
-from cortivox.models.ngram import NGramModel, read_ngrams
+from cortivox.models.acoustic.codebook import Codebook
+from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.ngram.model import NGramModel, read_ngrams
 
 SHIFT_SECONDS, FULL_SECONDS = 3.0, 10.0  # the speech that is needed to shift the means, and for MLLR and MAP
 _LEAST_CONFIDENCE = 0.7

@@ -18,10 +18,10 @@ from cortivox.engine.alignment.tracker import Finder, Followed, Tracker
 from cortivox.engine.alignment.transcript import Transcript
 from cortivox.engine.alignment.tuning import GAUSSIAN, LEARNED, Tuning
 from cortivox.engine.alignment.verdict import Verdict
-from cortivox.engine.batch import Job, Pipeline, Progress
-from cortivox.engine.corpus import Utterance, read_corpus
+from cortivox.engine.batch.corpus import Utterance, read_corpus
+from cortivox.engine.batch.pipeline import Job, Pipeline, Progress
 from cortivox.engine.results import Phone, Result, Word
-from cortivox.engine.scorer import Scorer
+from cortivox.engine.scoring.scorer import Scorer
 from cortivox.engine.setup import Dictionary, Model, loaded_model, setup_of
 from cortivox.engine.sources import Source
 from cortivox.engine.workspaces import Workspaces
@@ -29,8 +29,8 @@ from cortivox.errors import InputError
 from cortivox.files import PathLike, read_text
 from cortivox.frontend.audio import Audio
 from cortivox.frontend.segmenter import Piece, whole_utterances
-from cortivox.models.acoustic import AcousticModel
-from cortivox.models.ctc import CTCModel
+from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.ctc.model import CTCModel
 from cortivox.models.formats.word_list import WordList
 
 if TYPE_CHECKING:

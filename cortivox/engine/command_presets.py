@@ -5,10 +5,10 @@
 
 from dataclasses import replace
 
-from cortivox.engine.keyword_score import Spotting
 from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset
 from cortivox.engine.rejection import Rejection
-from cortivox.engine.settings import SearchSettings
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.engine.spotting.score import Spotting
 
 # Wide beams cost little here, and a grammar's only path may trail the sound by far more than free speech does.
 _GAUSSIAN = replace(

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from cortivox.engine.decoding import Span
+from cortivox.engine.search.paths import Span
 
 _LEAST_POSTERIOR = 1e-3
 

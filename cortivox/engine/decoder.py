@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cortivox.engine.decoding import Path, Search
 from cortivox.engine.readings import Clock, Reading, readings_of
-from cortivox.engine.scorer import Scorer
+from cortivox.engine.scoring.scorer import Scorer
+from cortivox.engine.search.paths import Path, Search
 from cortivox.engine.setup import BaseSetup, Setup
 from cortivox.engine.vocabulary import Vocabulary
 from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
 
 if TYPE_CHECKING:
-    from cortivox.engine.cortical_search import CorticalGraph
+    from cortivox.engine.cortical.search import CorticalGraph
 
 
 class Decoder:
@@ -53,8 +53,8 @@ class Decoder:
         if search == "viterbi":
             return partial(self.setup.new_search, self.vocabulary.graph)
         if search == "cortical":  # imported here because it brings SciPy, which a short run can do without
-            from cortivox.engine.cortical_search import CorticalSearch
-            from cortivox.engine.cortical_vocabulary import cortical_graph
+            from cortivox.engine.cortical.search import CorticalSearch
+            from cortivox.engine.cortical.vocabulary import cortical_graph
 
             self.cortical_graph = cortical_graph(self.acoustic_setup, self.vocabulary, self.cortical_mode)
             return partial(CorticalSearch, self.cortical_graph)

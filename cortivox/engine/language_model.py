@@ -8,13 +8,13 @@ from cortivox.errors import InputError
 from cortivox.files import PathLike, decode_text
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
 from cortivox.models.formats.compressed import read_unpacked
-from cortivox.models.kneser_ney import check_order, kneser_ney
-from cortivox.models.lexicon import read_lexicon
-from cortivox.models.ngram import NGramModel, read_ngrams
-from cortivox.models.ngram_mixture import check_weight, mix_ngrams
-from cortivox.models.perplexity import Perplexity, perplexity
-from cortivox.models.sentences import Sentences
-from cortivox.models.text import TextReader
+from cortivox.models.ngram.kneser_ney import check_order, kneser_ney
+from cortivox.models.ngram.mixture import check_weight, mix_ngrams
+from cortivox.models.ngram.model import NGramModel, read_ngrams
+from cortivox.models.ngram.perplexity import Perplexity, perplexity
+from cortivox.models.ngram.sentences import Sentences
+from cortivox.models.words.lexicon import read_lexicon
+from cortivox.models.words.text import TextReader
 
 TextFiles = PathLike | Iterable[PathLike]
 

@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from cortivox.engine.results import Result
-from cortivox.engine.scorer import Scorer
+from cortivox.engine.scoring.scorer import Scorer
 from cortivox.engine.sources import Source
 from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError

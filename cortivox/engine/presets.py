@@ -6,9 +6,9 @@
 from dataclasses import dataclass, field, replace
 
 from cortivox.engine.confidence import Judge
-from cortivox.engine.keyword_score import Spotting
 from cortivox.engine.rejection import Rejection
-from cortivox.engine.settings import SearchSettings
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.engine.spotting.score import Spotting
 from cortivox.errors import InputError
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from cortivox.engine.decoding import Path
 from cortivox.engine.presets import Preset
 from cortivox.engine.results import Result, Word
+from cortivox.engine.search.paths import Path
 from cortivox.engine.vocabulary import Vocabulary
-from cortivox.models.grammar_network import Match
+from cortivox.models.grammar.network import Match
 
 
 class Clock(NamedTuple):

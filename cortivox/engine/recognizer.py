@@ -6,13 +6,13 @@ from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
-from cortivox.engine.batch import Pipeline, Progress
-from cortivox.engine.corpus import Utterance
+from cortivox.engine.batch.corpus import Utterance
+from cortivox.engine.batch.pipeline import Pipeline, Progress
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.presets import Preset
 from cortivox.engine.readings import Reading, result_of
 from cortivox.engine.results import Result
-from cortivox.engine.scorer import Scorer
+from cortivox.engine.scoring.scorer import Scorer
 from cortivox.engine.setup import Dictionary, Model, setup_of
 from cortivox.engine.sources import Source
 from cortivox.engine.stream import Stream
@@ -23,7 +23,7 @@ from cortivox.frontend.segmenter import Piece
 from cortivox.models.formats.word_list import WordList
 
 if TYPE_CHECKING:
-    from cortivox.engine.cortical_beliefs import SpeechBeliefs
+    from cortivox.engine.cortical.beliefs import SpeechBeliefs
 
 MAX_ALTERNATIVES = 1000
 
@@ -120,7 +120,7 @@ class Recognizer(Pipeline):
 
         A large vocabulary is narrowed to the recognised words and their rivals. `text` says what was spoken.
         """
-        from cortivox.engine.cortical_beliefs import speech_beliefs
+        from cortivox.engine.cortical.beliefs import speech_beliefs
 
         return speech_beliefs(self._decoder, read_samples(audio, self.sample_rate, sample_rate, start, end), text)
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from cortivox.engine.decoding import Path
+from cortivox.engine.search.paths import Path
 
 
 @dataclass(frozen=True)

@@ -8,28 +8,28 @@ from typing import Any, Self
 import numpy as np
 
 from cortivox.engine.command_presets import GAUSSIAN_COMMANDS, LEARNED_COMMANDS
-from cortivox.engine.decoding import GraphSearch
-from cortivox.engine.gaussian_scorer import GaussianScorer
-from cortivox.engine.hmm_tables import hmm_tables
 from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset, named_preset
-from cortivox.engine.scorer import Scorer, ScoreSum
-from cortivox.engine.search import BeamSearch
+from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
+from cortivox.engine.scoring.scorer import Scorer, ScoreSum
+from cortivox.engine.search.beam import BeamSearch
+from cortivox.engine.search.hmm_tables import hmm_tables
+from cortivox.engine.search.paths import GraphSearch
 from cortivox.engine.sources import ScoreSource, Source
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
 from cortivox.frontend.samples import SampleConverter
 from cortivox.frontend.segmenter import Segmenter
 from cortivox.kernels.layout import Acoustics
-from cortivox.models.acoustic import AcousticModel, load_model
+from cortivox.models.acoustic.model import AcousticModel, load_model
+from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
-from cortivox.models.ctc import CTCModel
+from cortivox.models.ctc.model import CTCModel
 from cortivox.models.formats.hugging_face import is_pretrained
 from cortivox.models.formats.word_list import AddedWord, WordList, read_word_list
-from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
-from cortivox.models.ngram import NGramModel
-from cortivox.models.phones import PhoneSet
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.ngram.model import NGramModel
 from cortivox.models.word_graph import WordGraph
+from cortivox.models.words.lexicon import Lexicon, Pronunciation, read_lexicon
+from cortivox.models.words.pronouncer import Pronouncer
 
 Model = AcousticModel | CTCModel | PathLike
 Dictionary = Lexicon | PathLike | None
@@ -159,7 +159,7 @@ class Setup(BaseSetup):
         """Return the weighted sum of the scorers that the preset uses."""
         preset, streams = self.preset, list[tuple[Scorer, float]]()
         if self.model.quantiser and preset.quantiser_weight:
-            from cortivox.engine.quantiser_scorer import QuantiserScorer
+            from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 
             share = preset.quantiser_weight / len(preset.warps)
             streams += [(QuantiserScorer(self.model.quantiser, warp, preset.tempo), share) for warp in preset.warps]

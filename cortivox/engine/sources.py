@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from cortivox.engine.results import Result
-from cortivox.engine.scorer import RowScorer, Scorer
+from cortivox.engine.scoring.scorer import RowScorer, Scorer
 from cortivox.frontend.segmenter import Piece
 from cortivox.models.scores import as_rows, checked_scores
 

@@ -11,23 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from cortivox.engine.batch import Pipeline, Progress
-from cortivox.engine.corpus import Utterance
+from cortivox.engine.batch.corpus import Utterance
+from cortivox.engine.batch.pipeline import Pipeline, Progress
 from cortivox.engine.ctc.setup import CTCSetup
 from cortivox.engine.ctc.spotting import CondensedKeywordSearch
-from cortivox.engine.keyword_score import Sighting, Spotting
-from cortivox.engine.keyword_search import KeywordSearch
 from cortivox.engine.live import LiveSignal
 from cortivox.engine.readings import Clock
 from cortivox.engine.results import Result, Word
 from cortivox.engine.setup import BaseSetup, Dictionary, Model, setup_of
 from cortivox.engine.sources import Source
+from cortivox.engine.spotting.score import Sighting, Spotting
+from cortivox.engine.spotting.search import KeywordSearch
 from cortivox.engine.workspaces import Workspaces
 from cortivox.errors import InputError
 from cortivox.frontend.audio import Audio
 from cortivox.frontend.segmenter import Piece
 from cortivox.models.formats.word_list import WordList
-from cortivox.models.keywords import Keywords
+from cortivox.models.grammar.keywords import Keywords
 
 _Search = KeywordSearch | CondensedKeywordSearch
 

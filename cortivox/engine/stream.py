@@ -1,10 +1,10 @@
 """Live recognition: audio in chunks, utterances as they end."""
 
 from cortivox.engine.decoder import Decoder
-from cortivox.engine.decoding import Search
 from cortivox.engine.live import LiveSignal
 from cortivox.engine.readings import result_of
 from cortivox.engine.results import Result
+from cortivox.engine.search.paths import Search
 from cortivox.engine.sources import Source
 
 

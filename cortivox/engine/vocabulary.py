@@ -18,13 +18,13 @@ from cortivox.files import PathLike
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.cache import cached_arrays, file_digest
 from cortivox.models.formats.word_list import AddedWord, WordList
-from cortivox.models.grammar import Grammar
-from cortivox.models.grammar_network import Match
-from cortivox.models.ngram import NGramModel, read_ngrams
+from cortivox.models.grammar.model import Grammar
+from cortivox.models.grammar.network import Match
+from cortivox.models.ngram.model import NGramModel, read_ngrams
 from cortivox.models.word_graph import LAYOUT_VERSION, WordGraph, compile_graph, with_words
 
 if TYPE_CHECKING:
-    from cortivox.models.lexicon import Pronunciation
+    from cortivox.models.words.lexicon import Pronunciation
 
 LanguageModel = NGramModel | PathLike | None
 GrammarSource = Grammar | PathLike | None

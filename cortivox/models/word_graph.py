@@ -10,9 +10,9 @@ import numpy as np
 from cortivox.errors import ModelError
 from cortivox.kernels.layout import BEGIN, HISTORY, INSIDE, NO_HISTORY, NODE, PAUSE, ROOT, Graph
 from cortivox.kernels.vectors import WIDEST
+from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
-from cortivox.models.phones import PhoneSet
-from cortivox.models.strings import StringTable
+from cortivox.models.words.strings import StringTable
 
 GARBAGE = "<garbage>"  # a word, and its one phone, that fits any sound at a fixed cost for each step
 LAYOUT_VERSION = 1  # part of the cache key

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 from cortivox import train
 from cortivox.cli.main import cli
-from cortivox.engine.cluster import cluster_executor
+from cortivox.engine.batch.cluster import cluster_executor
 
 distributed = pytest.importorskip("distributed")
 
@@ -118,7 +118,7 @@ def test_losing_the_scheduler_stops_the_run_and_keeps_its_results(cluster, tmp_p
 
 
 def test_an_unreachable_scheduler_is_one_line(monkeypatch):
-    monkeypatch.setattr("cortivox.engine.cluster.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("cortivox.engine.batch.cluster.CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

@@ -8,7 +8,7 @@ from cortivox.cli.lm import command
 from cortivox.engine import language_model
 from cortivox.engine.language_model import build_lm, measure_perplexity
 from cortivox.errors import InputError
-from cortivox.models.ngram import read_ngrams
+from cortivox.models.ngram.model import read_ngrams
 
 TEXT = "Dr. Lee paid $5. Turn on the lights!\n\nTurn off the lights, Zorblax.\n"
 

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 
 from cortivox import Recognizer, Word
 from cortivox.cli.main import cli
-from cortivox.engine.plot import draw_beliefs, save_figure
+from cortivox.engine.cortical.plot import draw_beliefs, save_figure
 from cortivox.frontend.audio import read_samples
 
 COMMAND = Path(__file__).parents[2] / "samples" / "command.flac"

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cortivox.engine.batch import Pipeline
-from cortivox.engine.corpus import Utterance, find_utterances
-from cortivox.engine.parallel import ordered_map
+from cortivox.engine.batch.corpus import Utterance, find_utterances
+from cortivox.engine.batch.parallel import ordered_map
+from cortivox.engine.batch.pipeline import Pipeline
 from cortivox.engine.results import Result, Word
 from cortivox.errors import AudioError
 from cortivox.frontend.audio import read_samples

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from cortivox.engine.corpus import Utterance, find_utterances, read_corpus
+from cortivox.engine.batch.corpus import Utterance, find_utterances, read_corpus
 from cortivox.errors import InputError
 
 

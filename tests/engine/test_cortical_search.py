@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from cortivox import InputError, Recognizer
-from cortivox.engine.corpus import read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.vocabulary import OpenVocabulary
 from cortivox.frontend.audio import read_samples
-from cortivox.models.kneser_ney import kneser_ney
-from cortivox.models.sentences import Sentences
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.sentences import Sentences
 
 COMMAND = Path(__file__).parents[2] / "samples" / "command.flac"
 SPOKEN = "turn on the kitchen light"

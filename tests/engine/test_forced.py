@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from cortivox import load_model
-from cortivox.engine.decoding import Span
-from cortivox.engine.forced import ForcedAligner, state_chain
-from cortivox.engine.settings import SearchSettings
+from cortivox.engine.alignment.forced import ForcedAligner, state_chain
+from cortivox.engine.search.paths import Span
+from cortivox.engine.search.settings import SearchSettings
 
 PHONES = load_model("en-us-gaussian").phones
 WORDS = {"go": [("G", "OW")], "a": [("AH",), ("EY",)], "way": [("W", "EY")]}

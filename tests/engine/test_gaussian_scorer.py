@@ -6,15 +6,15 @@ import pytest
 import soxr
 
 from cortivox import Recognizer
-from cortivox.engine.fmllr import gather_statistics, identity_prior
-from cortivox.engine.gaussian_scorer import GaussianScorer
-from cortivox.engine.speaker import adapter_for
+from cortivox.engine.scoring.fmllr import gather_statistics, identity_prior
+from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
+from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.audio import read_samples
 from cortivox.frontend.survey import survey
 from cortivox.kernels.fmllr import Occupancy
 from cortivox.kernels.vectors import padded
-from cortivox.models.acoustic import load_model
-from cortivox.models.codebook import Codebook
+from cortivox.models.acoustic.codebook import Codebook
+from cortivox.models.acoustic.model import load_model
 
 SPEECH = read_samples(Path(__file__).parents[2] / "samples" / "sample.flac", 16000)
 NARROW = soxr.resample(soxr.resample(SPEECH, 16000, 8000), 8000, 16000)

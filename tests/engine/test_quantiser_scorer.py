@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cortivox.engine.forced import all_rows
+from cortivox.engine.alignment.forced import all_rows
 from cortivox.engine.neural.labels import filler_senones
-from cortivox.engine.quantiser_scorer import QuantiserScorer, quantiser_bank
+from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer, quantiser_bank
 from cortivox.errors import InputError, ModelError
 from cortivox.frontend.audio import read_samples
 from cortivox.frontend.filterbank import EnergyStream
 from cortivox.kernels.jit import target_features
 from cortivox.kernels.network_dense import apply_last_layer
 from cortivox.kernels.vectors import padded
-from cortivox.models.acoustic import load_model
+from cortivox.models.acoustic.model import load_model
+from cortivox.models.acoustic.quantiser import KIND, NetworkShape, Quantiser
 from cortivox.models.builtin import builtin_quantiser_path
 from cortivox.models.formats.archive import save_archive
-from cortivox.models.quantiser import KIND, NetworkShape, Quantiser
 
 ROOT = Path(__file__).parents[2]
 RATE = 16000

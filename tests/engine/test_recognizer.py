@@ -11,8 +11,8 @@ import soundfile
 import soxr
 
 from cortivox import CortivoxError, Recognizer, build_lm
-from cortivox.engine.corpus import read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.output.error_rate import count_errors
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 SPEECH, RATE = soundfile.read(SAMPLES / "corpus" / "01.flac", dtype="float32")

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from cortivox import Recognizer
-from cortivox.engine import decoding
-from cortivox.engine.corpus import read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.rejection import Rejection
+from cortivox.engine.search import paths as decoding
 from cortivox.frontend.audio import read_samples
 
 RATE = 16000

@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from cortivox.engine.hmm_tables import hmm_tables, step_transitions
-from cortivox.engine.scorer import RowScorer
-from cortivox.engine.search import BeamSearch
-from cortivox.engine.settings import SearchSettings
+from cortivox.engine.scoring.scorer import RowScorer
+from cortivox.engine.search.beam import BeamSearch
+from cortivox.engine.search.hmm_tables import hmm_tables, step_transitions
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
 from cortivox.models.automaton import WordAutomaton
-from cortivox.models.phones import BEGIN, END, PhoneSet
 from cortivox.models.word_graph import GARBAGE, compile_graph, with_words
 
 NAMES = ("SIL", "a", "b", "c")

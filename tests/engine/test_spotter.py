@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from cortivox import Aligner, CortivoxError, KeywordSpotter
-from cortivox.engine.corpus import read_corpus
+from cortivox.engine.batch.corpus import read_corpus
 from cortivox.frontend.audio import read_samples
-from cortivox.models.keywords import MAX_KEYWORDS
+from cortivox.models.grammar.keywords import MAX_KEYWORDS
 
 RATE = 16000
 SAMPLES = Path(__file__).parents[2] / "samples"

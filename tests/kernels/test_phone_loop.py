@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from cortivox import CBHMM, Layer
-from cortivox.engine.hmm_tables import hmm_tables
-from cortivox.engine.search import _outlook, _score_ring
-from cortivox.engine.settings import SearchSettings
+from cortivox.engine.search.beam import _outlook, _score_ring
+from cortivox.engine.search.hmm_tables import hmm_tables
+from cortivox.engine.search.settings import SearchSettings
 from cortivox.kernels.jit import kernel
 from cortivox.kernels.phone_loop import look_ahead, summarise
-from cortivox.models.phones import PhoneSet
+from cortivox.models.acoustic.phones import PhoneSet
 
 N_PHONES, N_STATES, N_STEPS = 5, 3, 20
 CHANGE = np.log(1 / N_PHONES)

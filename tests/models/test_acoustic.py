@@ -8,14 +8,14 @@ import soundfile
 
 from benchmarks.frontend import senone_disagreement
 from cortivox import ModelError, Recognizer
-from cortivox.models.acoustic import KIND, load_model
+from cortivox.models.acoustic.model import KIND, load_model
+from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, SINGLE
 from cortivox.models.builtin import builtin_acoustic_path
 from cortivox.models.formats.archive import load_archive, save_archive
 from cortivox.models.formats.sphinx_mdef import build_phones, read_definition
-from cortivox.models.kneser_ney import kneser_ney
-from cortivox.models.lexicon import Lexicon
-from cortivox.models.phones import BEGIN, END, INSIDE, SINGLE
-from cortivox.models.sentences import Sentences
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.sentences import Sentences
+from cortivox.models.words.lexicon import Lexicon
 
 
 @pytest.fixture(scope="module")

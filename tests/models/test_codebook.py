@@ -5,7 +5,7 @@ from scipy.stats import norm
 
 from cortivox import ModelError
 from cortivox.kernels.vectors import padded
-from cortivox.models.codebook import Codebook
+from cortivox.models.acoustic.codebook import Codebook
 
 LAYOUTS = {"global": [0] * 37, "per phone": [0] * 21 + [1] * 3 + [3] * 40, "per state": list(range(19))}
 

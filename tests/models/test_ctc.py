@@ -7,7 +7,7 @@ import pytest
 from scipy.special import log_softmax, logsumexp
 
 from cortivox import CTCModel, InputError, ModelError
-from cortivox.models.ctc_units import Units
+from cortivox.models.ctc.units import Units
 
 MODEL = CTCModel(["A", "|", "<pad>", "B"], blank=2)
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cortivox import Grammar, GrammarError
-from cortivox.models.grammar_network import Match
-from cortivox.models.lexicon import Lexicon
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.grammar.network import Match
+from cortivox.models.words.lexicon import Lexicon
+from cortivox.models.words.pronouncer import Pronouncer
 
 LONGEST = 4
 SENTENCES = [words for length in range(LONGEST + 1) for words in itertools.product("abc", repeat=length)]

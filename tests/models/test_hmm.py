@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from cortivox import HMM, InputError, MarkovChain, ModelError, forward_backward, viterbi
-from cortivox.models import baum_welch, hmm, kmeans
 from cortivox.models.formats.archive import load_archive, save_archive
+from cortivox.models.toolkit import baum_welch, hmm, kmeans
 from tests.models.hmm_reference import left_to_right, log
 
 SAVED = Path(__file__).parent / "saved"

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from cortivox import InputError, backward, cortical_filter, forward, forward_backward, viterbi, viterbi_on_posteriors
-from cortivox.models import inference, recursions
+from cortivox.models.toolkit import inference, recursions
 from tests.models.hmm_reference import enumerate_paths, left_to_right, log, path_score, random_problem, recurse_in_logs
 
 FORMS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from cortivox.errors import InputError
 from cortivox.models.formats.arpa import parse_arpa
-from cortivox.models.kneser_ney import kneser_ney
-from cortivox.models.ngram import NGramModel, read_ngrams
-from cortivox.models.ngram_mixture import mix_ngrams
-from cortivox.models.perplexity import perplexity
-from cortivox.models.sentences import Sentences
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.mixture import mix_ngrams
+from cortivox.models.ngram.model import NGramModel, read_ngrams
+from cortivox.models.ngram.perplexity import perplexity
+from cortivox.models.ngram.sentences import Sentences
 
 ORDERS = st.integers(1, 5)
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from cortivox.errors import CortivoxError, InputError, ModelError
 from cortivox.models.builtin import builtin_dictionary_path
-from cortivox.models.lexicon import Lexicon, read_lexicon
-from cortivox.models.strings import StringTable
+from cortivox.models.words.lexicon import Lexicon, read_lexicon
+from cortivox.models.words.strings import StringTable
 
 EXPECTED = {"café": (("K", "AE", "F", "EY"),), "read": (("R", "IY", "D"), ("R", "EH", "D"))}
 SPHINX = "read R IY D\ncafé K AE F EY\nread(2) R EH D\n"

@@ -13,7 +13,7 @@ from cortivox.errors import CortivoxError, ModelError
 from cortivox.models.automaton import NO_HISTORY
 from cortivox.models.builtin import builtin_lm_path
 from cortivox.models.formats import arpa, compressed
-from cortivox.models.ngram import NGramModel, read_ngrams
+from cortivox.models.ngram.model import NGramModel, read_ngrams
 
 LN_10 = math.log(10)
 ARPA = """\\data\\

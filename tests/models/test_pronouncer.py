@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.pronunciation import error_rates, withhold
-from cortivox.models import g2p
 from cortivox.models.builtin import builtin_dictionary_path
-from cortivox.models.g2p import SpellingRules
-from cortivox.models.lexicon import Lexicon, read_lexicon
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.words import g2p
+from cortivox.models.words.g2p import SpellingRules
+from cortivox.models.words.lexicon import Lexicon, read_lexicon
+from cortivox.models.words.pronouncer import Pronouncer
 
 SMALL = Lexicon(
     {

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cortivox.models.text import MAX_READINGS, TextReader
+from cortivox.models.words.text import MAX_READINGS, TextReader
 
 LISTED = "lord i'm see you phil in in. cafe 'cause hello dogs' u.s. well-known mr. gen at t power point r2d2 it"
 READER = TextReader(set(LISTED.split()))

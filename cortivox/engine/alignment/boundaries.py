@@ -6,16 +6,16 @@ import numpy as np
 
 from cortivox.engine.alignment.chain import Chain, moves_of
 from cortivox.engine.alignment.timing import FrameClock, sound_edges
-from cortivox.engine.decoding import Span
-from cortivox.engine.fmllr import TransformStatistics, gather_statistics
-from cortivox.engine.speaker import Speaker, adapter_for
+from cortivox.engine.scoring.fmllr import TransformStatistics, gather_statistics
+from cortivox.engine.scoring.speaker import Speaker, adapter_for
+from cortivox.engine.search.paths import Span
 from cortivox.frontend.deltas import DeltaStream
 from cortivox.kernels.chain import BLOCK, Band, Senones, quantise_own, score_band
 from cortivox.kernels.fmllr import Occupancy
 from cortivox.kernels.gaussians import TOP, Codewords
 from cortivox.kernels.vectors import padded
-from cortivox.models.acoustic import AcousticModel
-from cortivox.models.codebook import Codebook
+from cortivox.models.acoustic.codebook import Codebook
+from cortivox.models.acoustic.model import AcousticModel
 
 _ACOUSTIC_SCALE = 0.2  # neighbouring frames overlap, so each says less than its score claims
 _WORD_MARGIN = 5  # frames by which a word may leave the place where the search found it

@@ -5,9 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from cortivox.engine.decoding import Span
+from cortivox.engine.search.paths import Span
 from cortivox.kernels.chain import BLOCK, LEAP, MOVE, N_MOVES, SKIP, Band, Moves, smooth_band
-from cortivox.models.phones import BEGIN, END, PhoneSet
+from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
 from cortivox.models.word_graph import GARBAGE
 
 _LEAST_SKIP = 1e-3  # lets a phone be shorter than its states, as it is in fast speech

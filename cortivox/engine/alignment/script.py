@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
-from cortivox.models.text import Token
 from cortivox.models.word_graph import GARBAGE
+from cortivox.models.words.text import Token
 
 _SKIPS = (1, 2, -1)  # the last says a token again
 _NEARNESS, _BACKWARDS = 0.1, 1.5  # small costs of a jump, which decide between the copies of a repeated sentence
@@ -92,8 +92,8 @@ class Script:
 
     def bigrams(self, weight: float) -> WordAutomaton:
         """Return a weighted language model of the whole text, under which speech may start and end anywhere."""
-        from cortivox.models.kneser_ney import kneser_ney
-        from cortivox.models.sentences import Sentences
+        from cortivox.models.ngram.kneser_ney import kneser_ney
+        from cortivox.models.ngram.sentences import Sentences
 
         automaton = kneser_ney(Sentences.of([[word for word, _ in self.likeliest_words()]]), 2).automaton()
         weighted = {name: np.float32(weight) * getattr(automaton, name) for name in ("log_probs", "backoffs")}

@@ -11,8 +11,8 @@ import numpy as np
 from cortivox.engine.alignment.runs import follows, is_trusted, runs_of
 from cortivox.engine.alignment.script import Script
 from cortivox.engine.alignment.tuning import Tuning
-from cortivox.engine.decoding import Span
-from cortivox.engine.scorer import Scorer
+from cortivox.engine.scoring.scorer import Scorer
+from cortivox.engine.search.paths import Span
 from cortivox.engine.setup import BaseSetup
 from cortivox.engine.workspaces import Workspaces
 from cortivox.models.word_graph import GARBAGE, Pronounce, WordGraph, compile_graph

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 from cortivox.engine.results import Word
 from cortivox.models.formats.captions import Cue, parse_cues
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.words.pronouncer import Pronouncer
 
 _LINE_BREAK = re.compile("\r\n?|[\x85\u2028\u2029]")
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from cortivox.engine.alignment.script import Costs
-from cortivox.engine.decoding import Span
 from cortivox.engine.presets import Preset
-from cortivox.engine.settings import SearchSettings
+from cortivox.engine.search.paths import Span
+from cortivox.engine.search.settings import SearchSettings
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from cortivox.engine.alignment.script import Costs
 from cortivox.engine.alignment.tuning import Tuning
 from cortivox.engine.ctc.presets import COMMANDS
-from cortivox.engine.decoding import Span
-from cortivox.models.ctc import BLANK_PHONE, CTCModel
-from cortivox.models.ctc_chain import LabelChain
+from cortivox.engine.search.paths import Span
+from cortivox.models.ctc.chain import LabelChain
+from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.word_graph import GARBAGE
 
 _SEARCH = replace(

@@ -4,11 +4,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from cortivox.engine.scorer import RowScorer, Scorer, ready_rows
-from cortivox.engine.search import BeamSearch
+from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
+from cortivox.engine.search.beam import BeamSearch
 from cortivox.kernels.ctc import CARRIED, FLOOR, NO_PHONE, condense
-from cortivox.models.ctc import BLANK_PHONE, CTCModel
-from cortivox.models.ctc_units import DELIMITER
+from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
+from cortivox.models.ctc.units import DELIMITER
 
 Inner = TypeVar("Inner", bound=BeamSearch)
 

@@ -5,8 +5,8 @@ import operator
 from dataclasses import dataclass
 
 from cortivox.engine.confidence import Judge
-from cortivox.engine.decoding import Span
-from cortivox.engine.keyword_score import Sighting, Spotting
+from cortivox.engine.search.paths import Span
+from cortivox.engine.spotting.score import Sighting, Spotting
 
 _LEAST_POSTERIOR = 1e-3
 

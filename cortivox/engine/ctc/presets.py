@@ -6,8 +6,8 @@ from typing import Any
 from cortivox.engine.ctc.judges import CTCJudge, CTCSpotting
 from cortivox.engine.presets import Preset
 from cortivox.engine.rejection import Rejection
-from cortivox.engine.settings import SearchSettings
-from cortivox.models.fragments import SpellingCosts
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.models.ctc.fragments import SpellingCosts
 
 _SPELLING = SpellingCosts(word=0, unit=0.5, weight=1)
 _SECOND_BEAM = 40  # more than any one token can cost, so that a path can always go on

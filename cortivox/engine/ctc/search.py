@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from cortivox.engine.ctc.condenser import Condenser
-from cortivox.engine.decoding import Path, Span
-from cortivox.engine.search import BeamSearch
-from cortivox.models.ctc import BLANK_PHONE, CTCModel
-from cortivox.models.ctc_units import DELIMITER, OPENER
-from cortivox.models.fragments import BETWEEN_WORDS, FRAGMENT
+from cortivox.engine.search.beam import BeamSearch
+from cortivox.engine.search.paths import Path, Span
+from cortivox.models.ctc.fragments import BETWEEN_WORDS, FRAGMENT
+from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
+from cortivox.models.ctc.units import DELIMITER, OPENER
 from cortivox.models.word_graph import WordGraph
 
 _ASTRAY = -25.0

@@ -10,20 +10,20 @@ import numpy as np
 from cortivox.engine.ctc.presets import CTC_COMMANDS, CTC_PRESETS, CTCPreset
 from cortivox.engine.ctc.search import CondensedSearch
 from cortivox.engine.presets import Preset, named_preset
-from cortivox.engine.scorer import RowScorer, Scorer, ready_rows
-from cortivox.engine.search import BeamSearch
+from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
+from cortivox.engine.search.beam import BeamSearch
 from cortivox.engine.setup import BaseSetup, Dictionary
 from cortivox.engine.sources import ScoreSource
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
-from cortivox.models.ctc import BLANK_PHONE, CTCModel, Network
+from cortivox.models.ctc.fragments import with_fragments
+from cortivox.models.ctc.model import BLANK_PHONE, CTCModel, Network
+from cortivox.models.ctc.speller import Speller
 from cortivox.models.formats.word_list import AddedWord, WordList
-from cortivox.models.fragments import with_fragments
-from cortivox.models.lexicon import Lexicon, Pronunciation, read_lexicon
 from cortivox.models.scores import checked_scores
-from cortivox.models.speller import Speller
 from cortivox.models.word_graph import WordGraph
+from cortivox.models.words.lexicon import Lexicon, Pronunciation, read_lexicon
 
 
 class CTCSetup(BaseSetup):

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cortivox.engine.ctc.condenser import Condenser
-from cortivox.engine.keyword_score import Sighting
-from cortivox.engine.keyword_search import KeywordSearch
-from cortivox.models.ctc import BLANK_PHONE, CTCModel
-from cortivox.models.ctc_units import OPENER
+from cortivox.engine.spotting.score import Sighting
+from cortivox.engine.spotting.search import KeywordSearch
+from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
+from cortivox.models.ctc.units import OPENER
 
 _NEIGHBOUR_SECONDS = 0.2  # no further than the keyword search has always heard when it reports
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.neural.chance import Chance
 from cortivox.engine.neural.crops import Speech
 from cortivox.engine.neural.labels import band_energies
 from cortivox.engine.neural.noises import random_sound
-from cortivox.engine.parallel import ordered_map
 from cortivox.kernels.network import BANDS, CHANNELS
 
 _SOUND_SECONDS = 8.0

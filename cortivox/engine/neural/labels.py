@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.engine.forced import ForcedAligner, StateAlignment, all_rows
-from cortivox.engine.gaussian_scorer import GaussianScorer
-from cortivox.engine.quantiser_scorer import QuantiserScorer, quantiser_bank
-from cortivox.engine.settings import SearchSettings
+from cortivox.engine.alignment.forced import ForcedAligner, StateAlignment, all_rows
+from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
+from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer, quantiser_bank
+from cortivox.engine.search.settings import SearchSettings
 from cortivox.frontend.filterbank import EnergyStream
 from cortivox.kernels.network import ENERGY_FLOOR
-from cortivox.models.acoustic import AcousticModel
-from cortivox.models.phones import PhoneSet
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.acoustic.phones import PhoneSet
+from cortivox.models.words.pronouncer import Pronouncer
 
 MAX_SECONDS = 120  # of one utterance, all of whose scores are held at once
 

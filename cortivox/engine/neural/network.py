@@ -10,7 +10,7 @@ from torch.nn import functional
 from cortivox.kernels import network as runtime
 from cortivox.kernels.network_dense import NORM_FLOOR
 from cortivox.kernels.vectors import padded
-from cortivox.models.quantiser import NetworkShape, Quantiser
+from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 
 
 def normalise(energies: Tensor) -> Tensor:

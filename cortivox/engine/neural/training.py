@@ -23,10 +23,10 @@ from cortivox.errors import InputError
 from cortivox.files import PathLike
 from cortivox.kernels.network import FRAMES_PER_STEP, ROWS_PER_STEP
 from cortivox.kernels.vectors import padded
+from cortivox.models.acoustic.phones import PhoneSet
+from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 from cortivox.models.cache import content_digest
 from cortivox.models.formats.archive import load_archive, save_archive
-from cortivox.models.phones import PhoneSet
-from cortivox.models.quantiser import NetworkShape, Quantiser
 
 _CROP_FRAMES = (192, 384, 512, 1024, 512)  # batches take these lengths in turn
 _MATRIX_RATE, _OTHER_RATE = 0.01, 0.002

@@ -7,8 +7,8 @@ from statistics import median_low
 
 import numpy as np
 
-from cortivox.engine.batch import open_recording
-from cortivox.engine.corpus import Utterance
+from cortivox.engine.batch.corpus import Utterance
+from cortivox.engine.batch.pipeline import open_recording
 from cortivox.errors import CortivoxError
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.frontend.survey import survey

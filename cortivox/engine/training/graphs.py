@@ -9,9 +9,9 @@ import numpy as np
 
 from cortivox.engine.training.statistics import new_scoring
 from cortivox.kernels.training import N_STATES, NOWHERE, Band, PhoneGraph, align_frames
-from cortivox.models.acoustic import AcousticModel
-from cortivox.models.phones import BEGIN, END, INSIDE, PhoneSet
-from cortivox.models.text import Reading
+from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, PhoneSet
+from cortivox.models.words.text import Reading
 
 SILENCE = 0  # the number of the silence phone in a trained model
 POSITION, PHONE, LEFT, RIGHT = range(4)  # the columns of a table of phones in context

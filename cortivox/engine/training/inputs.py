@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cortivox.engine.batch import open_recording
-from cortivox.engine.corpus import Utterance, files_behind, read_corpus
+from cortivox.engine.batch.corpus import Utterance, files_behind, read_corpus
+from cortivox.engine.batch.pipeline import open_recording
 from cortivox.errors import AudioError, InputError
 from cortivox.files import PathLike
 from cortivox.frontend.samples import NO_SAMPLES
 from cortivox.frontend.segmenter import whole_utterances
-from cortivox.models.pronouncer import Pronouncer
-from cortivox.models.text import Reading
+from cortivox.models.words.pronouncer import Pronouncer
+from cortivox.models.words.text import Reading
 
 Corpus = PathLike | Iterable[Utterance]
 

@@ -9,13 +9,13 @@ from functools import cache
 from cortivox.engine.setup import Dictionary
 from cortivox.engine.training.graphs import Transcript
 from cortivox.errors import InputError
-from cortivox.models.acoustic import AcousticModel
+from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.builtin import builtin_dictionary_path
-from cortivox.models.kneser_ney import kneser_ney
-from cortivox.models.lexicon import Lexicon, read_lexicon
-from cortivox.models.pronouncer import Pronouncer
-from cortivox.models.sentences import Sentences
-from cortivox.models.text import TextReader
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.sentences import Sentences
+from cortivox.models.words.lexicon import Lexicon, read_lexicon
+from cortivox.models.words.pronouncer import Pronouncer
+from cortivox.models.words.text import TextReader
 
 MAX_PHONES = 500
 SILENCE_NAME = "SIL"

@@ -6,8 +6,8 @@ import numpy as np
 
 from cortivox.engine.training.statistics import book_frames, by_feature
 from cortivox.kernels.training import Counts
-from cortivox.models.codebook import WEIGHT_FLOOR, Codebook
-from cortivox.models.phones import PhoneSet
+from cortivox.models.acoustic.codebook import WEIGHT_FLOOR, Codebook
+from cortivox.models.acoustic.phones import PhoneSet
 
 # Each estimate leans on a simpler one, which counts as this many frames.
 _SHIFT_PRIOR, _GLOBAL_PRIOR, _PHONE_PRIOR = 300.0, 300.0, 300.0

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from cortivox.engine.training.workshop import Workshop
 from cortivox.errors import InputError
-from cortivox.models.acoustic import AcousticModel
+from cortivox.models.acoustic.model import AcousticModel
 
 _log = logging.getLogger(__name__)
 

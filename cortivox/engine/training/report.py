@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cortivox.models.acoustic import AcousticModel
+from cortivox.models.acoustic.model import AcousticModel
 
 _BAR_WIDTH = 40
 _MOST_NAMED = 20

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from cortivox import __version__
-from cortivox.engine.corpus import Utterance
-from cortivox.engine.parallel import job_count
+from cortivox.engine.batch.corpus import Utterance
+from cortivox.engine.batch.parallel import job_count
 from cortivox.engine.setup import Dictionary
 from cortivox.engine.training.front_end import suitable_front_end
 from cortivox.engine.training.graphs import PHONE, SILENCE, Transcript
@@ -24,7 +24,7 @@ from cortivox.engine.training.stages import CODEBOOKS, MAX_GAUSSIANS, MAX_SENONE
 from cortivox.engine.training.workshop import Workshop
 from cortivox.errors import CortivoxError, InputError
 from cortivox.files import PathLike, atomic_path, read_text
-from cortivox.models.acoustic import AcousticModel, load_model
+from cortivox.models.acoustic.model import AcousticModel, load_model
 from cortivox.models.cache import content_digest
 
 FEWEST_SECONDS = 10.0

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.engine.corpus import Utterance
+from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.neural.labels import log_energies
-from cortivox.engine.speaker import adapter_for
+from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.engine.training.graphs import PHONE, SILENCE, Graphs
 from cortivox.engine.training.inputs import spoken_part
 from cortivox.engine.training.statistics import add_frames, no_counts
@@ -23,7 +23,7 @@ from cortivox.engine.training.trees import Moments, parent_senones
 from cortivox.errors import AudioError, CortivoxError
 from cortivox.frontend.features import utterance_features
 from cortivox.kernels.training import N_STATES, NOWHERE
-from cortivox.models.acoustic import AcousticModel, load_model
+from cortivox.models.acoustic.model import AcousticModel, load_model
 from cortivox.models.formats.archive import load_archive, save_archive
 
 MAX_SECONDS = 300

@@ -19,11 +19,11 @@ from cortivox.engine.training.trees import (
 from cortivox.engine.training.workshop import LISTENING_PASSES, Expectation, Workshop
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.kernels.training import N_STATES
-from cortivox.models.acoustic import AcousticModel
-from cortivox.models.baum_welch import Fitted, baum_welch
-from cortivox.models.codebook import Codebook
-from cortivox.models.kmeans import kmeans
-from cortivox.models.phones import PhoneSet
+from cortivox.models.acoustic.codebook import Codebook
+from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.acoustic.phones import PhoneSet
+from cortivox.models.toolkit.baum_welch import Fitted, baum_welch
+from cortivox.models.toolkit.kmeans import kmeans
 
 CODEBOOKS = ("global", "phone", "state")
 MAX_SENONES, MAX_GAUSSIANS = 20_000, 1024

@@ -8,8 +8,8 @@ from cortivox.kernels.fmllr import Mixtures
 from cortivox.kernels.gaussians import TOP, Codewords
 from cortivox.kernels.training import BLOCK_FRAMES, NOWHERE, Counts, Scoring, count_frames
 from cortivox.kernels.vectors import aligned_zeros
-from cortivox.models.baum_welch import normalise_counts
-from cortivox.models.codebook import Codebook
+from cortivox.models.acoustic.codebook import Codebook
+from cortivox.models.toolkit.baum_welch import normalise_counts
 
 # Codebooks are all of one size, so those with few frames keep spare Gaussians here, far from any frame.
 SPARE_MEAN = 1000.0

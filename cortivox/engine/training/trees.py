@@ -15,7 +15,7 @@ from scipy.spatial.distance import pdist
 
 from cortivox.engine.training.graphs import LEFT, PHONE, POSITION, RIGHT, SILENCE
 from cortivox.kernels.training import N_STATES
-from cortivox.models.phones import PhoneSet
+from cortivox.models.acoustic.phones import PhoneSet
 
 STATE = 4  # the column that follows those of a phone in context
 MAX_CONTEXT_CLASSES = 64

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cortivox.engine.corpus import Utterance
+from cortivox.engine.batch.corpus import Utterance
+from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.neural.labels import Example
-from cortivox.engine.parallel import ordered_map
 from cortivox.engine.training.graphs import Graphs, Sounds, Transcript
 from cortivox.engine.training.shards import Heard, Shard
 from cortivox.engine.training.trees import Moments
 from cortivox.kernels.training import Counts
-from cortivox.models.acoustic import AcousticModel
+from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.cache import file_digest
 
 Value = TypeVar("Value")

@@ -8,7 +8,7 @@ from cortivox.kernels.cbhmm_arithmetic import add_by_group
 from cortivox.kernels.cbhmm_gated import DIAGONAL, FAN, SCATTERED, Wiring
 from cortivox.models.cortical.circuit import Circuit
 from cortivox.models.cortical.recursion import Ending, Filtered, scaled_emissions
-from cortivox.models.recursions import safe_log
+from cortivox.models.toolkit.recursions import safe_log
 
 _SHORTEST_RUN = 16  # arcs that repay a vector loop
 _LOG_SMALLEST = -680.0  # of a float64 that still has all its digits, with some room

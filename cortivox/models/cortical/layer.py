@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from cortivox.errors import InputError
-from cortivox.models.trellis import TOLERANCE, as_floats, canonical_csr, check_shape
+from cortivox.models.toolkit.trellis import TOLERANCE, as_floats, canonical_csr, check_shape
 
 MAX_LAYERS = 16
 

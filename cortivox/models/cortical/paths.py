@@ -7,7 +7,7 @@ import numpy as np
 from cortivox.kernels import cbhmm_paths as kernels
 from cortivox.kernels.cbhmm_paths import FOOTPRINT, N_BINS, NO_RECORD, PROGRESS, RECORD, Routes, Tokens
 from cortivox.models.cortical.circuit import Circuit
-from cortivox.models.recursions import safe_log
+from cortivox.models.toolkit.recursions import safe_log
 
 _FEWEST_ENTRIES = 1 << 14  # of the records and the trail
 _MOST_FOOTPRINTS = 1 << 22  # a longer trail is dropped, and laid again from a checkpoint when it is needed

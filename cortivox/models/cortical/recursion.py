@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cortivox.kernels.cbhmm_arithmetic import exponentiate
-from cortivox.models.recursions import safe_log
+from cortivox.models.toolkit.recursions import safe_log
 
 _BLOCK_BELIEFS = 1 << 22  # held at once while smoothing, unless the square root of the frames takes more
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.models.emissions import Parameters, Scores
-from cortivox.models.hmm import HMM
-from cortivox.models.workspace import Workspace
+from cortivox.models.toolkit.emissions import Parameters, Scores
+from cortivox.models.toolkit.hmm import HMM
+from cortivox.models.toolkit.workspace import Workspace
 
 
 class ScoreSource(Protocol):

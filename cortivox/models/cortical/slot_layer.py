@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, SINGLE, PhoneSet
 from cortivox.models.cortical.layer import Layer, sparse_matrix
 from cortivox.models.cortical.word_layer import Positions, refuse_past
-from cortivox.models.phones import BEGIN, END, INSIDE, SINGLE, PhoneSet
 
 MAX_PHONES = 200_000
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from cortivox.errors import ModelError
+from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cortical.layer import Layer, ratio, row_sums, scale_rows, sparse_matrix
 from cortivox.models.cortical.slot_layer import SlotBuilder, Slots
 from cortivox.models.cortical.word_layer import MAX_ARCS, MAX_WORDS, Positions, refuse_past
-from cortivox.models.phones import PhoneSet
 
 Pronounce = Callable[[str], Sequence[Sequence[str]]]
 _SWEEPS = 64  # carry a word's successors back to its first phone

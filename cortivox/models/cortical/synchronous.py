@@ -11,7 +11,7 @@ from cortivox.kernels.cbhmm_synchronous import BELIEF, INNOVATION, PREDICTION, P
 from cortivox.models.cortical.circuit import Circuit
 from cortivox.models.cortical.layer import Layer, ratio, row_sums, scale_rows
 from cortivox.models.cortical.recursion import Ending, Filtered, scaled_emissions
-from cortivox.models.recursions import safe_log
+from cortivox.models.toolkit.recursions import safe_log
 
 MODES = {"fused": kernels.FUSED, "bottom_up": kernels.BOTTOM_UP, "literal": kernels.LITERAL}
 _SMALLEST_PLAIN_PRODUCT = 1e-200

@@ -9,7 +9,7 @@ import numpy as np
 from cortivox.files import PathLike, atomic_path
 from cortivox.kernels.arpa_text import MAX_NUMBER_BYTES, format_rows
 from cortivox.models.formats.ngram_rows import LN_10, LOG_ZERO, SENTENCE_END, SENTENCE_START, NGramListing, NGramRows
-from cortivox.models.strings import StringTable
+from cortivox.models.words.strings import StringTable
 
 _BLOCK_ROWS = 1 << 16
 _GZIP_LEVEL = 3  # higher levels take longer than estimating the model did

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from cortivox.errors import GrammarError
-from cortivox.models.grammar_network import FINAL, START, Match, Network, Place, check_length, quoted
+from cortivox.models.grammar.network import FINAL, START, Match, Network, Place, check_length, quoted
 
 _FORMS = {
     "NUM_STATES": "count",

@@ -8,8 +8,8 @@ from pathlib import Path
 from cortivox.errors import GrammarError, InputError
 from cortivox.files import decode_text, read_bytes
 from cortivox.models.formats.jsgf_syntax import JsgfFile, parse_jsgf
-from cortivox.models.grammar_network import Network, Place, quoted
-from cortivox.models.grammar_rules import Reference, Rule, write_out
+from cortivox.models.grammar.network import Network, Place, quoted
+from cortivox.models.grammar.rules import Reference, Rule, write_out
 
 MAX_IMPORT_DEPTH = 50
 SUFFIXES = (".gram", ".jsgf", ".jgram")

@@ -11,8 +11,8 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from cortivox.errors import GrammarError
-from cortivox.models.grammar_network import Place, check_length, quoted
-from cortivox.models.grammar_rules import Choice, Node, Reference, Repeat, Rule, Series, Tagged, Words
+from cortivox.models.grammar.network import Place, check_length, quoted
+from cortivox.models.grammar.rules import Choice, Node, Reference, Repeat, Rule, Series, Tagged, Words
 
 _SYNTAX = r"""
 start: [HEADER ";"] ["grammar" WORD ";"] (import_ | rule)*

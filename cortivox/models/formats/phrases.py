@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from cortivox.errors import GrammarError
 from cortivox.files import PathLike, read_text
-from cortivox.models.grammar_network import FINAL, START, Match, Network, Place, check_length
+from cortivox.models.grammar.network import FINAL, START, Match, Network, Place, check_length
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 _COMMENT = re.compile(r"#+(\s|$)")

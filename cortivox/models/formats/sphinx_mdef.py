@@ -8,8 +8,8 @@ import numpy as np
 
 from cortivox.errors import ModelError
 from cortivox.files import decode_text, read_bytes
+from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, SINGLE, PhoneSet
 from cortivox.models.formats.cursor import Cursor
-from cortivox.models.phones import BEGIN, END, INSIDE, SINGLE, PhoneSet
 
 MAX_PHONES = 255
 _POSITIONS = {"i": INSIDE, "b": BEGIN, "e": END, "s": SINGLE}

@@ -6,11 +6,11 @@ import numpy as np
 
 from cortivox.errors import ModelError
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.models.codebook import Codebook
+from cortivox.models.acoustic.codebook import Codebook
+from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.formats.sphinx_arrays import read_gaussians, read_probabilities, read_sendump
 from cortivox.models.formats.sphinx_mdef import Definition, build_phones, read_definition
 from cortivox.models.formats.sphinx_params import read_feature_parameters
-from cortivox.models.phones import PhoneSet
 
 _VARIANCE_FLOOR, _TRANSITION_FLOOR, _WEIGHT_FLOOR = 1e-4, 1e-4, 1e-7
 _FLAT_VARIANCE = 1e8  # too wide ever to be among the nearest

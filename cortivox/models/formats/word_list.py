@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from cortivox.errors import InputError
 from cortivox.files import PathLike, read_text
 from cortivox.models.formats.phrases import listed_lines
-from cortivox.models.grammar_network import quoted
-from cortivox.models.lexicon import Lexicon, Pronunciation
-from cortivox.models.pronouncer import Pronouncer
-from cortivox.models.strings import fold
+from cortivox.models.grammar.network import quoted
+from cortivox.models.words.lexicon import Lexicon, Pronunciation
+from cortivox.models.words.pronouncer import Pronouncer
+from cortivox.models.words.strings import fold
 
 MAX_BOOST = 1e6
 LONGEST_ENTRY = 1000  # characters

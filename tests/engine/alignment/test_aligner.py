@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.align import read_ctm, times_of
 from cortivox import Aligner, InputError
-from cortivox.engine.corpus import Utterance, read_corpus
+from cortivox.engine.batch.corpus import Utterance, read_corpus
 from cortivox.frontend.audio import read_samples
 
 RATE = 16000

@@ -11,7 +11,7 @@ from cortivox.engine.alignment.boundaries import band_scores
 from cortivox.engine.alignment.chain import Chain, moves_of
 from cortivox.engine.alignment.runs import believed
 from cortivox.engine.alignment.timing import FrameClock, sound_edges
-from cortivox.engine.decoding import Span
+from cortivox.engine.search.paths import Span
 from cortivox.frontend.features import utterance_features
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.kernels.chain import BLOCK

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from cortivox import CTCModel
-from cortivox.models.kneser_ney import kneser_ney
-from cortivox.models.sentences import Sentences
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.sentences import Sentences
 
 LETTERS = CTCModel(["<pad>", "<s>", "<unk>", "|", "'", *string.ascii_uppercase])
 PIECES = ["▁the", "at", "▁c", "▁s", "▁on", "▁m", "og", "▁d", "ll", "▁", *string.ascii_lowercase]

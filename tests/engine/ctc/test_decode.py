@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from cortivox import CTCModel, InputError, Lexicon, ModelError, Recognizer
+from cortivox.engine.alignment.forced import all_rows
 from cortivox.engine.ctc.presets import CTC_PRESETS
-from cortivox.engine.forced import all_rows
 from cortivox.engine.setup import Setup, setup_of
 from cortivox.frontend.audio import read_samples
-from cortivox.models.kneser_ney import kneser_ney
-from cortivox.models.sentences import Sentences
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.sentences import Sentences
 from tests.engine.ctc.networks import LETTERS, LM, VOCABULARIES, blurred, pause, scores_of
 
 

@@ -7,17 +7,17 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from cortivox.engine.forced import all_rows  # noqa: E402
+from cortivox.engine.alignment.forced import all_rows  # noqa: E402
 from cortivox.engine.neural import sequence, training  # noqa: E402
 from cortivox.engine.neural.chance import Chance  # noqa: E402
 from cortivox.engine.neural.crops import NO_LABEL, Speech  # noqa: E402
 from cortivox.engine.neural.labels import Example, Labeller, band_energies, filler_senones  # noqa: E402
 from cortivox.engine.neural.network import normalise  # noqa: E402
-from cortivox.engine.quantiser_scorer import QuantiserScorer  # noqa: E402
+from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer  # noqa: E402
 from cortivox.engine.setup import Setup  # noqa: E402
 from cortivox.errors import InputError  # noqa: E402
 from cortivox.frontend.audio import read_samples  # noqa: E402
-from cortivox.models.quantiser import NetworkShape  # noqa: E402
+from cortivox.models.acoustic.quantiser import NetworkShape  # noqa: E402
 
 SAMPLES = Path(__file__).parents[3] / "samples"
 RATE = 16000

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from cortivox import InputError, Lexicon, Recognizer, adapt, load_model, read_lexicon
 from cortivox.cli.main import cli
-from cortivox.engine.corpus import read_corpus
-from cortivox.engine.error_rate import count_errors
-from cortivox.engine.speaker import adapter_for
+from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.output.error_rate import count_errors
+from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.audio import read_samples
 from cortivox.models.builtin import builtin_dictionary_path
 

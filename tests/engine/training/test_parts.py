@@ -13,8 +13,8 @@ from cortivox.engine.training.graphs import PHONE, Graphs
 from cortivox.engine.training.statistics import SPARE_MEAN, add_frames, no_counts, reestimate
 from cortivox.engine.training.trees import Moments, monophones, parent_senones, tie_states
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.models.codebook import Codebook
-from cortivox.models.phone_checks import check_phones
+from cortivox.models.acoustic.codebook import Codebook
+from cortivox.models.acoustic.phone_checks import check_phones
 
 SOUNDS = {"a": [[1]], "ab": [[1, 2], [1, 3]], "cab": [[3, 1, 2]], "hush": [[0]]}
 TEXT = [[("a",)], [("ab",), ("a", "cab")], [("ab",)]]

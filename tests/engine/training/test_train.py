@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 from cortivox import Aligner, InputError, Lexicon, Recognizer, build_lm, load_model, train
 from cortivox.cli.main import cli
-from cortivox.engine.corpus import read_corpus
-from cortivox.engine.error_rate import count_errors
+from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.training.workshop import Workshop
 from cortivox.frontend.audio import read_samples
 

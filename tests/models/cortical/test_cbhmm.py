@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cortivox import CBHMM, InputError, Layer, ModelError
-from cortivox.models import cbhmm
+from cortivox.models.cortical import cbhmm
 from cortivox.models.formats.archive import load_archive, save_archive
 from tests.models.cortical.cases import EXAMPLE_FRAMES, EXAMPLE_GATED, EXAMPLE_SYNCHRONOUS, close, random_tree
 

@@ -4,8 +4,8 @@ import unicodedata
 import pytest
 
 from cortivox import Grammar, GrammarError, InputError
-from cortivox.models.lexicon import Lexicon
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.words.lexicon import Lexicon
+from cortivox.models.words.pronouncer import Pronouncer
 
 PRONOUNCER = Pronouncer(Lexicon({word: ["AH"] for word in ["go", "stop", "please", "café", "да"]}))
 DOUBLING = "public <r0> = <r1> <r1>;" + "".join(f"<r{i}> = <r{i + 1}> <r{i + 1}>;" for i in range(1, 60))

@@ -4,8 +4,8 @@ import pytest
 
 from cortivox import InputError
 from cortivox.models.formats.word_list import AddedWord, read_word_list
-from cortivox.models.lexicon import Lexicon
-from cortivox.models.pronouncer import Pronouncer
+from cortivox.models.words.lexicon import Lexicon
+from cortivox.models.words.pronouncer import Pronouncer
 
 LEXICON = Lexicon({"plan": ["P L AE N"], "b": ["B IY"], "ten": ["T EH N"], "new": ["N UW"]})
 NU_B = AddedWord("Nu Bee", (("N", "UW", "B", "IY"),), 2.5)

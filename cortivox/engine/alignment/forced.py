@@ -1,0 +1,103 @@
+"""Plain forced alignment: the search picks pronunciations and pauses, and a chain of their states gives the times."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cortivox.engine.alignment.chain import hmms_of
+from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
+from cortivox.engine.search.beam import BeamSearch
+from cortivox.engine.search.hmm_tables import hmm_tables, step_transitions
+from cortivox.engine.search.paths import Span
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.models.acoustic.phones import PhoneSet
+from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.toolkit.inference import viterbi
+from cortivox.models.word_graph import Pronounce, compile_graph
+
+_WIDER_BEAM = 3  # a transcript has few rivals, so a wide beam is cheap
+
+
+class StateChain(NamedTuple):
+    """The HMMs of a fixed sequence of phones, joined into one. State `i` belongs to phone `i // n_states`."""
+
+    senones: np.ndarray  # (N,)
+    initial: np.ndarray  # (N,)
+    transitions: sparse.csr_array  # (N, N)
+    end: np.ndarray  # (N,)
+
+
+class StateAlignment(NamedTuple):
+    """Where each word and state lies."""
+
+    spans: list[Span]  # the words and fillers
+    senones: np.ndarray  # (n_steps,)
+    fit: float  # by how much these senones trail the best one at an average step: at most 0
+
+
+def all_rows(scorer: Scorer, samples: np.ndarray, n_senones: int) -> np.ndarray:
+    """Return the scores of one whole utterance, (n_steps, n_senones)."""
+    scorer.start()
+    scorer.feed(samples, final=True)
+    return ready_rows(scorer, n_senones)
+
+
+def state_chain(spans: Sequence[Span], phones: PhoneSet, settings: SearchSettings) -> StateChain:
+    """Join the triphones of some words and fillers, with a pause before and after them."""
+    hmms = hmms_of(spans, phones)
+    entering, moving = (weights[phones.matrices[hmms]] for weights in step_transitions(phones, settings))
+    entering, moving = entering / entering.sum(axis=1, keepdims=True), moving / moving.sum(axis=2, keepdims=True)
+    following = np.vstack([entering[1:], np.zeros(phones.n_states)])
+    bands = np.concatenate([moving[:, :, :-1], moving[:, :, -1:] * following[:, None]], axis=2)
+    hmm, source, target = np.nonzero(bands)
+    size = entering.size
+    places = (hmm * phones.n_states + source, hmm * phones.n_states + target)
+    initial, end = np.zeros(size), np.zeros(size)
+    initial[: phones.n_states], end[-phones.n_states :] = entering[0], moving[-1, :, -1]
+    transitions = sparse.csr_array((bands[hmm, source, target], places), shape=(size, size))
+    return StateChain(phones.senones[hmms].ravel(), initial, transitions, end)
+
+
+class ForcedAligner:
+    """Aligns utterances with words that are known to be all that was said. Threads may share it."""
+
+    def __init__(self, phones: PhoneSet, pronounce: Pronounce, settings: SearchSettings) -> None:
+        self._phones, self._pronounce = phones, pronounce
+        self._settings = replace(settings, beam=_WIDER_BEAM * settings.beam, word_beam=1, lattice_beam=1)
+        self._acoustics = hmm_tables(phones, self._settings)
+
+    def align_states(self, words: Sequence[str], rows: np.ndarray) -> StateAlignment | None:
+        """Return the best alignment of spoken words with rows of scores, or None if there is none."""
+        graph = compile_graph(_one_sentence(words), self._pronounce, self._phones)
+        search, scorer = BeamSearch(graph, self._acoustics, self._settings), RowScorer(0)
+        scorer.feed(rows, final=True)
+        search.advance(scorer)
+        (path,) = search.finish()
+        if not path.complete or not path.spans:
+            return None
+        chain = state_chain(path.spans, self._phones, self._settings)
+        best = viterbi(chain.initial, chain.transitions, rows[:, chain.senones], end=chain.end)
+        if not best.has_path:
+            return None
+        return StateAlignment(
+            path.spans, chain.senones[best.path], sum(span.acoustic for span in path.spans) / len(rows)
+        )
+
+
+def _one_sentence(words: Sequence[str]) -> WordAutomaton:
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    places = np.arange(len(words) + 1, dtype=np.int32)
+    return WordAutomaton(
+        words=list(numbers),
+        sources=places[:-1],
+        labels=np.array([numbers[word] for word in words], np.int32),
+        targets=places[1:],
+        log_probs=np.zeros(len(words), np.float32),
+        finals=np.where(places == len(words), 0, -np.inf).astype(np.float32),
+        shorter=np.full(len(places), NO_HISTORY, np.int32),
+        backoffs=np.zeros(len(places), np.float32),
+        start=0,
+    )

@@ -1,0 +1,1 @@
+"""Running a job over many recordings, on threads, processes or a cluster."""

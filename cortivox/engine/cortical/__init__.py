@@ -1,0 +1,1 @@
+"""Speech through the CBHMM: its search, its beliefs and their picture."""

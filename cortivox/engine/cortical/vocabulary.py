@@ -1,0 +1,62 @@
+"""A recogniser's vocabulary as the layers of a CBHMM."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cortivox.engine.cortical.search import CorticalGraph
+from cortivox.engine.setup import Setup
+from cortivox.engine.vocabulary import OpenVocabulary, Vocabulary, unigrams_of
+from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.cortical.cbhmm import check_mode
+from cortivox.models.cortical.speech import Pronounce
+from cortivox.models.cortical.word_layer import MAX_ARCS, MAX_WORDS, refuse_past
+from cortivox.models.formats.ngram_rows import MARKERS
+from cortivox.models.ngram.model import NGramModel, stated_counts
+
+_log = logging.getLogger(__name__)
+
+
+def ngram_counts(vocabulary: Vocabulary) -> Sequence[int]:
+    """Return the number of n-grams of each order, as far as it is known without loading them; none for a grammar."""
+    if not isinstance(vocabulary, OpenVocabulary):
+        return ()
+    return vocabulary.lm.counts if isinstance(vocabulary.lm, NGramModel) else stated_counts(vocabulary.lm)
+
+
+def pronouncing(setup: Setup, vocabulary: Vocabulary) -> Pronounce:
+    """Return the function that pronounces any word of the vocabulary. Free speech does without what it cannot say."""
+    if not isinstance(vocabulary, OpenVocabulary):
+        return vocabulary.pronounce
+    added, phones = {word.word: word.pronunciations for word in vocabulary.added}, set(setup.phones.names)
+    return lambda word: [found for found in added.get(word) or vocabulary.pronounce(word) if phones.issuperset(found)]
+
+
+def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalGraph:
+    """Build the layers of the whole vocabulary, or refuse one that is too large."""
+    check_mode(mode)
+    if counts := ngram_counts(vocabulary):
+        refuse_past(MAX_WORDS, counts[0] - len(MARKERS), "distinct words")
+        refuse_past(MAX_ARCS, sum(counts), "n-grams")
+    automaton, pronounce = vocabulary.automaton, pronouncing(setup, vocabulary)
+    refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
+    if isinstance(vocabulary, OpenVocabulary):
+        automaton = _with_unigrams(automaton, unigrams_of(vocabulary.added))
+    if silent := [word for word in automaton.words if not pronounce(word)]:
+        message = "%d of the %d words have no pronunciation and cannot be recognised, such as %s"
+        _log.warning(message, len(silent), len(automaton.words), ", ".join(silent[:5]))
+    return CorticalGraph(automaton, pronounce, setup.phones, setup.preset.search, mode)
+
+
+def _with_unigrams(automaton: WordAutomaton, added: WordAutomaton) -> WordAutomaton:
+    empty = np.full(len(added.labels), np.argmax(automaton.shorter == NO_HISTORY), np.int32)
+    return replace(
+        automaton,
+        words=[*automaton.words, *added.words],
+        sources=np.append(automaton.sources, empty),
+        labels=np.append(automaton.labels, added.labels + len(automaton.words)),
+        targets=np.append(automaton.targets, empty),
+        log_probs=np.append(automaton.log_probs, added.log_probs),
+    )

@@ -1,0 +1,1 @@
+"""Results as text: the output formats, and word error rates."""

@@ -1,0 +1,117 @@
+"""Turning a result into the text of each output format."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cortivox.engine.output.subtitles import subtitles
+from cortivox.engine.results import Result, Word
+
+SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt", "ctm": ".ctm", "textgrid": ".TextGrid"}
+_SHORTEST_INTERVAL = 0.001
+
+_Interval = tuple[float, float, str]
+
+
+@dataclass(frozen=True)
+class Writer:
+    """One of the formats in `SUFFIXES`.
+
+    The last two fields shape "text": `with_id` starts each line with the input's id and a tab, and `with_times` gives
+    each word a line of its own, with its start, end and confidence.
+
+    >>> Writer("ctm").render(Result.from_words([Word("go", 0.46, 0.63, 0.9)], id="a"))
+    'a 1 0.460 0.170 go 0.900\\n'
+    """
+
+    format: str = "text"
+    with_id: bool = False
+    with_times: bool = False
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether the texts of several results can follow each other in one file."""
+        return self.format in ("text", "jsonl", "ctm")
+
+    def render(self, result: Result) -> str:
+        """Return the result as text. Only "jsonl" has anything to say about a failed input."""
+        if self.format == "jsonl":
+            return json.dumps(result.to_dict(), ensure_ascii=False).translate(_LINE_SEPARATORS) + "\n"
+        if result.error:
+            return ""
+        if self.format == "text":
+            lines = [_timed_line(word) for word in result.words] if self.with_times else [result.text]
+            prefix = self.key(result.id) + "\t" if self.with_id else ""
+            return "".join(f"{prefix}{line}\n" for line in lines)
+        if self.format == "ctm":
+            return "".join(_ctm_line(self.key(result.id), word, result.offset) for word in result.words)
+        return _textgrid(result) if self.format == "textgrid" else subtitles(result, self.format)
+
+    def key(self, identifier: str | None) -> str:
+        """Return an id as this format spells it, so that it stays one field of one line."""
+        if self.format == "jsonl":
+            return str(identifier)
+        return ("_" if self.format == "ctm" else " ").join((identifier or "audio").split())
+
+    def finished_key(self, line: str) -> str | None:
+        """Return the id in a line that `render` wrote, unless the line records a failure or is not of this format."""
+        if self.format != "jsonl":
+            key, separator, _ = line.partition(" " if self.format == "ctm" else "\t")
+            return key if separator else None
+        try:
+            record = json.loads(line)
+            return None if record["error"] else str(record["id"])
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+
+
+# JSON allows these in a string, but many readers of lines would split there.
+_LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def _timed_line(word: Word) -> str:
+    numbers = ("-" if value is None else f"{value:.2f}" for value in (word.start, word.end, word.confidence))
+    return "\t".join((*numbers, word.word))
+
+
+def _ctm_line(key: str, word: Word, offset: float) -> str:
+    """The first field names the utterance, so the times count from its start."""
+    if word.start is None or word.end is None:
+        return ""
+    confidence = "" if word.confidence is None else f" {word.confidence:.3f}"
+    start = max(word.start - offset, 0.0)
+    return f"{key} 1 {start:.3f} {word.end - word.start:.3f} {'_'.join(word.word.split())}{confidence}\n"
+
+
+def _textgrid(result: Result) -> str:
+    from praatio.utilities.textgrid_io import getTextgridAsStr
+
+    start, end = result.offset, result.offset + max(result.duration, _SHORTEST_INTERVAL)
+    words = [(w.start, w.end, w.word) for w in result.words if w.start is not None and w.end is not None]
+    phones = [(phone.start, phone.end, phone.phone) for word in result.words for phone in word.phones or ()]
+    labels = {"words": words, "phones": phones} if any(w.phones is not None for w in result.words) else {"words": words}
+    tiers = [
+        {"class": "IntervalTier", "name": name, "xmin": start, "xmax": end, "entries": _tiling(entries, start, end)}
+        for name, entries in labels.items()
+    ]
+    grid = {"xmin": start, "xmax": end, "tiers": tiers}
+    return getTextgridAsStr(grid, "long_textgrid", includeBlankSpaces=False)
+
+
+def _tiling(labels: Iterable[_Interval], start: float, end: float) -> list[_Interval]:
+    """Cover the time from `start` to `end` exactly, as Praat demands, with intervals that each have some length."""
+    intervals = []
+    for first, last, label in sorted(labels, key=lambda interval: interval[0]):
+        first = round(float(first), 4)
+        if first >= end - _SHORTEST_INTERVAL and start >= end - _SHORTEST_INTERVAL:
+            break
+        first = min(first, end - _SHORTEST_INTERVAL)
+        if first - start >= _SHORTEST_INTERVAL:
+            intervals.append((start, first, ""))
+            start = first
+        last = round(max(float(last), start + _SHORTEST_INTERVAL), 4)
+        last = end if last > end - _SHORTEST_INTERVAL else last
+        if last > start:
+            intervals.append((start, last, label))
+            start = last
+    return [*intervals, (start, end, "")] if start < end else intervals

@@ -1,0 +1,1 @@
+"""From rows of scores to paths of words."""

@@ -1,0 +1,1 @@
+"""Searching for keywords, and scoring what is found."""

@@ -1,0 +1,107 @@
+"""The beam search on a graph of keywords: every phrase that it finishes is a candidate, on the best path or not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cortivox.engine.search.beam import BeamSearch
+from cortivox.engine.setup import BaseSetup
+from cortivox.engine.spotting.score import Sighting
+from cortivox.kernels.layout import FILLER
+from cortivox.models.grammar.keywords import BACKGROUND, FIRST_END, NEIGHBOURED, Keywords
+
+_HANDICAP_SECONDS = 3.0  # of a perfect fit; a phrase that gains more than this only narrows the beam of the others
+_WAIT_SECONDS = 0.16  # for a better end of the same phrase, and to hear whether a pause follows
+_LOOKAHEAD_SECONDS = 0.06
+_ACTIVE_HMMS, _ACTIVE_PER_KEYWORD = 500, 20
+
+
+class KeywordSearch(BeamSearch):
+    """One thread's search for keywords. What it finds does not depend on how often it is asked."""
+
+    def __init__(self, keywords: Keywords, setup: BaseSetup) -> None:
+        self._spotting = spotting = setup.preset.spotting
+        self._n_keywords, self._wait = len(keywords.phrases), round(_WAIT_SECONDS / setup.step_seconds)
+        self._handicap = spotting.garbage_cost * _HANDICAP_SECONDS / setup.step_seconds
+        depth = max(1, round(_LOOKAHEAD_SECONDS / setup.step_seconds))
+        settings = replace(
+            setup.preset.search,
+            language_weight=self._handicap,
+            language_lookahead=1,
+            word_penalty=0,
+            garbage_cost=spotting.garbage_cost,
+            beam=self._handicap + spotting.beam,
+            word_beam=1,
+            min_active=0,
+            max_active=_ACTIVE_HMMS + _ACTIVE_PER_KEYWORD * self._n_keywords,
+            lookahead_steps=depth,
+            block_steps=depth,
+        )
+        super().__init__(keywords.graph, setup.acoustics, settings)
+
+    def start(self, history: int | None = None) -> None:
+        """Begin an utterance."""
+        super().start(history)
+        self._n_read = 0
+        self._background = np.zeros(0, np.float32)  # the best score without a keyword, at each boundary
+        self._peaks: dict[int, tuple[int, float, int]] = {}  # the boundary, gain and record of a keyword's best end
+
+    def sightings(self, final: bool) -> list[Sighting]:
+        """Return those that are settled and were not returned before, in order of their ends."""
+        if final:
+            self._search(final=True)
+        settled = []
+        for keyword, boundary, gain, record in self._new_ends():
+            peak = self._peaks.get(keyword)
+            if peak and boundary > peak[0] + self._wait:
+                settled.append((keyword, self._peaks.pop(keyword)))
+            elif peak and gain <= peak[1]:
+                continue
+            self._peaks[keyword] = (boundary, gain, record)
+        due = [key for key, peak in self._peaks.items() if final or peak[0] + self._wait < len(self._background)]
+        settled += [(keyword, self._peaks.pop(keyword)) for keyword in due]
+        settled.sort(key=lambda found: (found[1][0], found[0]))
+        return [self._sighting(keyword, record) for keyword, (_, _, record) in settled]
+
+    def _new_ends(self) -> list[tuple[int, int, float, int]]:
+        """Read the new records. Return the keyword, boundary, gain on the background and record of each phrase end."""
+        first, records = self._n_read, self._records()[self._n_read :]
+        self._n_read += len(records)
+        n_known, n_searched = len(self._background), int(self._paths.progress["boundary"][0])
+        if n_searched == n_known:
+            self._n_read = first
+            return []
+        histories, boundaries, scores = records["history"], records["boundary"], records["score"]
+        garbage_alone = np.arange(n_known, n_searched, dtype=np.float32) * -self._weights.garbage_cost
+        self._background = np.concatenate([self._background, garbage_alone])
+        plain = np.flatnonzero(histories == BACKGROUND)
+        np.maximum.at(self._background, boundaries[plain], scores[plain])
+
+        ends = np.flatnonzero((histories >= FIRST_END) & (histories < FIRST_END + self._n_keywords))
+        if not len(ends):
+            return []
+        gains = scores[ends] + self._handicap - self._background[boundaries[ends]]
+        hopeful = (gains > -self._spotting.beam / 2) & (records["word"][ends] != FILLER)
+        ends, gains = ends[hopeful], gains[hopeful]
+        columns = histories[ends] - FIRST_END, boundaries[ends], gains, first + ends
+        return list(zip(*(column.tolist() for column in columns), strict=True))
+
+    def _sighting(self, keyword: int, last: int) -> Sighting:
+        records, words, n_phones = self._records(), [], 0
+        record = records[last]
+        end = int(record["boundary"])
+        while record["history"] not in (BACKGROUND, NEIGHBOURED):
+            before = records[record["previous"]]
+            if record["word"] != FILLER:
+                shortfall = before["score"] - record["score"] - self._handicap * (before["history"] == BACKGROUND)
+                words.append((float(shortfall), int(record["boundary"] - before["boundary"])))
+                n_phones += len(self._graph.spoken(int(record["word"]))[1])
+            record = before
+        start = int(record["boundary"])
+        quiet = map(self._quietness, (start - self._wait, start, end), (start, end, end + self._wait))
+        return Sighting(keyword, start, end, n_phones, tuple(words[::-1]), *quiet)
+
+    def _quietness(self, first: int, last: int) -> float:
+        """Return the share of garbage's cost that pauses saved. Beyond the utterance there is only pause."""
+        lost = self._background[max(first, 0)] - self._background[min(last, len(self._background) - 1)]
+        return min(max(1 - float(lost) / (self._spotting.garbage_cost * (last - first)), 0.0), 1.0)

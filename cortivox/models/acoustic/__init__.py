@@ -1,0 +1,1 @@
+"""How phones sound: their HMMs, the Gaussian codebook and the learned quantiser."""

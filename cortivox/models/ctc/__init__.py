@@ -1,0 +1,1 @@
+"""CTC networks as acoustic models whose phones are tokens."""

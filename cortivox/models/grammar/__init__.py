@@ -1,0 +1,1 @@
+"""Grammars, phrase lists and keywords, on their way to a word automaton."""

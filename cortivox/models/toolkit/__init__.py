@@ -1,0 +1,1 @@
+"""The HMM toolkit: inference as plain functions, and models that learn."""

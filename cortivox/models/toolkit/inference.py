@@ -1,0 +1,225 @@
+"""Exact inference in a hidden Markov model, as plain functions over arrays.
+
+Every function takes the same arguments, for N states and T frames:
+
+- `initial` (N,): the probability of starting in each state.
+- `transitions` (N, N), dense or scipy.sparse: `transitions[i, j]` is the probability of moving from i to j.
+- `log_emissions` (T, N): the natural logarithm of each frame's likelihood in each state, -inf where impossible.
+  float32 gives float32 beliefs; anything else gives float64.
+- `lengths`: the frames of each of several sequences laid end to end. Default: one sequence.
+- `end` (N,): the probability of stopping in each state; a row of `transitions` may then sum to 1 minus its entry.
+  Default: a path may stop anywhere.
+
+Underflow never changes a result. A sequence that no path can produce has log-probability -inf, and `has_path` is false.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cortivox.models.toolkit.recursions import best_paths, predict_and_update, safe_log, sum_paths
+from cortivox.models.toolkit.trellis import Transitions, build_trellis
+from cortivox.models.toolkit.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihoods:
+    """The log-likelihood of each sequence."""
+
+    log_likelihoods: np.ndarray
+
+    @property
+    def log_likelihood(self) -> float:
+        """The log-likelihood of all sequences together."""
+        return sum(self.log_likelihoods.tolist())
+
+    @property
+    def has_path(self) -> bool:
+        """Whether every sequence is possible."""
+        return self.log_likelihood > -math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class ForwardResult(Likelihoods):
+    """`filtered[t, i]` is P(state i at t | frames up to t); all zero from the first impossible frame on."""
+
+    filtered: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class BackwardResult(Likelihoods):
+    """`log_backward[t, i]` is log P(the frames after t, then stopping | state i at t)."""
+
+    log_backward: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class ForwardBackwardResult(Likelihoods):
+    """`posteriors[t, i]` is P(state i at t | all frames); `transition_counts[i, j]` the expected moves from i to j.
+
+    The counts are float64, summed over sequences, and CSR if the transitions were sparse. An impossible sequence has
+    zero posteriors and adds no counts.
+    """
+
+    posteriors: np.ndarray
+    transition_counts: Transitions
+
+
+@dataclass(frozen=True, eq=False)
+class ViterbiResult:
+    """`path[t]` is the state at frame t on the best path, or -1 throughout a sequence that has none."""
+
+    log_probabilities: np.ndarray
+    path: np.ndarray
+
+    @property
+    def log_probability(self) -> float:
+        """The joint log-probability of all frames and the path."""
+        return sum(self.log_probabilities.tolist())
+
+    @property
+    def has_path(self) -> bool:
+        """Whether every sequence is possible."""
+        return self.log_probability > -math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class CorticalResult:
+    """Each frame's prediction (T, N), its belief (T, N), and its log-likelihood (T,) under that prediction."""
+
+    predictions: np.ndarray
+    beliefs: np.ndarray
+    log_evidence: np.ndarray
+
+    @property
+    def dead_frames(self) -> np.ndarray:
+        """The frames that every predicted state finds impossible; there the belief is the prediction."""
+        return np.flatnonzero(self.log_evidence == -np.inf)
+
+
+def forward(
+    initial: ArrayLike,
+    transitions: Transitions,
+    log_emissions: ArrayLike,
+    *,
+    lengths: ArrayLike | None = None,
+    end: ArrayLike | None = None,
+) -> ForwardResult:
+    """Return the likelihood and the filtered beliefs (T, N), from arrays of shapes (N,), (N, N) and (T, N).
+
+    >>> result = forward([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.8, 0.2], [0.5, 0.5]]))
+    >>> round(math.exp(result.log_likelihood), 6), result.filtered.round(6).tolist()
+    (0.25, [[0.8, 0.2], [0.74, 0.26]])
+    """
+    trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
+    sums = sum_paths(trellis, smooth=False, workspace=Workspace())
+    return ForwardResult(sums.log_likelihoods, sums.beliefs.astype(trellis.log_emissions.dtype, copy=False))
+
+
+def backward(
+    initial: ArrayLike,
+    transitions: Transitions,
+    log_emissions: ArrayLike,
+    *,
+    lengths: ArrayLike | None = None,
+    end: ArrayLike | None = None,
+) -> BackwardResult:
+    """Return the likelihood and the backward variables (T, N) in logarithms, from the arguments of `forward`.
+
+    >>> result = backward([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.5, 0.5], [0.8, 0.2]]))
+    >>> np.exp(result.log_backward).round(6).tolist()
+    [[0.74, 0.26], [1.0, 1.0]]
+    """
+    trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
+    trellis.check_emissions()  # before the frames are renumbered
+    log_backward, _, log_evidence = (array[::-1] for array in predict_and_update(trellis.reversed(), True))
+    for start, stop in pairwise(trellis.bounds):
+        log_backward[start : stop - 1] += log_evidence[stop - 1 : start : -1].cumsum()[::-1, None]
+    firsts = trellis.bounds[:-1]
+    joint = safe_log(trellis.initial) + trellis.log_emissions[firsts] + log_backward[firsts]
+    return BackwardResult(np.logaddexp.reduce(joint, axis=1), log_backward.astype(trellis.log_emissions.dtype))
+
+
+def forward_backward(
+    initial: ArrayLike,
+    transitions: Transitions,
+    log_emissions: ArrayLike,
+    *,
+    lengths: ArrayLike | None = None,
+    end: ArrayLike | None = None,
+) -> ForwardBackwardResult:
+    """Return the likelihood, the posteriors (T, N) and the transition counts (N, N), from the arguments of `forward`.
+
+    >>> result = forward_backward([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.5, 0.5], [0.8, 0.2]]))
+    >>> result.posteriors.round(6).tolist(), result.transition_counts.round(6).tolist()
+    ([[0.74, 0.26], [0.8, 0.2]], [[0.72, 0.02], [0.08, 0.18]])
+    """
+    trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
+    sums = sum_paths(trellis, smooth=True, workspace=Workspace())
+    posteriors = sums.beliefs.astype(trellis.log_emissions.dtype, copy=False)
+    return ForwardBackwardResult(sums.log_likelihoods, posteriors, sums.counts)
+
+
+def viterbi(
+    initial: ArrayLike,
+    transitions: Transitions,
+    log_emissions: ArrayLike,
+    *,
+    lengths: ArrayLike | None = None,
+    end: ArrayLike | None = None,
+) -> ViterbiResult:
+    """Return the most probable path (T,), from the arguments of `forward`. Ties go to the lowest state.
+
+    >>> viterbi([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.6, 0.4], [0.1, 0.9]])).path.tolist()
+    [1, 1]
+    """
+    return ViterbiResult(*best_paths(build_trellis(initial, transitions, log_emissions, lengths, end)))
+
+
+def cortical_filter(
+    initial: ArrayLike,
+    transitions: Transitions,
+    log_emissions: ArrayLike,
+    *,
+    lengths: ArrayLike | None = None,
+    end: ArrayLike | None = None,
+    closed_loop: bool = True,
+) -> CorticalResult:
+    """Merge a prediction with each frame's evidence: the one-layer cortical algorithm of Römer and Herbig.
+
+    The closed loop (equations 4.4-4.9) predicts from the last belief, so its beliefs are those of `forward`. The open
+    loop (4.1-4.3) predicts from the last prediction, which never sees the signal. The arguments are those of `forward`.
+
+    >>> model = [0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.8, 0.2], [0.5, 0.5]])
+    >>> [cortical_filter(*model, closed_loop=loop).predictions[1].round(6).tolist() for loop in (True, False)]
+    [[0.74, 0.26], [0.5, 0.5]]
+    """
+    trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
+    *logs, log_evidence = predict_and_update(trellis, bool(closed_loop))
+    predictions, beliefs = (np.exp(array, out=array).astype(trellis.log_emissions.dtype, copy=False) for array in logs)
+    return CorticalResult(predictions, beliefs, log_evidence)
+
+
+def viterbi_on_posteriors(
+    initial: ArrayLike,
+    transitions: Transitions,
+    log_emissions: ArrayLike,
+    *,
+    lengths: ArrayLike | None = None,
+    end: ArrayLike | None = None,
+    closed_loop: bool = True,
+) -> ViterbiResult:
+    """Run `viterbi` with the beliefs of `cortical_filter` in place of the emissions.
+
+    The beliefs already contain the transitions, which therefore count twice: `viterbi` is usually the better decoder.
+
+    >>> viterbi_on_posteriors([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.8, 0.2], [0.4, 0.6]])).path.tolist()
+    [0, 0]
+    """
+    trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
+    filtering = predict_and_update(trellis, bool(closed_loop))
+    filtering.log_beliefs[filtering.log_evidence == -np.inf] = -np.inf
+    return ViterbiResult(*best_paths(trellis._replace(log_emissions=filtering.log_beliefs)))

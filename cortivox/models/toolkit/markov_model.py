@@ -1,0 +1,124 @@
+"""What `HMM` and `MarkovChain` share: scikit-learn's conventions, the chain of states, and saving."""
+
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from cortivox.errors import InputError, ModelError
+from cortivox.files import PathLike
+from cortivox.kernels.hmm_emissions import draw_columns
+from cortivox.models.formats.archive import load_archive, save_archive
+from cortivox.models.toolkit.emissions import Parameters, draw_from_rows
+from cortivox.models.toolkit.trellis import as_floats, check_distributions, check_shape
+
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+class MarkovModel(ABC):
+    """The base of a dataclass whose fields are settings, and whose parameters are attributes that end in `_`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _kind: ClassVar[str]
+
+    startprob_: np.ndarray
+    transmat_: np.ndarray
+    random_state: Seed
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings by name. `deep` is scikit-learn's: there are no nested estimators."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings by name."""
+        for name in settings.keys() - self.get_params().keys():
+            raise InputError(f"{name!r} is not a setting, expected one of {', '.join(self.get_params())}")
+        vars(self).update(settings)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+    def get_stationary_distribution(self) -> np.ndarray:
+        """Return a distribution (N,) over states that one more step leaves unchanged."""
+        transitions = self.checked_parameters()["transmat_"]
+        equations = np.vstack((transitions.T - np.eye(len(transitions)), np.ones(len(transitions))))
+        shares = np.linalg.lstsq(equations, np.eye(len(equations))[-1])[0].clip(0)
+        return shares / shares.sum()
+
+    def save(self, path: PathLike) -> None:
+        """Write the settings and parameters as a safetensors file. A generator given as `random_state` is left out."""
+        parameters, settings = self.checked_parameters(), self.get_params()
+        if not isinstance(self.random_state, Integral):
+            settings["random_state"] = None
+        settings = {name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()}
+        save_archive(path, self._kind, settings, parameters)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a model that `save` wrote."""
+        settings, arrays = load_archive(path, cls._kind)
+        try:
+            model = cls().set_params(**settings)
+            model.adopt_parameters(model._checked(arrays))
+        except InputError as error:
+            raise ModelError(f"{path}: damaged model: {error}") from error
+        return model
+
+    @abstractmethod
+    def _checked(self, parameters: dict[str, Any]) -> Parameters:
+        """Return the model's parameters among these, as checked float64 arrays."""
+
+    def checked_parameters(self) -> Parameters:
+        """Return the parameters by attribute name, as float64 arrays that fit the settings and each other."""
+        return self._checked(vars(self))
+
+    def adopt_parameters(self, parameters: Parameters) -> None:
+        """Take over parameters in the form that `checked_parameters` gives, as the outcome of training."""
+        vars(self).update(parameters)
+
+    def _walk(self, n_samples: int, rng: np.random.Generator, first: int | None) -> np.ndarray:
+        parameters = self.checked_parameters()
+        states = np.zeros(check_count("n_samples", n_samples), np.int64)
+        if first is None:
+            first = draw_from_rows(parameters["startprob_"][None], states[:1], rng)[0]
+        elif not (isinstance(first, Integral) and 0 <= first < len(parameters["startprob_"])):
+            raise InputError(f"currstate is {first!r}, expected a state from 0 to {len(parameters['startprob_']) - 1}")
+        states[0] = first
+        draw_columns(parameters["transmat_"].cumsum(axis=1), states, rng.random(n_samples), states[1:])
+        return states
+
+    def _generator(self, seed: Seed = None) -> np.random.Generator:
+        seed = self.random_state if seed is None else seed
+        try:
+            return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"random_state is {seed!r}, expected a whole number from 0, or a generator") from error
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Return `value` if it is a whole number of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}, expected a whole number of at least {least}")
+    return int(value)
+
+
+def required(parameters: dict[str, Any], name: str) -> np.ndarray:
+    """Return one of a model's parameters as a float64 array."""
+    if name not in parameters:
+        raise InputError(f"the model has no {name}: call fit, or set it")
+    value = parameters[name]
+    return as_floats(name, value.toarray() if hasattr(value, "toarray") else value)
+
+
+def checked_chain(parameters: dict[str, Any], n_states: int) -> Parameters:
+    """Return the checked start and transition probabilities."""
+    shapes = {"startprob_": (n_states,), "transmat_": (n_states, n_states)}
+    chain = {name: check_shape(name, required(parameters, name), shape) for name, shape in shapes.items()}
+    for name, values in chain.items():
+        check_distributions(name, values)
+    return chain

@@ -1,0 +1,249 @@
+"""Chooses the kernel for a trellis and gives it its workspace.
+
+Dense matrices take the scaled kernels. Sparse ones, and the sequences on which scaling cannot be trusted, take the
+kernels that work in logarithms.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cortivox.kernels import hmm_dense, hmm_small, hmm_sparse
+from cortivox.kernels.hmm_emissions import count_symbols, look_up_rows
+from cortivox.kernels.hmm_vectors import softmax_rows
+from cortivox.kernels.vectors import VECTOR_BYTES, padded
+from cortivox.models.toolkit.trellis import Transitions, Trellis
+from cortivox.models.toolkit.workspace import Workspace, aligned_empty, padded_rows, row_width
+
+_SPARSE_BELOW = 1 / 16  # a dense matrix with a smaller share of arcs is quicker as a list of them
+
+
+class PathSums(NamedTuple):
+    """The outcome of summing over paths."""
+
+    log_likelihoods: np.ndarray  # (sequences,)
+    beliefs: np.ndarray  # (T, N): filtered or smoothed
+    counts: Transitions  # (N, N); meaningful only if smoothed
+
+
+class Filtering(NamedTuple):
+    """Every quantity of the predict-and-update cycle, in float64 logarithms."""
+
+    log_predictions: np.ndarray  # (T, N)
+    log_beliefs: np.ndarray  # (T, N)
+    log_evidence: np.ndarray  # (T,)
+
+
+def sum_paths(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
+    """Run the forward pass and, with `smooth`, the backward pass. The beliefs lie in `workspace`."""
+    if _has_few_arcs(trellis):
+        unknown = np.full(len(trellis.bounds) - 1, np.nan)
+        counts = None if trellis.is_sparse else np.zeros(trellis.transitions.shape)
+        sums = PathSums(unknown, workspace.take("beliefs", (trellis.bounds[-1], len(trellis.initial))), counts)
+    else:
+        sums = _sum_scaled(trellis, smooth, workspace)
+    if math.isnan(sum(sums.log_likelihoods.tolist())):
+        return _sum_in_logs(_with_every_frame(trellis, workspace), smooth, sums)
+    return sums
+
+
+def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log-probability of each sequence's best path, and the paths end to end (-1 where there is none)."""
+    log_probabilities, path = np.empty(len(trellis.bounds) - 1), np.empty(len(trellis.log_emissions), np.int64)
+    if _has_few_arcs(trellis):
+        _best_in_logs(trellis, path, log_probabilities)
+    elif len(trellis.initial) <= hmm_small.MOST_STATES:
+        _best_small(trellis, path, log_probabilities)
+    else:
+        _best_dense(trellis, path, log_probabilities)
+    if not math.isfinite(sum(log_probabilities.tolist())):
+        if not _has_few_arcs(trellis):  # name a bad emission, or get past an overflow
+            _best_in_logs(trellis, path, log_probabilities)
+        path[np.repeat(log_probabilities == -np.inf, np.diff(trellis.bounds))] = -1
+    return log_probabilities, path
+
+
+def predict_and_update(trellis: Trellis, closed_loop: bool) -> Filtering:
+    """Run the predict-and-update cycle."""
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    if closed_loop and not _has_few_arcs(trellis):
+        sums = _sum_scaled(trellis._replace(log_emissions=frames, end=np.ones_like(trellis.end)), False, Workspace())
+        if not math.isnan(sum(sums.log_likelihoods.tolist())):
+            return _filtering_from_beliefs(trellis, sums.beliefs)
+    trellis.check_emissions()
+    out = Filtering(np.empty(frames.shape), np.empty(frames.shape), np.empty(len(frames)))
+    vectors, arcs = _log_vectors(trellis), _pack(trellis, outgoing=False)
+    hmm_sparse.predict_and_update(_log_ends(trellis), arcs, frames, trellis.bounds, closed_loop, vectors, *out)
+    return out
+
+
+def symbol_counts(symbols: np.ndarray, posteriors: np.ndarray, n_symbols: int, workspace: Workspace) -> np.ndarray:
+    """Return the sums (N, n_symbols) of `posteriors` (T, N) over the frames of each symbol."""
+    n_states = posteriors.shape[1]
+    if n_states <= hmm_small.MOST_STATES:
+        counts = np.zeros((n_symbols, n_states))
+        hmm_small.count_symbols((0.0,) * n_states, symbols, posteriors, counts)
+    else:
+        counts = workspace.take("symbols", (n_symbols, row_width(n_states)))
+        counts.fill(0)
+        count_symbols(symbols, posteriors, counts)
+    return counts[:, :n_states].T.copy()
+
+
+def safe_log(probabilities: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Return logarithms, with -inf for 0 and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities, out=out)
+
+
+def _has_few_arcs(trellis: Trellis) -> bool:
+    return trellis.is_sparse or trellis.n_arcs < _SPARSE_BELOW * len(trellis.initial) ** 2
+
+
+def _panels(matrix: np.ndarray, dtype: np.dtype, filler: float) -> np.ndarray:
+    """Cut a matrix into the panels of columns that `hmm_dense` reads: (panels, padded rows, panel width)."""
+    width = hmm_dense.PANEL_VECTORS * VECTOR_BYTES // dtype.itemsize
+    starts = range(0, matrix.shape[1], width)
+    panels = aligned_empty((len(starts), padded(len(matrix), 4), width), dtype)
+    panels.fill(filler)
+    for panel, start in zip(panels, starts, strict=True):
+        panel[: len(matrix), : matrix.shape[1] - start] = matrix[:, start : start + width]
+    return panels
+
+
+def _filtering_from_beliefs(trellis: Trellis, beliefs: np.ndarray) -> Filtering:
+    """Scaled beliefs may have underflowed, but the predictions made from them are trusted, and give all the rest."""
+    predictions, log_evidence = np.empty_like(beliefs), np.empty(len(beliefs))
+    np.matmul(beliefs[:-1], trellis.transitions, out=predictions[1:])
+    predictions[trellis.bounds[:-1]] = trellis.initial
+    log_predictions = safe_log(predictions, out=predictions)
+    softmax_rows(np.add(log_predictions, trellis.log_emissions, out=beliefs), log_evidence)
+    log_beliefs = np.add(log_predictions, trellis.log_emissions, out=beliefs)
+    log_beliefs -= log_evidence[:, None]
+    return Filtering(log_predictions, log_beliefs, log_evidence)
+
+
+def _with_every_frame(trellis: Trellis, workspace: Workspace) -> Trellis:
+    if trellis.symbols is None:
+        return trellis
+    frames = workspace.take("scores", (len(trellis.symbols), len(trellis.initial)))
+    look_up_rows(padded_rows(trellis.log_emissions), trellis.symbols, frames)
+    return trellis._replace(log_emissions=frames, symbols=None)
+
+
+def _sum_scaled(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
+    if len(trellis.initial) <= hmm_small.MOST_STATES:
+        return _sum_small(trellis, smooth, workspace)
+    return _sum_dense(_with_every_frame(trellis, workspace), smooth, workspace)
+
+
+def _sum_small(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
+    initial, transitions, bounds = tuple(trellis.initial.tolist()), trellis.transitions, trellis.bounds
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    log_likelihoods = np.zeros(len(bounds) - 1)
+    beliefs = workspace.take("beliefs", (int(bounds[-1]), len(initial)))
+    emissions = workspace.take("emissions", beliefs.shape) if smooth else beliefs
+    if trellis.symbols is None:
+        hmm_small.scale_emissions(initial, frames, bounds, emissions, emissions.reshape(1, -1), log_likelihoods)
+    else:
+        hmm_small.look_up_emissions(initial, np.exp(frames), trellis.symbols, emissions)
+    limits = trellis.end, trellis.weakest_arc
+    if not smooth:
+        hmm_small.filter_paths(initial, transitions, *limits, bounds, beliefs, log_likelihoods)
+        return PathSums(log_likelihoods, beliefs, None)
+    counts, reverse = np.zeros(transitions.shape), transitions.T.copy()
+    hmm_small.smooth_paths(initial, transitions, reverse, *limits, emissions, bounds, beliefs, counts, log_likelihoods)
+    return PathSums(log_likelihoods, beliefs, counts)
+
+
+def _sum_dense(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
+    frames, transitions, bounds = trellis.log_emissions, trellis.transitions, trellis.bounds
+    log_likelihoods, beliefs = np.empty(len(bounds) - 1), workspace.take("beliefs", frames.shape, frames.dtype)
+    vectors = padded_rows(np.zeros((hmm_dense.N_VECTORS, len(transitions))), frames.dtype)
+    matrix = _panels(transitions, frames.dtype, 0)
+    if smooth:
+        work = hmm_dense.Smoothing(
+            reverse=_panels(transitions.T, frames.dtype, 0),
+            gains=workspace.take("gains", (trellis.longest, vectors.shape[1]), frames.dtype),
+            leaving=np.zeros((len(transitions), hmm_dense.BLOCK_FRAMES), frames.dtype),
+            arriving=_panels(np.zeros((hmm_dense.BLOCK_FRAMES, len(transitions))), frames.dtype, 0),
+            pairs=np.zeros(transitions.shape),
+        )
+    else:
+        work = hmm_dense.Smoothing(matrix, vectors[:0], vectors, matrix, transitions)  # no gains, so never touched
+    chain = trellis.initial, matrix, trellis.end, trellis.weakest_arc
+    hmm_dense.sum_paths(*chain, frames, bounds, vectors, work, beliefs, log_likelihoods)
+    return PathSums(log_likelihoods, beliefs, work.pairs * transitions if smooth else None)
+
+
+def _sum_in_logs(trellis: Trellis, smooth: bool, sums: PathSums) -> PathSums:
+    """Complete `sums` with the sequences whose log-likelihood is NaN."""
+    trellis.check_emissions()
+    incoming = _pack(trellis, outgoing=False)
+    outgoing = _pack(trellis, outgoing=True) if smooth else incoming
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    with np.errstate(invalid="ignore"):  # the rows still to be written hold anything
+        beliefs = sums.beliefs.astype(np.float64, copy=False)
+    vectors, packed = _log_vectors(trellis), np.zeros(outgoing.terms.shape)
+    hmm_sparse.sum_paths(
+        _log_ends(trellis),
+        incoming,
+        outgoing,
+        frames,
+        trellis.bounds,
+        smooth,
+        vectors,
+        beliefs,
+        packed,
+        sums.log_likelihoods,
+    )
+    counts = sums.counts
+    if smooth and trellis.is_sparse:
+        counts = trellis.transitions.copy()
+        counts.data = packed.take(outgoing.places)
+    elif smooth:
+        counts[trellis.transitions > 0] += packed.take(outgoing.places)
+    return PathSums(sums.log_likelihoods, beliefs, counts)
+
+
+def _best_small(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+    with np.errstate(divide="ignore"):
+        initial, transitions, end = np.log(trellis.initial), np.log(trellis.transitions), np.log(trellis.end)
+    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    sources = np.empty((trellis.longest, len(initial)), np.uint8)
+    hmm_small.best_paths(
+        tuple(initial.tolist()), transitions, end, frames, trellis.bounds, sources, path, log_probabilities
+    )
+
+
+def _best_dense(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+    frames, (initial, end), logs = trellis.log_emissions, _log_ends(trellis), safe_log(trellis.transitions)
+    matrices = _panels(logs, frames.dtype, -np.inf), padded_rows(np.vstack((logs.T, end)), frames.dtype, -np.inf)
+    width = row_width(len(initial), frames.dtype)
+    vectors, scores = (aligned_empty((count, width), frames.dtype) for count in (hmm_dense.N_VECTORS, trellis.longest))
+    hmm_dense.best_paths(initial, *matrices, frames, trellis.bounds, vectors, scores, path, log_probabilities)
+
+
+def _best_in_logs(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+    trellis.check_emissions()
+    frames, scores = (
+        trellis.log_emissions.astype(np.float64, copy=False),
+        aligned_empty((trellis.longest, row_width(len(trellis.initial)))),
+    )
+    incoming = _pack(trellis, outgoing=False)
+    hmm_sparse.best_paths(_log_ends(trellis), incoming, frames, trellis.bounds, scores, path, log_probabilities)
+
+
+def _log_vectors(trellis: Trellis) -> np.ndarray:
+    return padded_rows(np.full((hmm_sparse.N_VECTORS, len(trellis.initial)), -np.inf), filler=-np.inf)
+
+
+def _log_ends(trellis: Trellis) -> np.ndarray:
+    return safe_log(np.array((trellis.initial, trellis.end)))
+
+
+def _pack(trellis: Trellis, outgoing: bool) -> hmm_sparse.Arcs:
+    sources, targets, weights = trellis.arc_list()
+    owners, neighbours = (sources, targets) if outgoing else (targets, sources)
+    return hmm_sparse.pack_arcs(owners, neighbours, weights, len(trellis.initial))

@@ -1,0 +1,1 @@
+"""From written text to spoken words and their pronunciations."""
