@@ -134,3 +134,15 @@ def test_a_saved_model_with_a_bad_array_is_refused(model, tmp_path):
             save_archive(path, KIND, settings, {key: arrays[key] for key in arrays if key != name} | damaged)
             with pytest.raises(ModelError, match="mine"):
                 load_model(path)
+
+
+def test_the_default_model_does_not_fall_back_when_its_weights_are_missing(monkeypatch, tmp_path):
+    monkeypatch.setattr("cortivox.models.acoustic.model.builtin_quantiser_path", lambda: tmp_path / "weights")
+    with pytest.raises(ModelError, match="weights"):
+        load_model("en-us")
+
+
+@pytest.mark.parametrize("wrong", [None, 5, ["en-us"]])
+def test_a_model_of_the_wrong_type_is_named(wrong):
+    with pytest.raises(ModelError, match=type(wrong).__name__):
+        Recognizer(model=wrong)

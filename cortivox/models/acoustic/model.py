@@ -1,5 +1,6 @@
 """The acoustic model: phones, front-end settings and codebook, and whatever else a trained model carries."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -80,6 +81,8 @@ class AcousticModel:
 
 def load_model(name_or_path: PathLike) -> AcousticModel:
     """Return a built-in model, a Sphinx folder (or the folder above its `hmm`) or a file that `save` wrote."""
+    if not isinstance(name_or_path, str | os.PathLike):
+        raise ModelError(f"model is of type {type(name_or_path).__name__}, expected a name, a path or a loaded model")
     if name_or_path in BUILTIN_MODELS:
         return _builtin_model(str(name_or_path))
     path = Path(name_or_path)
@@ -97,7 +100,7 @@ def load_model(name_or_path: PathLike) -> AcousticModel:
 
 def _builtin_model(name: str) -> AcousticModel:
     quantiser = None
-    if name == "en-us" and builtin_quantiser_path().exists():
+    if name == "en-us":
         from cortivox.models.acoustic.quantiser import Quantiser
 
         quantiser = Quantiser.load(builtin_quantiser_path())

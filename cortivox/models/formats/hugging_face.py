@@ -70,7 +70,7 @@ def _load(name: str) -> tuple[Any, Any, Any]:
         import transformers
     except ImportError:
         raise ModelError(
-            f"{name}: a model of the transformers library needs the extra 'neural': pip install 'cortivox[neural]'"
+            f"{name}: needs PyTorch and transformers; install Cortivox with its extra: pip install '.[neural]'"
         ) from None
     try:
         with _silenced(transformers.utils.logging), torch.random.fork_rng(devices=[]):

@@ -41,7 +41,7 @@ def folder(tmp_path_factory):
 
 def test_without_the_extra_the_message_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ModelError, match=r"cortivox\[neural\]"):
+    with pytest.raises(ModelError, match=r"install.*\[neural\]"):
         Recognizer(NAME)
 
 
