@@ -94,7 +94,8 @@ class Batch:
                 if not self._output.is_appendable:
                     held_words.extend(words)
                 elif words or self.output_format == "jsonl":
-                    offset = utterance.start + result.offset
+                    # CTM times count from the offset, which must then be that of the input that their lines name.
+                    offset = utterance.start + (result.offset if self.output_format == "jsonl" else 0)
                     self._output.write(index, replace(result, words=words, offset=offset, **source))
 
         def finish() -> None:

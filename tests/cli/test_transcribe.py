@@ -182,6 +182,15 @@ def test_streamed_files_fail_alone_and_may_become_subtitles():
     assert run.exit_code == 1 and listing("out") == ["01.srt"] and "get home" in Path("out/01.srt").read_text()
 
 
+def test_streamed_ctm_times_count_from_the_start_of_the_recording():
+    soundfile.write("twice.wav", np.concatenate([PCM, np.zeros(48000, np.int16), PCM]), 16000)
+    whole, streamed = (
+        [float(line.split()[2]) for line in transcribe("twice.wav", "-f", "ctm", *options).stdout.splitlines()]
+        for options in ([], ["--stream"])
+    )
+    assert whole[-1] > 5 and streamed == pytest.approx(whole, abs=0.1)
+
+
 @pytest.mark.parametrize(("options", "sign"), [([], "real time, "), (["--stream"], "\x1b[2m")])
 def test_a_terminal_shows_progress_and_the_output_stays_clean(options, sign):
     screen, terminal = pty.openpty()
