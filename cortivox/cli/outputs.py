@@ -54,6 +54,9 @@ class Output:
             sys.stdout.write(self.writer.render(result))
             sys.stdout.flush()
 
+    def note_success(self) -> None:
+        """Count the output as written even if it stays empty, as it does for a stream without words."""
+
     def _encoded(self, result: Result) -> bytes:
         return self.writer.render(result).encode(errors="backslashreplace")
 
@@ -133,6 +136,9 @@ class _FileOutput(Output):
                 n_written += self._file.write(data[n_written:])
         self._size += n_written
         self._has_results |= bool(data) or not result.error
+
+    def note_success(self) -> None:
+        self._has_results = True
 
 
 class _FolderOutput(Output):

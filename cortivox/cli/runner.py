@@ -103,6 +103,7 @@ class Batch:
             emit(stream.finish())
             source.update(offset=utterance.start, duration=recording.duration, warnings=recording.warnings)
             whole = Result.from_words(held_words, **source)
+            self._output.note_success()
             self._count(whole if self._output.is_appendable else self._written(index, whole))
 
         try:

@@ -191,6 +191,12 @@ def test_streamed_ctm_times_count_from_the_start_of_the_recording():
     assert whole[-1] > 5 and streamed == pytest.approx(whole, abs=0.1)
 
 
+def test_a_stream_without_words_replaces_the_earlier_output():
+    soundfile.write("silence.wav", np.zeros(16000), 16000)
+    Path("o.txt").write_text("earlier")
+    assert transcribe("silence.wav", "--stream", "-o", "o.txt").exit_code == 0 and Path("o.txt").read_text() == ""
+
+
 @pytest.mark.parametrize(("options", "sign"), [([], "real time, "), (["--stream"], "\x1b[2m")])
 def test_a_terminal_shows_progress_and_the_output_stays_clean(options, sign):
     screen, terminal = pty.openpty()
