@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from cortivox.engine.batch.corpus import Utterance
+from cortivox.engine.batch.corpus import AUDIO_SUFFIXES, Utterance
 from cortivox.engine.output.writers import SUFFIXES, Writer
 from cortivox.engine.results import Result
 from cortivox.errors import InputError
@@ -182,6 +182,8 @@ def plan_output(
         raise click.UsageError(
             f"A {writer.format} file holds one recording; for {len(utterances)}, give --output FOLDER/"
         )
+    if path and path.suffix.lower() in AUDIO_SUFFIXES and path.is_file():  # as from `--output *.wav`
+        raise click.UsageError(f"The output would overwrite the recording {path}; choose another --output.")
     if path:
         return _FileOutput(writer, utterances, path, resume)
     if resume:

@@ -135,6 +135,12 @@ def test_resuming_does_not_mistake_one_input_for_its_namesake():
     assert [record["path"] for record in records(Path("o.jsonl").read_text())] == ["x/a.flac", "y/a.flac"]
 
 
+def test_a_recording_is_not_overwritten_when_the_name_of_the_output_is_forgotten():
+    copies("a.flac", "b.flac")
+    run = transcribe("-o", "a.flac", "b.flac")
+    assert run.exit_code == 2 and Path("a.flac").read_bytes() == COMMAND.read_bytes()
+
+
 def test_a_failed_run_keeps_the_earlier_output():
     Path("o.txt").write_text("earlier")
     assert transcribe("missing.wav", "-o", "o.txt").exit_code == 1

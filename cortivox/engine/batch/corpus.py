@@ -11,7 +11,7 @@ from cortivox.files import PathLike, read_text
 from cortivox.frontend.containers import CONTAINER_SUFFIXES, HEADERLESS_SUFFIXES
 
 STANDARD_INPUT = "-"
-_AUDIO_SUFFIXES = CONTAINER_SUFFIXES | HEADERLESS_SUFFIXES
+AUDIO_SUFFIXES = CONTAINER_SUFFIXES | HEADERLESS_SUFFIXES
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 
 _log = logging.getLogger(__name__)
@@ -127,7 +127,7 @@ def _folder_utterances(root: Path) -> Iterator[Utterance]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         relative = Path(folder).relative_to(root)
         for name in sorted(names):
-            if not name.startswith(".") and Path(name).suffix.lower() in _AUDIO_SUFFIXES:
+            if not name.startswith(".") and Path(name).suffix.lower() in AUDIO_SUFFIXES:
                 found_any = True
                 identifier = (relative / Path(name).stem).as_posix()
                 yield Utterance(identifier, str(Path(folder, name)), speaker=relative.as_posix())
