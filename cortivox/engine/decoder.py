@@ -44,9 +44,9 @@ class Decoder:
             search.advance(scorer)
             return search.finish(n_best)
 
-    def readings(self, paths: list[Path], start: float, end: float) -> list[Reading]:
-        """Return the timed and judged words of an utterance that lies between two times."""
-        clock = Clock(start, end, self.setup.step_seconds)
+    def readings(self, paths: list[Path], start: float, end: float, step: float | None = None) -> list[Reading]:
+        """Return the timed and judged words of an utterance between two times; `step` defaults to that of audio."""
+        clock = Clock(start, end, step or self.setup.step_seconds)
         return readings_of(paths, clock, self.setup.preset, self.vocabulary)
 
     def _search_maker(self, search: str) -> Callable[[], Search]:

@@ -131,7 +131,7 @@ class Recognizer(Pipeline):
     def _readings(self, source: Source, scorer: Scorer, piece: Piece, alternatives: int) -> list[Reading]:
         paths = self._decoder.paths(scorer, piece.samples, max(alternatives, 1))
         start, end = piece.start_sample, piece.start_sample + len(piece.samples)
-        return self._decoder.readings(paths, start / source.sample_rate, end / source.sample_rate)
+        return self._decoder.readings(paths, start / source.sample_rate, end / source.sample_rate, scorer.step_seconds)
 
     def _join(self, parts: list[list[Reading]], alternatives: int) -> Result:
         return result_of(parts, alternatives)

@@ -26,6 +26,7 @@ class Stream(LiveSignal[Search]):
     def _results(self, start: float, end: float, final: bool) -> list[Result]:
         if not final:
             return []
-        readings = self._decoder.readings(self._search.finish(max(self._alternatives, 1)), start, end)
+        paths = self._search.finish(max(self._alternatives, 1))
+        readings = self._decoder.readings(paths, start, end, self._scorer.step_seconds)
         result = result_of([readings], self._alternatives, offset=start, duration=end - start)
         return [result] if result.words else []

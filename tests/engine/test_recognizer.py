@@ -11,8 +11,10 @@ import soundfile
 import soxr
 
 from cortivox import CortivoxError, Recognizer, build_lm
+from cortivox.engine.alignment.forced import all_rows
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
+from cortivox.engine.setup import Setup
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 SPEECH, RATE = soundfile.read(SAMPLES / "corpus" / "01.flac", dtype="float32")
@@ -31,6 +33,14 @@ def pink_noise(seconds):
 def error_rate(recognizer, utterances):
     texts = [result.text for result in recognizer.transcribe_many(utterances)]
     return count_errors([utterance.text for utterance in utterances], texts).rate
+
+
+def test_the_times_of_given_scores_do_not_follow_the_tempo_of_a_preset():
+    setup, fast = Setup(), recognizer_for(preset="fast")
+    rows, stream = all_rows(setup.new_scorer(), SPEECH, setup.phones.n_senones), fast.stream(scores=True)
+    expected = [word.start for word in recognizer_for().transcribe(SPEECH, RATE).words]
+    for result in (fast.decode(rows), *stream.feed(rows), *stream.finish()):
+        assert [word.start for word in result.words] == pytest.approx(expected, abs=0.05)
 
 
 @both_models
