@@ -110,8 +110,8 @@ class Batch:
             for block in recording:
                 with _interruption_deferred():
                     emit(stream.feed(block))
-                if sys.stderr.isatty():
-                    _show_partial(getattr(stream, "partial", ""))
+                    if sys.stderr.isatty():  # asking for the guess also advances the search
+                        _show_partial(getattr(stream, "partial", ""))
         except KeyboardInterrupt:  # the usual end of a live recording
             finish()
             raise
