@@ -19,7 +19,7 @@ from cortivox.engine.batch.cluster import cluster_executor
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, files_behind, find_utterances
 from cortivox.engine.batch.pipeline import open_recording
 from cortivox.engine.output.writers import Writer
-from cortivox.engine.results import Result, Word
+from cortivox.engine.results import Result, mean_confidence
 from cortivox.errors import AudioError, InputError
 from cortivox.frontend.audio import Recording
 
@@ -85,24 +85,24 @@ class Batch:
     def _stream(self, index: int, recording: Recording, stream: Any) -> None:
         utterance = self._output.pending[index]
         source: dict[str, Any] = {"id": utterance.id, "path": utterance.path}
-        held_words: list[Word] = []
+        held: list[Result] = []
 
         def emit(results: Iterable[Result]) -> None:
             for result in results:
                 _show_partial("")
-                words = tuple(word.shifted(utterance.start) for word in result.words)
+                placed = _shifted(result, utterance.start)
                 if not self._output.is_appendable:
-                    held_words.extend(words)
-                elif words or self.output_format == "jsonl":
+                    held.append(placed)
+                elif placed.words or self.output_format == "jsonl":
                     # CTM times count from the offset, which must then be that of the input that their lines name.
                     offset = utterance.start + (result.offset if self.output_format == "jsonl" else 0)
-                    self._output.write(index, replace(result, words=words, offset=offset, **source))
+                    self._output.write(index, replace(placed, offset=offset, **source))
 
         def finish() -> None:
             _show_partial("")
             emit(stream.finish())
             source.update(offset=utterance.start, duration=recording.duration, warnings=recording.warnings)
-            whole = Result.from_words(held_words, **source)
+            whole = _joined(held, **source)
             self._output.note_success()
             self._count(whole if self._output.is_appendable else self._written(index, whole))
 
@@ -151,6 +151,19 @@ class Batch:
         self._counts["left"] = len(self._output.pending) - self._counts["done"] - self._counts["failed"]
         counts = ", ".join(f"{n:,} {name}" for name, n in self._counts.items() if n or name == "done")
         tell(f"{counts}: {meter.pace(self._audio_seconds)}." if self._audio_seconds else f"{counts}.")
+
+
+def _shifted(result: Result, seconds: float) -> Result:
+    words = tuple(word.shifted(seconds) for word in result.words)
+    return replace(result, words=words, alternatives=tuple(_shifted(other, seconds) for other in result.alternatives))
+
+
+def _joined(results: Sequence[Result], **fields: Any) -> Result:
+    """Return one result for the utterances of a stream, without their alternatives."""
+    words = [word for result in results for word in result.words]
+    rule = next((result.rule for result in results if result.rule), None)
+    tags = tuple(tag for result in results for tag in result.tags)
+    return Result.from_words(words, confidence=mean_confidence(words), rule=rule, tags=tags, **fields)
 
 
 @contextmanager

@@ -2,11 +2,10 @@
 
 import heapq
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from cortivox.engine.presets import Preset
-from cortivox.engine.results import Result, Word
+from cortivox.engine.results import Result, Word, mean_confidence
 from cortivox.engine.search.paths import Path
 from cortivox.engine.vocabulary import Vocabulary
 from cortivox.models.grammar.network import Match
@@ -60,7 +59,7 @@ def _joined(readings: Sequence[Reading], **fields: Any) -> Result:
     matches = [reading.match for reading in readings if reading.match]
     return Result.from_words(
         words,
-        confidence=fmean(word.confidence or 0 for word in words) if words else None,
+        confidence=mean_confidence(words),
         rule=matches[0].rule if matches else None,
         tags=tuple(tag for match in matches for tag in match.tags),
         **fields,

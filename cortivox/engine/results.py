@@ -1,6 +1,7 @@
 """What recognition, alignment and spotting return. Times are seconds from the start of the recording."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -103,6 +104,11 @@ class Result:
         match = {"rule": self.rule, "tags": list(self.tags)} if self.rule or self.tags else {}
         words = [word.to_dict() for word in self.words]
         return {"text": self.text, "confidence": _rounded(self.confidence), **match, "words": words}
+
+
+def mean_confidence(words: Sequence[Word]) -> float | None:
+    """Return the confidence of recognised or spotted words as a whole, or None if there are none."""
+    return math.fsum(word.confidence or 0 for word in words) / len(words) if words else None
 
 
 def _rounded(value: float | None) -> float | None:

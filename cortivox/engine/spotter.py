@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from cortivox.engine.ctc.setup import CTCSetup
 from cortivox.engine.ctc.spotting import CondensedKeywordSearch
 from cortivox.engine.live import LiveSignal
 from cortivox.engine.readings import Clock
-from cortivox.engine.results import Result, Word
+from cortivox.engine.results import Result, Word, mean_confidence
 from cortivox.engine.setup import BaseSetup, Dictionary, Model, setup_of
 from cortivox.engine.sources import Source
 from cortivox.engine.spotting.score import Sighting, Spotting
@@ -156,4 +155,4 @@ def _new_search(keywords: Keywords, setup: BaseSetup) -> _Search:
 
 
 def _result_of(hits: list[Word], **fields: Any) -> Result:
-    return Result.from_words(hits, confidence=fmean(hit.confidence or 0 for hit in hits) if hits else None, **fields)
+    return Result.from_words(hits, confidence=mean_confidence(hits), **fields)

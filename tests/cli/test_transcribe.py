@@ -203,6 +203,21 @@ def test_a_stream_without_words_replaces_the_earlier_output():
     assert transcribe("silence.wav", "--stream", "-o", "o.txt").exit_code == 0 and Path("o.txt").read_text() == ""
 
 
+def test_a_stream_into_a_folder_keeps_its_confidence_and_match():
+    Path("call.jsgf").write_text(f"#JSGF V1.0; grammar g; public <call> = {WORDS} {{home}};")
+    transcribe(COMMAND, "--stream", "--grammar", "call.jsgf", "-f", "jsonl", "-o", "out/")
+    (record,) = records(Path("out/01.jsonl").read_text())
+    assert (record["rule"], record["tags"]) == ("call", ["home"]) and record["confidence"] > 0.5
+
+
+def test_the_alternatives_of_a_streamed_segment_have_the_times_of_its_recording():
+    soundfile.write("late.wav", np.concatenate([np.zeros(48000, np.int16), PCM]), 16000)
+    Path("wav.scp").write_text("late late.wav")
+    Path("segments").write_text("part late 3 -1")
+    (record,) = records(transcribe("wav.scp", "--stream", "-f", "jsonl", "--alternatives", 2).stdout)
+    assert record["words"][0]["start"] >= 3 and record["alternatives"][0]["words"] == record["words"]
+
+
 @pytest.mark.parametrize(("options", "sign"), [([], "real time, "), (["--stream"], "\x1b[2m")])
 def test_a_terminal_shows_progress_and_the_output_stays_clean(options, sign):
     screen, terminal = pty.openpty()
