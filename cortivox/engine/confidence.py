@@ -1,6 +1,7 @@
 """How far a path can be trusted: the chance that each word is right."""
 
 import math
+import operator
 from dataclasses import dataclass
 
 from cortivox.engine.search.paths import Span
@@ -8,17 +9,21 @@ from cortivox.engine.search.paths import Span
 _LEAST_POSTERIOR = 1e-3
 
 
+def logistic(weights: tuple[float, ...], evidence: tuple[float, ...]) -> float:
+    """Return the probability whose log odds are the weighted evidence."""
+    return 0.5 + 0.5 * math.tanh(sum(map(operator.mul, weights, evidence)) / 2)
+
+
+def log_odds(posterior: float) -> float:
+    """Return the log odds of a lattice's posterior, which is never taken as certain."""
+    posterior = min(max(posterior, _LEAST_POSTERIOR), 1 - _LEAST_POSTERIOR)
+    return math.log(posterior / (1 - posterior))
+
+
 def evidence(span: Span) -> tuple[float, ...]:
     """Return what a word's confidence is computed from."""
-    posterior = min(max(span.posterior, _LEAST_POSTERIOR), 1 - _LEAST_POSTERIOR)
     n_steps = span.end - span.start
-    return (
-        1.0,
-        math.log(posterior / (1 - posterior)),
-        span.acoustic / n_steps,
-        math.log(len(span.phones)),
-        span.language,
-    )
+    return 1.0, log_odds(span.posterior), span.acoustic / n_steps, math.log(len(span.phones)), span.language
 
 
 @dataclass(frozen=True)
@@ -29,5 +34,4 @@ class Judge:
 
     def confidence(self, span: Span) -> float:
         """Return the probability that a word is right."""
-        odds = sum(weight * value for weight, value in zip(self.calibration, evidence(span), strict=True))
-        return 0.5 + 0.5 * math.tanh(odds / 2)
+        return logistic(self.calibration, evidence(span))

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from cortivox.engine.alignment.script import Costs
+from cortivox.engine.confidence import logistic
 from cortivox.engine.presets import Preset
 from cortivox.engine.search.paths import Span
 from cortivox.engine.search.settings import SearchSettings
@@ -20,9 +21,7 @@ class Tuning:
 
     def confidence(self, span: Span) -> float:
         """Return the probability that a word which the search put here was really said here."""
-        bias, by_fit, by_length = self.calibration
-        odds = bias + by_fit * span.acoustic / (span.end - span.start) + by_length * math.log(len(span.phones))
-        return 0.5 + 0.5 * math.tanh(odds / 2)
+        return logistic(self.calibration, (1.0, span.acoustic / (span.end - span.start), math.log(len(span.phones))))
 
 
 def _search(garbage_cost: float, beam: float) -> SearchSettings:

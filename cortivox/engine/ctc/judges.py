@@ -1,20 +1,16 @@
 """How far words and keywords can be trusted. A network's evidence lies in a few frames, so no term is an average."""
 
 import math
-import operator
 from dataclasses import dataclass
 
-from cortivox.engine.confidence import Judge
+from cortivox.engine.confidence import Judge, log_odds, logistic
 from cortivox.engine.search.paths import Span
 from cortivox.engine.spotting.score import Sighting, Spotting
-
-_LEAST_POSTERIOR = 1e-3
 
 
 def word_evidence(span: Span) -> tuple[float, ...]:
     """Return what a recognised word's confidence is computed from."""
-    posterior = min(max(span.posterior, _LEAST_POSTERIOR), 1 - _LEAST_POSTERIOR)
-    return 1.0, math.log(posterior / (1 - posterior)), math.log1p(abs(span.acoustic)), span.language
+    return 1.0, log_odds(span.posterior), math.log1p(abs(span.acoustic)), span.language
 
 
 def keyword_evidence(sighting: Sighting) -> tuple[float, ...]:
@@ -22,11 +18,6 @@ def keyword_evidence(sighting: Sighting) -> tuple[float, ...]:
     shortfall = sum(shortfall for shortfall, _ in sighting.words)
     is_whole = sighting.quiet_before * sighting.quiet_after
     return 1.0, math.sqrt(abs(shortfall) / sighting.n_phones), math.log(sighting.n_phones), is_whole
-
-
-def logistic(weights: tuple[float, ...], evidence: tuple[float, ...]) -> float:
-    """Return the probability whose log odds are the weighted evidence."""
-    return 0.5 + 0.5 * math.tanh(sum(map(operator.mul, weights, evidence)) / 2)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cortivox.engine.confidence import logistic
+
 _STEADYING_STEPS = 5  # keeps a very short word from deciding a phrase
 
 
@@ -48,5 +50,4 @@ class Spotting:
 
     def score(self, sighting: Sighting) -> float:
         """Return a score from 0 to 1, on which one half is the default threshold."""
-        odds = sum(weight * value for weight, value in zip(self.weights, evidence(sighting), strict=True))
-        return 0.5 + 0.5 * math.tanh(odds / 2)
+        return logistic(self.weights, evidence(sighting))
