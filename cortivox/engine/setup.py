@@ -46,13 +46,18 @@ class BaseSetup(ABC):
     pronouncer: Pronouncer
     has_own_dictionary: bool
     sample_rate: int
-    step_seconds: float
     hears_audio = True
+    _command_preset: Preset
 
     @cached_property
     def acoustics(self) -> Acoustics:
         """The phone HMMs as the search reads them."""
         return hmm_tables(self.phones, self.preset.search)
+
+    @property
+    @abstractmethod
+    def step_seconds(self) -> float:
+        """The time between the rows that audio is scored in."""
 
     @property
     @abstractmethod
@@ -108,8 +113,13 @@ class BaseSetup(ABC):
         return listed or (self.pronouncer.phrase_pronunciations(word) if by_rule else ())
 
     def for_commands(self) -> Self:
-        """Return the setup that suits grammars and keywords."""
-        return self
+        """Return the same model and dictionary with the preset for grammars and keywords."""
+        if self.preset is self._command_preset:
+            return self
+        setup = copy(self)
+        setup.preset = self._command_preset
+        vars(setup).pop("acoustics", None)
+        return setup
 
     def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:
         """Return the graph of an n-gram model with whatever else this kind of model can say."""
@@ -130,7 +140,6 @@ class Setup(BaseSetup):
         self._command_preset = named_preset(LEARNED_COMMANDS if self.model.quantiser else GAUSSIAN_COMMANDS, preset)
         self.phones = self.model.phones
         self.sample_rate = self.model.features.sample_rate
-        self.step_seconds = self._step_seconds(self.preset.tempo)
         self.has_own_dictionary = dictionary is None
         self.pronouncer = Pronouncer(self._lexicon(dictionary), self.language)
 
@@ -140,6 +149,11 @@ class Setup(BaseSetup):
         if self.model.language or self.model.lexicon is not None:
             return self.model.language
         return "en" if self._knows(read_lexicon(builtin_dictionary_path()).fitted_to(self.phones.names)) else None
+
+    @property
+    def step_seconds(self) -> float:
+        """The model's step, stretched by the preset's tempo."""
+        return self._step_seconds(self.preset.tempo)
 
     @cached_property
     def scores(self) -> ScoreSource:
@@ -167,16 +181,6 @@ class Setup(BaseSetup):
             gaussians = GaussianScorer(self.model, preset.search.frames_per_step, preset.adapt, live)
             streams.append((gaussians, preset.codebook_weight))
         return ScoreSum(*streams)
-
-    def for_commands(self) -> Self:
-        """Return the same model and dictionary with the preset for grammars and keywords."""
-        if self.preset is self._command_preset:
-            return self
-        setup = copy(self)
-        setup.preset = self._command_preset
-        setup.step_seconds = setup._step_seconds(setup.preset.tempo)
-        vars(setup).pop("acoustics", None)
-        return setup
 
     def _step_seconds(self, tempo: float = 1.0) -> float:
         return self.preset.search.frames_per_step * round(tempo * self.model.features.hop) / self.sample_rate

@@ -1,9 +1,8 @@
 """A CTC model with its spellings and a preset."""
 
 import os
-from copy import copy
 from functools import cache, cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -34,13 +33,18 @@ class CTCSetup(BaseSetup):
 
     def __init__(self, model: CTCModel, dictionary: Dictionary = None, preset: str | Preset = "balanced") -> None:
         self.model, self.phones, self.hears_audio = model, model.phones, model.network is not None
-        self.sample_rate, self.step_seconds = model.sample_rate, model.frame_seconds
+        self.sample_rate = model.sample_rate
         self.preset, self._command_preset = (_named(presets, preset) for presets in (CTC_PRESETS, CTC_COMMANDS))
         self.has_own_dictionary = dictionary is None
         lexicon = Lexicon({}) if dictionary is None else dictionary
         lexicon = (lexicon if isinstance(lexicon, Lexicon) else read_lexicon(lexicon)).fitted_to(self.phones.names)
         common_words = read_lexicon(builtin_dictionary_path()) if model.language == "en" else None
         self.pronouncer = Speller(model.units, lexicon, model.language, common_words=common_words)
+
+    @property
+    def step_seconds(self) -> float:
+        """The network's frame."""
+        return self.model.frame_seconds
 
     @cached_property
     def scores(self) -> ScoreSource:
@@ -85,13 +89,6 @@ class CTCSetup(BaseSetup):
         """Return the spellings of a language model's word; those in the dictionary alone, if there is one."""
         speller = self.pronouncer
         return speller.pronunciations(word) if self.has_own_dictionary or word in speller.lexicon else ()
-
-    def for_commands(self) -> Self:
-        """Return the setup with a wider beam: a grammar's only path may lie far below what the network heard."""
-        setup = copy(self)
-        setup.preset = self._command_preset
-        vars(setup).pop("acoustics", None)
-        return setup
 
     def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:
         """Return the graph with a way to spell out any other word, unless a dictionary limits them."""
