@@ -15,7 +15,7 @@ import numpy as np
 from cortivox.engine.setup import BaseSetup
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
-from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cache import cached_arrays, file_digest
 from cortivox.models.formats.word_list import AddedWord, WordList
 from cortivox.models.grammar.model import Grammar
@@ -156,6 +156,4 @@ def unigrams_of(added: list[AddedWord]) -> WordAutomaton:
     here = np.zeros(len(added), np.int32)
     log_probs = np.array([min(0, math.log(_ADDED_WORD_PROBABILITY * word.boost)) for word in added], np.float32)
     labels, free = np.arange(len(added), dtype=np.int32), np.zeros(1, np.float32)
-    return WordAutomaton(
-        [word.word for word in added], here, labels, here, log_probs, free, np.array([NO_HISTORY]), free, 0
-    )
+    return WordAutomaton.without_backoff([word.word for word in added], (here, labels, here), log_probs, free)

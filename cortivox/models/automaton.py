@@ -28,6 +28,20 @@ class WordAutomaton:
     backoffs: np.ndarray  # (n_histories,) float32
     start: int
 
+    @classmethod
+    def without_backoff(
+        cls,
+        words: Sequence[str],
+        arcs: Sequence[np.ndarray],
+        log_probs: np.ndarray,
+        finals: np.ndarray,
+        start: int = 0,
+    ) -> "WordAutomaton":
+        """Return an automaton that has only its own arcs, given as their sources, labels and targets."""
+        sources, labels, targets = arcs
+        shorter, backoffs = np.full(len(finals), NO_HISTORY, np.int32), np.zeros(len(finals), np.float32)
+        return cls(words, sources, labels, targets, log_probs, finals, shorter, backoffs, start)
+
     def with_unigrams(self, words: Sequence[str], log_prob: float) -> "WordAutomaton":
         """Return an n-gram model's automaton with new words, each a loop on history 0, the empty one."""
         loops = np.zeros(len(words), np.int32)

@@ -14,7 +14,7 @@ from cortivox.engine.search.hmm_tables import hmm_tables, step_transitions
 from cortivox.engine.search.paths import Span
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.models.acoustic.phones import PhoneSet
-from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.automaton import WordAutomaton
 from cortivox.models.toolkit.inference import viterbi
 from cortivox.models.word_graph import Pronounce, compile_graph
 
@@ -90,14 +90,6 @@ class ForcedAligner:
 def _one_sentence(words: Sequence[str]) -> WordAutomaton:
     numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
     places = np.arange(len(words) + 1, dtype=np.int32)
-    return WordAutomaton(
-        words=list(numbers),
-        sources=places[:-1],
-        labels=np.array([numbers[word] for word in words], np.int32),
-        targets=places[1:],
-        log_probs=np.zeros(len(words), np.float32),
-        finals=np.where(places == len(words), 0, -np.inf).astype(np.float32),
-        shorter=np.full(len(places), NO_HISTORY, np.int32),
-        backoffs=np.zeros(len(places), np.float32),
-        start=0,
-    )
+    arcs = places[:-1], np.array([numbers[word] for word in words], np.int32), places[1:]
+    finals = np.where(places == len(words), 0, -np.inf).astype(np.float32)
+    return WordAutomaton.without_backoff(list(numbers), arcs, np.zeros(len(words), np.float32), finals)

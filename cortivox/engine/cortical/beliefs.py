@@ -14,7 +14,7 @@ from cortivox.engine.search.paths import Path
 from cortivox.engine.vocabulary import vocabulary_of
 from cortivox.errors import InputError
 from cortivox.frontend.segmenter import Piece, whole_utterances
-from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cortical.beliefs import LayerBeliefs
 from cortivox.models.cortical.word_layer import PAUSE_NAME
 from cortivox.models.word_graph import WordGraph
@@ -129,8 +129,7 @@ def _automaton_of(paths: Sequence[Path], graph: WordGraph, word_cost: float) -> 
         rests, beyond = finals.copy(), rests[targets]
         np.logaddexp.at(rests, sources, log_probs + beyond)
     log_probs += rests[targets] - rests[sources]
-    no_backoff = np.full(len(histories), NO_HISTORY), np.zeros(len(histories))
-    return WordAutomaton(list(words), sources, labels, targets, log_probs, finals - rests, *no_backoff, 0)
+    return WordAutomaton.without_backoff(list(words), (sources, labels, targets), log_probs, finals - rests)
 
 
 def _joined(parts: Sequence[tuple[int, LayerBeliefs]], n_steps: int, pause: str) -> LayerBeliefs:

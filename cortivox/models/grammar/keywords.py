@@ -17,7 +17,7 @@ import numpy as np
 from cortivox.errors import GrammarError
 from cortivox.files import PathLike
 from cortivox.models.acoustic.phones import PhoneSet
-from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.automaton import WordAutomaton
 from cortivox.models.formats.phrases import phrase_network
 from cortivox.models.grammar.network import Arc, quoted
 from cortivox.models.word_graph import GARBAGE, compile_graph
@@ -83,5 +83,5 @@ def _automaton(arcs: Sequence[_WordArc], n_histories: int) -> WordAutomaton:
     numbered = [(source, numbers.setdefault(word, len(numbers)), target) for source, word, target in arcs]
     sources, labels, targets = np.array(numbered, np.int32).T
     log_probs = np.where((sources == BACKGROUND) & (targets != BACKGROUND), -HANDICAP, 0).astype(np.float32)
-    free, no_backoff = np.zeros(n_histories, np.float32), np.full(n_histories, NO_HISTORY, np.int32)
-    return WordAutomaton(list(numbers), sources, labels, targets, log_probs, free, no_backoff, free, BACKGROUND)
+    finals = np.zeros(n_histories, np.float32)
+    return WordAutomaton.without_backoff(list(numbers), (sources, labels, targets), log_probs, finals, BACKGROUND)
