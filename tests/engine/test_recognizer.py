@@ -35,6 +35,12 @@ def error_rate(recognizer, utterances):
     return count_errors([utterance.text for utterance in utterances], texts).rate
 
 
+def test_a_lone_array_or_file_is_a_batch_of_one():
+    with (SAMPLES / "corpus" / "01.flac").open("rb") as file:
+        for audio in (SPEECH, file):
+            assert [result.text for result in recognizer_for().transcribe_many(audio, sample_rate=RATE)] == [TEXT]
+
+
 def test_the_times_of_given_scores_do_not_follow_the_tempo_of_a_preset():
     setup, fast = Setup(), recognizer_for(preset="fast")
     rows, stream = all_rows(setup.new_scorer(), SPEECH, setup.phones.n_senones), fast.stream(scores=True)

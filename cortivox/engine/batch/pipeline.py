@@ -11,6 +11,7 @@ from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, Self
 
@@ -211,8 +212,11 @@ def _as_input(audio: Audio | Utterance) -> _Input:
     return Utterance(name and Path(name).stem, name), audio if audio is not None else np.empty(())
 
 
-def _expanded(inputs: Iterable[Audio | Utterance]) -> Iterator[_Input]:
-    for audio in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+def _expanded(inputs: Any) -> Iterator[_Input]:
+    """Yield each input. A lone one stands for itself, though its letters, lines or samples could be iterated."""
+    is_mono = isinstance(inputs, np.ndarray) and inputs.ndim == 1 and inputs.dtype.kind in "iuf"
+    is_lone = is_mono or isinstance(inputs, str | os.PathLike | Utterance) or isinstance(inputs, BufferedIOBase)
+    for audio in [inputs] if is_lone else inputs:
         if isinstance(audio, str | os.PathLike):
             yield from map(_as_input, find_utterances(audio))
         else:
