@@ -70,7 +70,7 @@ class Aligner(Pipeline):
         self._tuning, self._boundaries = _method_for(model)
         self._setup = setup = setup_of(model, dictionary, self._tuning.preset)
         self.sample_rate = setup.sample_rate
-        self._pronouncer = setup.pronouncer_with(setup.added_words(words))
+        self._pronouncer = setup.pronouncer_with(setup.added_words(self._kept("words", words)))
         self._finder = Finder(setup, self._tuning, self._pronouncer.pronunciations)
         self._scorers = Workspaces(setup.new_scorer)
 

@@ -57,6 +57,7 @@ class Recognizer(Pipeline):
         preset: str | Preset = "balanced",
         cortical_mode: str = "gated",
     ) -> None:
+        phrases, words = self._kept("phrases", phrases), self._kept("words", words)
         self._setup = setup = setup_of(model, dictionary, preset)
         self.sample_rate = setup.sample_rate
         self._words, self._search = words, (search, cortical_mode)
@@ -65,6 +66,7 @@ class Recognizer(Pipeline):
     def with_grammar(self, grammar: GrammarSource = None, *, phrases: Phrases = None) -> Self:
         """Return a recogniser for another grammar or phrase list, which shares this one's loaded model."""
         variant, setup = self._variant(lm=None, grammar=grammar, phrases=phrases), self._setup
+        phrases = variant._kept("phrases", phrases)
         variant._decoder = Decoder(setup, vocabulary_of(setup, None, grammar, phrases, self._words), *self._search)
         return variant
 

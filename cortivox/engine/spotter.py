@@ -62,10 +62,10 @@ class KeywordSpotter(Pipeline):
         if not isinstance(sensitivity, int | float | np.number) or not 0 <= float(sensitivity) <= 1:
             raise InputError(f"sensitivity is {sensitivity!r}, expected a number from 0 to 1")
         self._setup = setup = setup_of(model, dictionary).for_commands()
-        pronouncer = setup.pronouncer_with(setup.added_words(words))
+        pronouncer = setup.pronouncer_with(setup.added_words(self._kept("words", words)))
         listed = Keywords([keywords] if isinstance(keywords, str) else keywords, pronouncer, setup.phones)
         self.sample_rate, self.keywords = setup.sample_rate, listed.phrases
-        self._recipe.arguments["keywords"] = listed.phrases  # an iterator could not be read again
+        self._recipe.arguments["keywords"] = listed.phrases  # read once: they may be in a pipe or an iterator
         self._searches = Workspaces(partial(_new_search, listed, setup))
         self._new_hits = partial(_Hits, listed.phrases, setup.preset.spotting, 1 - sensitivity)
 

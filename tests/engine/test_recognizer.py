@@ -1,6 +1,7 @@
 """Recognition from end to end: on the synthetic samples, on inputs that other tools get wrong, and on real speech."""
 
 import logging
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -39,6 +40,12 @@ def test_a_lone_array_or_file_is_a_batch_of_one():
     with (SAMPLES / "corpus" / "01.flac").open("rb") as file:
         for audio in (SPEECH, file):
             assert [result.text for result in recognizer_for().transcribe_many(audio, sample_rate=RATE)] == [TEXT]
+
+
+def test_phrases_that_came_as_an_iterator_survive_pickling():
+    recognizer = Recognizer(phrases=(phrase for phrase in [TEXT, "stop"]))
+    for original in (recognizer, recognizer.with_grammar(phrases=map(str.lower, [TEXT]))):
+        assert pickle.loads(pickle.dumps(original)).transcribe(SPEECH, RATE).text == TEXT
 
 
 def test_the_times_of_given_scores_do_not_follow_the_tempo_of_a_preset():

@@ -100,6 +100,12 @@ class Pipeline:
     def __reduce__(self) -> tuple[Any, ...]:
         return _built, (self._recipe,)
 
+    def _kept(self, name: str, argument: Any) -> Any:
+        """Return an argument of the constructor in a form that can be read again, and pickle it in that form."""
+        if isinstance(argument, Iterator):
+            argument = self._recipe.arguments[name] = list(argument)
+        return argument
+
     def _variant(self, **arguments: Any) -> Self:
         """Return a shallow copy that pickles with other arguments; the caller changes its attributes to match."""
         variant = object.__new__(type(self))
