@@ -221,7 +221,7 @@ def _as_input(audio: Audio | Utterance) -> _Input:
 def _expanded(inputs: Any) -> Iterator[_Input]:
     """Yield each input. A lone one stands for itself, though its letters, lines or samples could be iterated."""
     is_mono = isinstance(inputs, np.ndarray) and inputs.ndim == 1 and inputs.dtype.kind in "iuf"
-    is_lone = is_mono or isinstance(inputs, str | os.PathLike | Utterance) or isinstance(inputs, BufferedIOBase)
+    is_lone = is_mono or isinstance(inputs, str | os.PathLike | Utterance | BufferedIOBase)
     for audio in [inputs] if is_lone else inputs:
         if isinstance(audio, str | os.PathLike):
             yield from map(_as_input, find_utterances(audio))
