@@ -10,6 +10,7 @@ from cortivox.engine.scoring.fmllr import gather_statistics, identity_prior
 from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
 from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.audio import read_samples
+from cortivox.frontend.features import FeatureStream
 from cortivox.frontend.survey import survey
 from cortivox.kernels.fmllr import Occupancy
 from cortivox.kernels.vectors import padded
@@ -117,6 +118,10 @@ def test_refitting_to_an_alignment_raises_its_likelihood(model):
     speaker = adapter.fit(SPEECH, adapt=False)
     before = speaker.codebook.score(speaker.features(SPEECH))
     senones = before.argmax(axis=1)
-    speaker = adapter.refit(speaker, adapter.aligned_statistics(speaker, SPEECH, senones))
+    heard = speaker.band.projection(FeatureStream(model.features, speaker.normalisation).feed(SPEECH, True))
+    occupancy = Occupancy(np.arange(len(senones), dtype="u4"), senones.astype("u4"), np.ones(len(senones), "f4"))
+    found = speaker.codebook.quantise(speaker.transform(heard), senones)
+    statistics = gather_statistics(speaker.codebook, model.features.n_cepstra, heard, found, occupancy)
+    speaker = adapter.refit(speaker, statistics)
     after = speaker.codebook.score(speaker.features(SPEECH))[np.arange(len(senones)), senones]
     assert after.mean() + np.linalg.slogdet(speaker.transform.matrix)[1] > before.max(axis=1).mean() + 0.5

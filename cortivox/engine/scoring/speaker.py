@@ -8,7 +8,6 @@ import numpy as np
 
 from cortivox.engine.scoring.fmllr import FeatureTransform, TransformStatistics, gather_statistics, identity_prior
 from cortivox.engine.scoring.missing_bands import blind_projection, projected_codebook
-from cortivox.errors import InputError
 from cortivox.frontend.cepstra import LinearMap
 from cortivox.frontend.deltas import DeltaStream
 from cortivox.frontend.features import FeatureStream, LevelledStream, Normalisation, cepstral_moments, heard_filters
@@ -125,16 +124,6 @@ class Adapter:
                 transform = (self._unsupervised_statistics(band, features, transform) + band.prior).solve()
         normalisation = Normalisation(measured, warps[best], means[best], spreads[best])
         return Speaker(self._settings, normalisation, band, transform), cepstra
-
-    def aligned_statistics(self, speaker: Speaker, samples: np.ndarray, senones: np.ndarray) -> TransformStatistics:
-        """Return the fMLLR statistics of an utterance whose frames have known `senones`; -1 leaves a frame out."""
-        features = speaker.band.projection(FeatureStream(self._settings, speaker.normalisation).feed(samples, True))
-        if len(senones) != len(features):
-            raise InputError(f"the alignment has {len(senones)} frames, but the audio has {len(features)}")
-        features, senones = features[senones >= 0], senones[senones >= 0]
-        found = speaker.codebook.quantise(speaker.transform(features), senones)
-        occupancy = Occupancy(np.arange(len(senones), dtype="u4"), senones.astype("u4"), np.ones(len(senones), "f4"))
-        return gather_statistics(speaker.codebook, self._settings.n_cepstra, features, found, occupancy)
 
     def refit(self, speaker: Speaker, statistics: TransformStatistics) -> Speaker:
         """Return the speaker with the transform that `statistics` ask for."""
