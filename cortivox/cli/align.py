@@ -27,6 +27,7 @@ _MOST_LISTED = 200
 @options.model
 @options.dictionary
 @click.option("--words", type=options.EXISTING_FILE, help="Pronunciations to add to the dictionary, one a line.")
+@options.preset
 @options.batch
 def command(
     source: str,
@@ -34,6 +35,7 @@ def command(
     model: str | Path | None,
     dictionary: Path | None,
     words: Path | None,
+    preset: str | None,
     **batch_options: Any,
 ) -> None:
     """Find the times of the words and phones of a known text.
@@ -48,7 +50,8 @@ def command(
 
     from cortivox.engine.aligner import Aligner
 
-    aligner, report = Aligner(**options.given(model=model, dictionary=dictionary, words=words)), _Report()
+    aligner = Aligner(**options.given(model=model, dictionary=dictionary, words=words, preset=preset))
+    report = _Report()
     try:
         batch.run(lambda pending, **settings: report.noted(aligner.align_many(pending, **settings)))
     finally:

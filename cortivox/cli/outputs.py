@@ -180,7 +180,7 @@ def plan_output(
         return _FolderOutput(writer, utterances, path, resume)
     if len(utterances) > 1 and not writer.has_lines:
         raise click.UsageError(
-            f"A {writer.format} file holds one recording; for {len(utterances)}, give --output FOLDER/"
+            f"One {writer.format} file holds one recording; for {len(utterances)}, give --output FOLDER/"
         )
     if path and path.suffix.lower() in AUDIO_SUFFIXES and path.is_file():  # as from `--output *.wav`
         raise click.UsageError(f"The output would overwrite the recording {path}; choose another --output.")

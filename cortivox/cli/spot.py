@@ -18,6 +18,7 @@ from cortivox.cli import options
 @options.model
 @options.dictionary
 @click.option("--words", type=options.EXISTING_FILE, help="Further pronunciations, one word a line.")
+@options.preset
 @options.stream
 @options.batch
 def command(
@@ -28,6 +29,7 @@ def command(
     model: str | Path | None,
     dictionary: Path | None,
     words: Path | None,
+    preset: str | None,
     stream: bool,
     **batch_options: Any,
 ) -> None:
@@ -43,7 +45,7 @@ def command(
 
     from cortivox.engine.spotter import KeywordSpotter
 
-    settings = options.given(model=model, dictionary=dictionary, words=words, sensitivity=sensitivity)
+    settings = options.given(model=model, dictionary=dictionary, words=words, sensitivity=sensitivity, preset=preset)
     spotter = KeywordSpotter(listed or phrases, **settings)
     if stream:
         batch.run_streams(spotter.stream, spotter.sample_rate)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -20,6 +21,7 @@ from cortivox.engine.alignment.tuning import GAUSSIAN, LEARNED, Tuning
 from cortivox.engine.alignment.verdict import Verdict
 from cortivox.engine.batch.corpus import Utterance, read_corpus
 from cortivox.engine.batch.pipeline import Job, Pipeline, Progress
+from cortivox.engine.presets import by_width, named_preset
 from cortivox.engine.results import Phone, Result, Word
 from cortivox.engine.scoring.scorer import Scorer
 from cortivox.engine.setup import Dictionary, Model, loaded_model, setup_of
@@ -63,11 +65,20 @@ class Aligner(Pipeline):
         model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, or a CTC model as for `Recognizer`.
         dictionary: pronunciations, in place of the model's.
         words: further pronunciations, as a file or a mapping.
+        preset: "fast", "balanced" or "accurate": the width of the search, which matters where the text is imperfect.
     """
 
-    def __init__(self, model: Model = "en-us", *, dictionary: Dictionary = None, words: WordList | None = None) -> None:
+    def __init__(
+        self,
+        model: Model = "en-us",
+        *,
+        dictionary: Dictionary = None,
+        words: WordList | None = None,
+        preset: str = "balanced",
+    ) -> None:
         model = loaded_model(model)
-        self._tuning, self._boundaries = _method_for(model)
+        tuning, self._boundaries = _method_for(model)
+        self._tuning = replace(tuning, preset=named_preset(by_width(tuning.preset), preset))
         self._setup = setup = setup_of(model, dictionary, self._tuning.preset)
         self.sample_rate = setup.sample_rate
         self._pronouncer = setup.pronouncer_with(setup.added_words(self._kept("words", words)))

@@ -5,7 +5,7 @@
 
 from dataclasses import replace
 
-from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset
+from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, by_width
 from cortivox.engine.rejection import Rejection
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.spotting.score import Spotting
@@ -28,14 +28,4 @@ _LEARNED = replace(
 )
 
 
-def _by_width(balanced: Preset) -> dict[str, Preset]:
-    """Return presets that differ only in their beams, so that the same thresholds suit them all."""
-    search = balanced.search
-    return {
-        "fast": replace(balanced, search=replace(search, beam=0.8 * search.beam, min_active=40, max_active=300)),
-        "balanced": balanced,
-        "accurate": replace(balanced, search=replace(search, beam=1.3 * search.beam, max_active=5000)),
-    }
-
-
-GAUSSIAN_COMMANDS, LEARNED_COMMANDS = _by_width(_GAUSSIAN), _by_width(_LEARNED)
+GAUSSIAN_COMMANDS, LEARNED_COMMANDS = by_width(_GAUSSIAN), by_width(_LEARNED)

@@ -86,6 +86,19 @@ LEARNED_PRESETS = {
 }
 
 
+def by_width(balanced: Preset) -> dict[str, Preset]:
+    """Return presets that differ only in their beams, so that the same thresholds suit them all."""
+    search, spotting = balanced.search, balanced.spotting
+    return {
+        name: replace(
+            balanced,
+            search=replace(search, beam=width * search.beam, max_active=round(room * search.max_active)),
+            spotting=replace(spotting, beam=width * spotting.beam),
+        )
+        for name, width, room in (("fast", 0.8, 0.4), ("balanced", 1, 1), ("accurate", 1.3, 3))
+    }
+
+
 def named_preset(presets: dict[str, Preset], name: str | Preset) -> Preset:
     """Return the preset of that name; a `Preset` stands for itself."""
     if isinstance(name, Preset):

@@ -48,6 +48,7 @@ class KeywordSpotter(Pipeline):
         dictionary: pronunciations, in place of the model's.
         words: further pronunciations, as a file or a mapping.
         sensitivity: from 0 to 1. A hit needs a score of one less this, so more finds more, true and false.
+        preset: "fast", "balanced" or "accurate": the width of the search, which matters for long lists.
     """
 
     def __init__(
@@ -58,10 +59,11 @@ class KeywordSpotter(Pipeline):
         dictionary: Dictionary = None,
         words: WordList | None = None,
         sensitivity: float = 0.5,
+        preset: str = "balanced",
     ) -> None:
         if not isinstance(sensitivity, int | float | np.number) or not 0 <= float(sensitivity) <= 1:
             raise InputError(f"sensitivity is {sensitivity!r}, expected a number from 0 to 1")
-        self._setup = setup = setup_of(model, dictionary).for_commands()
+        self._setup = setup = setup_of(model, dictionary, preset).for_commands()
         pronouncer = setup.pronouncer_with(setup.added_words(self._kept("words", words)))
         listed = Keywords([keywords] if isinstance(keywords, str) else keywords, pronouncer, setup.phones)
         self.sample_rate, self.keywords = setup.sample_rate, listed.phrases

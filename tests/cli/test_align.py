@@ -115,3 +115,8 @@ def test_a_wrong_call_is_refused(arguments):
     Path("text").write_text(TEXT, encoding="utf-8")
     assert align(*arguments).exit_code == 2
     assert Path("text").read_text(encoding="utf-8") == TEXT
+
+
+@pytest.mark.parametrize("preset", ["fast", "accurate"])
+def test_every_preset_times_clear_speech_alike(preset):
+    assert aligned(TEXT, "--preset", preset, "-f", "srt") == aligned(TEXT, "-f", "srt")

@@ -47,3 +47,8 @@ def test_each_hit_is_a_subtitle_of_its_own(mode):
 @pytest.mark.parametrize("arguments", [[], [*KEYWORDS, "--sensitivity", 3], [*KEYWORDS, "--keywords", __file__]])
 def test_a_wrong_call_has_status_two(arguments):
     assert spot(WEATHER, *arguments).exit_code == 2
+
+
+@pytest.mark.parametrize("preset", ["fast", "accurate"])
+def test_every_preset_finds_clear_keywords(preset):
+    assert spot(WEATHER, *KEYWORDS, "--preset", preset).stdout == spot(WEATHER, *KEYWORDS).stdout

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from numbers import Integral
 from typing import Any, TypeVar
 
 from cortivox.errors import InputError
@@ -18,9 +19,9 @@ def job_count(jobs: int | None) -> int:
     """Return `jobs`, or for None the number of cores that this process may use."""
     if jobs is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not isinstance(jobs, int) or jobs < 1:
+    if not isinstance(jobs, Integral) or jobs < 1:
         raise InputError(f"jobs must be a positive whole number, not {jobs!r}")
-    return jobs
+    return int(jobs)
 
 
 def ordered_map(
