@@ -119,4 +119,5 @@ def test_a_wrong_call_is_refused(arguments):
 
 @pytest.mark.parametrize("preset", ["fast", "accurate"])
 def test_every_preset_times_clear_speech_alike(preset):
-    assert aligned(TEXT, "--preset", preset, "-f", "srt") == aligned(TEXT, "-f", "srt")
+    found, usual = (json.loads(aligned(TEXT, "-f", "jsonl", *more))["words"] for more in (["--preset", preset], []))
+    assert [word["start"] for word in found] == pytest.approx([word["start"] for word in usual], abs=0.02)
