@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.engine.batch.corpus import Utterance, find_utterances, read_corpus
+from cortivox.engine.batch.corpus import Utterance, find_utterances, read_corpus, with_transcript
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.batch.pipeline import open_recording
 from cortivox.engine.decoder import Decoder
@@ -117,6 +117,8 @@ def _with_any_texts(corpus: Corpus) -> list[Utterance]:
     if not isinstance(corpus, str | os.PathLike):
         return listed_utterances(corpus)
     found, texts = list(find_utterances(corpus)), {}
+    if len(found) == 1 and found[0].path == os.fspath(corpus):  # one recording
+        return [replace(found[0], text=with_transcript(found[0]).text)]
     try:
         texts = {utterance.id: utterance.text for utterance in read_corpus(corpus)}
     except InputError as error:

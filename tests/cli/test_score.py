@@ -27,6 +27,10 @@ def score(tmp_path, monkeypatch):
         {"h": "u2 don't stop\nu1 go ten metres\nu3 oh"},
         {"h": "\ufeffU1\tgo ten metres\r\n\r\nU2\tdon't stop\r\nU3\toh\r\n"},
         {"h": '{"id": "u1", "text": "go ten metres"}\n{"id": "u2", "text": "don\'t stop"}\n{"id": "u3", "text": "oh"}'},
+        {
+            "h": '{"id": "u1", "text": "go ten"}\n{"id": "u1", "text": "metres", "offset": 2}\n'
+            '{"id": "u2", "text": "don\'t stop"}\n{"id": "u3", "text": "oh"}'
+        },
         {"h/u1.txt": "go ten\nmetres", "h/u2.txt": "don't stop", "h/u3.txt": "oh"},
     ],
 )

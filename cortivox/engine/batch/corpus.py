@@ -81,7 +81,7 @@ def read_corpus(path: PathLike) -> list[Utterance]:
         raise InputError(
             f"{path}: is not a corpus: expected a folder with wav.scp and text, or with audio and .txt files"
         )
-    utterances = _listed_corpus(listing) if listing else list(map(_with_transcript, _folder_utterances(Path(path))))
+    utterances = _listed_corpus(listing) if listing else list(map(with_transcript, _folder_utterances(Path(path))))
     if all(utterance.text is None for utterance in utterances):
         raise InputError(utterances[0].error if utterances else f"{path}: holds no utterances")
     return utterances
@@ -137,7 +137,8 @@ def _folder_utterances(root: Path) -> Iterator[Utterance]:
         yield Utterance(root.name, str(root), error=f"{root}: holds no audio files")
 
 
-def _with_transcript(utterance: Utterance) -> Utterance:
+def with_transcript(utterance: Utterance) -> Utterance:
+    """Return the utterance with the text of the .txt or .lab file beside it, or with an error."""
     if utterance.error:
         return utterance
     beside = (Path(utterance.usable_path).with_suffix(suffix) for suffix in TRANSCRIPT_SUFFIXES)

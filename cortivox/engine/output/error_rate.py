@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -125,14 +125,22 @@ def _folder_transcripts(folder: Path) -> dict[str, str]:
     )
 
 
-def _json_transcripts(text: str, path: Path) -> Iterator[tuple[str, str]]:
+def _json_transcripts(text: str, path: Path) -> list[tuple[str, str]]:
+    """Return each record's id and text. A stream's utterances, which share an id and move on in time, are joined."""
+    transcripts: list[tuple[str, list[str]]] = []
+    last_offset = 0.0
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             try:
                 record = json.loads(line)
-                yield str(record["id"]), record["text"] + ""
-            except (ValueError, KeyError, TypeError, RecursionError) as error:
+                name, words, offset = str(record["id"]), record["text"] + "", float(record.get("offset", 0))
+            except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
                 raise InputError(f'{path}, line {number}: expected one JSON object with "id" and "text"') from error
+            if not (transcripts and transcripts[-1][0] == name and offset > last_offset):
+                transcripts.append((name, []))
+            transcripts[-1][1].append(words)
+            last_offset = offset
+    return [(name, " ".join(parts)) for name, parts in transcripts]
 
 
 def _distinct(transcripts: Iterable[tuple[str, str]], path: Path) -> dict[str, str]:

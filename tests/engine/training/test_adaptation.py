@@ -97,3 +97,9 @@ def test_a_real_speaker_gets_fewer_errors(shared_data, tmp_path):
         for source in (GAUSSIAN, tmp_path / "model")
     )
     assert after.rate < 0.9 * before.rate
+
+
+def test_a_single_recording_uses_the_transcript_beside_it(tmp_path):
+    report = adapt(SAMPLES / "sample.flac", tmp_path / "model", model=GAUSSIAN)
+    assert report.transcribed_seconds > 1
+    assert report.recognised_seconds == 0
