@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -49,6 +49,19 @@ def decode_text(data: bytes, source: PathLike) -> str:
 def read_text(path: PathLike) -> str:
     """Return the text of a file, as `decode_text` gives it."""
     return decode_text(read_bytes(path), path)
+
+
+def overwritten_input(targets: Iterable[PathLike], inputs: Iterable[PathLike]) -> PathLike | None:
+    """Return the first input that is also a target, under whatever name or link."""
+    existing = set(map(_identity, targets)) - {None}
+    return next((path for path in inputs if _identity(path) in existing), None) if existing else None
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        status = Path(path).stat()
+        return status.st_dev, status.st_ino
+    return None
 
 
 @contextmanager

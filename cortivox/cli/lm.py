@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from cortivox.cli.options import EXISTING_FILE
+from cortivox.files import overwritten_input
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ def command(
     """
     from cortivox.engine.language_model import build_lm, measure_perplexity
 
-    if output.exists() and any(path and output.samefile(path) for path in (*text_files, dictionary, test)):
+    if overwritten_input([output], filter(None, (*text_files, dictionary, test))):
         raise click.BadParameter(f"{output} is also an input", param_hint="--output")
     model = build_lm(text_files, order=order, language=language, dictionary=dictionary, mix=mix)
     model.write_arpa(output)

@@ -5,7 +5,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from io import FileIO, TextIOWrapper
 from itertools import count, groupby
@@ -17,7 +17,7 @@ from cortivox.engine.batch.corpus import AUDIO_SUFFIXES, Utterance
 from cortivox.engine.output.writers import SUFFIXES, Writer
 from cortivox.engine.results import Result
 from cortivox.errors import InputError
-from cortivox.files import atomic_path
+from cortivox.files import atomic_path, overwritten_input
 
 _FORMAT_OF_SUFFIX = {suffix.lower(): name for name, suffix in SUFFIXES.items()} | {".json": "jsonl"}
 _UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f\\:*?"<>|]|^\.\.?$')
@@ -193,17 +193,8 @@ def plan_output(
 
 def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[str | Path]) -> None:
     """Stop if a target is one of the inputs, under whatever name or link."""
-    existing = {identity: target for target in targets if (identity := _identity(target))}
-    for path in inputs if existing else ():
-        if _identity(path) in existing:
-            raise click.UsageError(f"The output would overwrite the input {path}; choose another --output.")
-
-
-def _identity(path: str | Path) -> tuple[int, int] | None:
-    with suppress(OSError, ValueError):
-        status = Path(path).stat()
-        return status.st_dev, status.st_ino
-    return None
+    if path := overwritten_input(targets, inputs):
+        raise click.UsageError(f"The output would overwrite the input {path}; choose another --output.")
 
 
 def _distinct_names(utterances: Sequence[Utterance]) -> Iterator[str]:

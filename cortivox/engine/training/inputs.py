@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from cortivox.engine.batch.corpus import Utterance, files_behind, read_corpus
 from cortivox.engine.batch.pipeline import open_recording
 from cortivox.errors import AudioError, InputError
-from cortivox.files import PathLike
+from cortivox.files import PathLike, overwritten_input
 from cortivox.frontend.samples import NO_SAMPLES
 from cortivox.frontend.segmenter import whole_utterances
 from cortivox.models.words.pronouncer import Pronouncer
@@ -39,12 +38,8 @@ def checked_output(
     if not os.path.exists(path):  # noqa: PTH110
         return path
     paths = [source for source in (corpus, *others) if isinstance(source, str | os.PathLike)]
-    for source in files_behind(paths, utterances):
-        is_same = False
-        with suppress(OSError, ValueError):
-            is_same = path.samefile(source)
-        if is_same:
-            raise InputError(f"{path}: is also an input; choose another output")
+    if overwritten_input([path], files_behind(paths, utterances)):
+        raise InputError(f"{path}: is also an input; choose another output")
     if not overwrite:
         raise InputError(f"{path}: exists; give --overwrite to replace it")
     return path
