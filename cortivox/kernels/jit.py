@@ -20,7 +20,7 @@ _FOLDER = Path(__file__).parent
 _SIBLING_IMPORT = re.compile(r"^from cortivox\.kernels\.(\w+) import", re.MULTILINE)
 
 # Fast-math is stated because a callee would inherit its first caller's, and it breaks -inf.
-_OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 Compiled = Callable[..., Any]
 
@@ -38,22 +38,17 @@ def kernel(function: Compiled) -> Compiled:
 
     Reference counting is off, which makes passing tuples of arrays between steps free.
     """
-    return _cached(function, _nrt=False)
-
-
-def allocating_kernel(function: Compiled) -> Compiled:
-    """Compile a function that Python calls and that creates arrays."""
-    return _cached(function, _nrt=True)
+    return _cached(function)
 
 
 def step(function: Compiled) -> Compiled:
     """Compile a small part of a kernel, to be inlined into its callers. It may not allocate."""
-    return numba.njit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
 def routine(function: Compiled) -> Compiled:
     """Compile a part of a kernel that is too large or too rarely run to force inline. It may not allocate."""
-    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
 class _CheckedFiles(IndexDataCacheFile):
@@ -98,10 +93,10 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(signature, data)
 
 
-def _cached(function: Compiled, **options: bool) -> Compiled:
+def _cached(function: Compiled) -> Compiled:
     # Numba watches only the function's own file and ignores bounds checking, so both go into the cached name.
     function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
-    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    dispatcher = numba.njit(function, **_OPTIONS)
     with suppress(RuntimeError):  # no writable folder: run uncached
         dispatcher._cache = _ForgivingCache(function)
     return dispatcher
