@@ -48,12 +48,15 @@ def _without_tracebacks() -> Iterator[None]:
     def is_plain(record: logging.LogRecord) -> bool:
         return not record.exc_info
 
-    logger = logging.getLogger("distributed.client")
-    logger.addFilter(is_plain)
+    # Whichever of Dask's parts was sending at that moment logs it, and all of them share these handlers.
+    outlets = (logging.getLogger("distributed.client"), *logging.getLogger("distributed").handlers)
+    for outlet in outlets:
+        outlet.addFilter(is_plain)
     try:
         yield
     finally:
-        logger.removeFilter(is_plain)
+        for outlet in outlets:
+            outlet.removeFilter(is_plain)
 
 
 class _ClusterExecutor(Executor):
