@@ -17,7 +17,7 @@ from cortivox.kernels.vectors import padded
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import load_model
 
-SPEECH = read_samples(Path(__file__).parents[2] / "samples" / "sample.flac", 16000)
+SPEECH = read_samples(Path(__file__).parents[3] / "samples" / "sample.flac", 16000)
 NARROW = soxr.resample(soxr.resample(SPEECH, 16000, 8000), 8000, 16000)
 ZEROS = np.zeros(16000, np.float32)
 

@@ -18,7 +18,7 @@ from cortivox.engine.results import Result, Word
 from cortivox.errors import AudioError
 from cortivox.frontend.audio import read_samples
 
-SAMPLES = Path(__file__).parents[2] / "samples"
+SAMPLES = Path(__file__).parents[3] / "samples"
 PATHS = sorted((SAMPLES / "corpus").glob("*.flac"))
 LONG = np.concatenate([np.pad(read_samples(path, 16000), 16000) for path in PATHS])
 

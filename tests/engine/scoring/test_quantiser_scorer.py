@@ -23,7 +23,7 @@ from cortivox.models.acoustic.quantiser import KIND, NetworkShape, Quantiser
 from cortivox.models.builtin import builtin_quantiser_path
 from cortivox.models.formats.archive import save_archive
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 RATE = 16000
 
 
@@ -155,7 +155,7 @@ def test_a_damaged_file_is_refused(model, tmp_path, name, damage, message):
 @pytest.mark.parametrize("features", ["+avx,+fma,+avx2", "+avx,+fma"], ids=["avx2", "generic"])
 def test_other_instruction_sets_give_the_same_scores(model, features):
     program = (
-        "from tests.engine.test_quantiser_scorer import extreme_layer_errors, load_model, noise_checksum;"
+        "from tests.engine.scoring.test_quantiser_scorer import extreme_layer_errors, load_model, noise_checksum;"
         "print(noise_checksum(load_model('en-us')), extreme_layer_errors())"
     )
     environment = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}

@@ -13,7 +13,7 @@ from cortivox.engine.batch.corpus import Utterance, read_corpus
 from cortivox.frontend.audio import read_samples
 
 RATE = 16000
-SAMPLES = Path(__file__).parents[3] / "samples"
+SAMPLES = Path(__file__).parents[2] / "samples"
 CORPUS = read_corpus(SAMPLES / "corpus")
 SOUNDS = [read_samples(utterance.path, RATE) for utterance in CORPUS]
 TEXTS = [utterance.text for utterance in CORPUS]

@@ -46,7 +46,7 @@ def test_triphones_have_the_senones_of_the_file(model, position, triphone, senon
 
 
 def test_scores_agree_with_pocketsphinx(model):
-    samples, _ = soundfile.read(Path(__file__).parents[2] / "samples" / "command.flac", dtype="int16")
+    samples, _ = soundfile.read(Path(__file__).parents[3] / "samples" / "command.flac", dtype="int16")
     assert senone_disagreement(model, samples) < 0.4
 
 
@@ -120,7 +120,7 @@ def test_a_saved_model_comes_back_whole(model, tmp_path):
 
 def test_a_saved_model_keeps_its_quantiser(tmp_path):
     (learned := load_model("en-us")).save(tmp_path / "mine")
-    loaded, audio = load_model(tmp_path / "mine"), Path(__file__).parents[2] / "samples" / "command.flac"
+    loaded, audio = load_model(tmp_path / "mine"), Path(__file__).parents[3] / "samples" / "command.flac"
     np.testing.assert_equal(loaded.quantiser.to_arrays(), learned.quantiser.to_arrays())
     ours, theirs = (Recognizer(model, phrases=["turn on the kitchen light"]) for model in (loaded, learned))
     assert ours.transcribe(audio).words == theirs.transcribe(audio).words != ()
