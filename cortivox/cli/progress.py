@@ -22,6 +22,7 @@ class Meter:
         self._started = self._last_told = time.perf_counter()
         self._lock = threading.Lock()
         self._bar: Any = None
+        self._compilation: Any = None
 
     def advance(self, seconds: float, inputs: float) -> None:
         """Add seconds of audio and a number, or a fraction, of inputs."""
@@ -50,16 +51,32 @@ class Meter:
             self._bar = bar
             yield
 
+    @contextmanager
+    def compilation_apart(self) -> Iterator[None]:
+        """Leave out of speeds and forecasts the time that compiling kernels takes while the block runs."""
+        from numba.core.event import TimingListener, install_listener
+
+        self._compilation = TimingListener()
+        with install_listener("numba:compile", self._compilation):
+            yield
+
     def pace(self, audio_seconds: float) -> str:
         """Describe how fast this much audio was done."""
-        elapsed = time.perf_counter() - self._started
-        return f"{clock(audio_seconds)} of audio in {clock(elapsed)}, {audio_seconds / elapsed:,.1f} times real time"
+        elapsed, compiling = self._working_seconds(), self._compiling_seconds()
+        pace = f"{clock(audio_seconds)} of audio in {clock(elapsed)}, {audio_seconds / elapsed:,.1f} times real time"
+        return f"{pace}, after {clock(compiling)} of compiling" if compiling else pace
+
+    def _compiling_seconds(self) -> float:
+        return self._compilation.duration if self._compilation and self._compilation.done else 0.0
+
+    def _working_seconds(self) -> float:
+        compiling = self._compiling_seconds()
+        return time.perf_counter() - self._started - compiling
 
     def _status(self) -> str:
-        elapsed = time.perf_counter() - self._started
-        status = (
-            f"{int(self._inputs_done + 1e-6):,}/{self._n_inputs:,}, {self._audio_seconds / elapsed:,.0f}x real time"
-        )
+        elapsed = self._working_seconds()
+        n_done = int(self._inputs_done + 1e-6)  # the fractions of an input may add up to slightly less than one
+        status = f"{n_done:,}/{self._n_inputs:,}, {self._audio_seconds / elapsed:,.0f}x real time"
         if self._inputs_done > 0:
             status += f", {clock(elapsed * (self._n_inputs / self._inputs_done - 1))} left"
         return status
