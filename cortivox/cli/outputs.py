@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from io import FileIO, TextIOWrapper
-from itertools import count, groupby
+from itertools import count
 from pathlib import Path
 
 import click
 
+from cortivox.cli.resume import EarlierFile, is_finished
 from cortivox.engine.batch.corpus import AUDIO_SUFFIXES, Utterance
 from cortivox.engine.output.writers import SUFFIXES, Writer
 from cortivox.engine.results import Result
@@ -27,6 +28,7 @@ class Output:
     """Standard output, and the base of the other destinations. `pending` are the utterances still to be written."""
 
     has_separate_files = False
+    can_resume = False
 
     def __init__(self, writer: Writer, utterances: Sequence[Utterance]) -> None:
         self.writer = writer
@@ -48,17 +50,14 @@ class Output:
             sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         yield
 
-    def write(self, index: int, result: Result) -> None:
-        """Write a result for `pending[index]`."""
+    def write(self, index: int, *results: Result) -> None:
+        """Write results for `pending[index]`. A file gets all of them or none."""
         with _writing("standard output"):
-            sys.stdout.write(self.writer.render(result))
+            sys.stdout.write("".join(map(self.writer.render, results)))
             sys.stdout.flush()
 
-    def note_success(self) -> None:
-        """Count the output as written even if it stays empty, as it does for a stream without words."""
-
-    def _encoded(self, result: Result) -> bytes:
-        return self.writer.render(result).encode(errors="backslashreplace")
+    def _encoded(self, results: Iterable[Result]) -> bytes:
+        return "".join(map(self.writer.render, results)).encode(errors="backslashreplace")
 
 
 class _FileOutput(Output):
@@ -69,47 +68,28 @@ class _FileOutput(Output):
         self._is_device = path.exists() and not path.is_file()
         self._path = path if self._is_device else path.resolve()
         self._draft = path if self._is_device else self._path.with_name(f"{self._path.name}.partial")
-        self._earlier: Path | None = None
-        self._unfinished: set[str] = set()
-        if resume and not self._is_device:
+        self._earlier: EarlierFile | None = None
+        self.can_resume = not self._is_device
+        if resume and self.can_resume:
             self._resume()
 
     def targets(self) -> Iterable[Path]:
         return self._path, self._draft
 
     def _resume(self) -> None:
-        if self.writer.format not in ("jsonl", "ctm") and not self.writer.with_id:
+        if not self.writer.names_inputs:
             self.pending = () if self._path.exists() else self.pending
-            return
-        self._earlier = next(filter(Path.is_file, (self._draft, self._path)), None)
-        with _writing(self._path):
-            finished = Counter(key for key, _ in self._finished_records())
-        # Records cannot tell apart inputs that share an id, so those are all done again unless all were finished.
-        self._unfinished = set(Counter(self.writer.key(utterance.id) for utterance in self.pending) - finished)
-        self.pending = [utterance for utterance in self.pending if self.writer.key(utterance.id) in self._unfinished]
-
-    def _finished_records(self) -> Iterator[tuple[str, bytes]]:
-        """Yield the id and the lines of each input that an earlier run finished."""
-        if self._earlier is None:
-            return
-        has_many_lines = self.writer.format == "ctm" or (self.writer.format == "text" and self.writer.with_times)
-        with self._earlier.open("rb") as file:
-            whole_lines = (line for line in file if line.endswith(b"\n"))
-            runs = groupby(whole_lines, lambda line: self.writer.finished_key(line.decode(errors="replace")))
-            held: list[tuple[str, bytes]] = []
-            for key, lines in runs:
-                yield from held
-                records = [b"".join(lines)] if has_many_lines else lines
-                held = [(key, record) for record in records] if key is not None else []
-            if not has_many_lines or self._earlier == self._path:  # a kill may have cut a draft's last record
-                yield from held
+        elif path := next(filter(Path.is_file, (self._draft, self._path)), None):
+            self._earlier = EarlierFile(self.writer, path, is_draft=path == self._draft)
+            with _writing(self._path):
+                self.pending = self._earlier.missing(self.pending)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         with _writing(self._path):
             if not self._is_device:
                 with atomic_path(self._draft) as fresh, fresh.open("wb") as file:
-                    file.writelines(lines for key, lines in self._finished_records() if key not in self._unfinished)
+                    file.writelines(self._earlier.lines_to_keep(self.pending) if self._earlier else ())
             self._file = FileIO(self._draft, "a")
         self._size = self._file.tell() if self._file.seekable() else 0
         self._has_results = bool(self._size)
@@ -128,33 +108,35 @@ class _FileOutput(Output):
         else:
             self._draft.unlink()
 
-    def write(self, index: int, result: Result) -> None:
-        data = self._encoded(result)
+    def write(self, index: int, *results: Result) -> None:
+        data = self._encoded(results)
         with _writing(self._path):
             n_written = 0
             while n_written < len(data):
                 n_written += self._file.write(data[n_written:])
         self._size += n_written
-        self._has_results |= bool(data) or not result.error
-
-    def note_success(self) -> None:
-        self._has_results = True
+        # An input without words may write nothing, and still replaces the earlier output; a failed one does not.
+        self._has_results |= bool(data) or not any(result.error for result in results)
 
 
 class _FolderOutput(Output):
     """A file for each input, named after its id. A failed input leaves none, so that resuming tries it again."""
 
     has_separate_files = True
+    can_resume = True
 
     def __init__(self, writer: Writer, utterances: Sequence[Utterance], folder: Path, resume: bool) -> None:
         self._folder = folder
-        names = [name + SUFFIXES[writer.format] for name in _distinct_names(utterances)]
-        wanted = [index for index, name in enumerate(names) if not (resume and os.path.lexists(folder / name))]
-        self._names = [names[index] for index in wanted]
-        super().__init__(replace(writer, with_id=False), [utterances[index] for index in wanted])
+        paths = (folder / (name + SUFFIXES[writer.format]) for name in _distinct_names(utterances))
+        wanted = list(zip(paths, utterances, strict=True))
+        if resume:
+            with _writing(folder):
+                wanted = [(path, utterance) for path, utterance in wanted if not is_finished(path, utterance, writer)]
+        self._paths = [path for path, _ in wanted]
+        super().__init__(replace(writer, with_id=False), [utterance for _, utterance in wanted])
 
     def targets(self) -> Iterable[Path]:
-        return (self._folder / name for name in self._names)
+        return self._paths
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -162,20 +144,20 @@ class _FolderOutput(Output):
             self._folder.mkdir(parents=True, exist_ok=True)
         yield
 
-    def write(self, index: int, result: Result) -> None:
-        if not result.error:
-            with atomic_path(self._folder / self._names[index]) as draft:
-                draft.write_bytes(self._encoded(result))
+    def write(self, index: int, *results: Result) -> None:
+        if not any(result.error for result in results):
+            with atomic_path(self._paths[index]) as draft:
+                draft.write_bytes(self._encoded(results))
 
 
 def plan_output(
     writer: Writer, utterances: Sequence[Utterance], output: str | None, output_format: str | None, resume: bool
 ) -> Output:
-    """Choose the destination and the format. A new path without a suffix is a folder."""
-    path = None if output in (None, "-") else Path(str(output))
-    suffix_format = _FORMAT_OF_SUFFIX.get(path.suffix.lower()) if path else None
-    is_folder = path and (path.is_dir() or str(output).endswith(("/", os.sep)) or not (path.suffix or path.exists()))
-    writer = replace(writer, format=output_format or (None if is_folder else suffix_format) or "text")
+    """Choose the destination and the format."""
+    path = None if output is None or output == "-" else Path(output)
+    is_folder = path is not None and _is_folder(str(output))
+    suffix_format = _FORMAT_OF_SUFFIX.get(path.suffix.lower()) if path and not is_folder else None
+    writer = replace(writer, format=output_format or suffix_format or "text")
     if path and is_folder:
         return _FolderOutput(writer, utterances, path, resume)
     if len(utterances) > 1 and not writer.has_lines:
@@ -195,6 +177,12 @@ def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[str | Path]) ->
     """Stop if a target is one of the inputs, under whatever name or link."""
     if path := overwritten_input(targets, inputs):
         raise click.UsageError(f"The output would overwrite the input {path}; choose another --output.")
+
+
+def _is_folder(output: str) -> bool:
+    path = Path(output)
+    is_new_without_suffix = not path.suffix and not path.exists()
+    return path.is_dir() or output.endswith(("/", os.sep)) or is_new_without_suffix
 
 
 def _distinct_names(utterances: Sequence[Utterance]) -> Iterator[str]:

@@ -41,7 +41,7 @@ def command(
 
     if bool(phrases) == bool(listed):
         raise click.UsageError("Give the phrases to find with either --keyword or --keywords.")
-    batch = Batch(inputs, with_times=True, **batch_options)
+    batch = Batch(inputs, with_times=True, stream=stream, **batch_options)
 
     from cortivox.engine.spotter import KeywordSpotter
 

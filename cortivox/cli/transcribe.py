@@ -52,7 +52,7 @@ def command(
         raise click.UsageError("Give only one of --lm, --grammar and --phrases.")
     if cortical_mode and search != "cortical":
         raise click.UsageError("--cortical-mode needs --search cortical.")
-    batch = Batch(inputs, **batch_options)
+    batch = Batch(inputs, stream=stream, **batch_options)
     if alternatives and batch.output_format != "jsonl":
         raise click.UsageError("--alternatives needs --format jsonl.")
 

@@ -15,10 +15,12 @@ import soundfile
 from click.testing import CliRunner
 
 from cortivox.cli.main import cli
+from cortivox.engine.stream import Stream
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 COMMAND, WORDS = SAMPLES / "corpus" / "01.flac", "please call me when you get home"
 PCM = soundfile.read(COMMAND, dtype="int16")[0]
+TWICE = np.tile(np.pad(PCM, (0, 48000)), 2)
 CORTIVOX = [sys.executable, "-m", "cortivox", "transcribe"]
 
 
@@ -98,6 +100,8 @@ def test_no_input_is_overwritten(output):
         ["--alternatives", 2],
         ["--lm", COMMAND, "--phrases", COMMAND],
         ["-j0"],
+        ["-", "--skip-existing", "-o", "o.jsonl"],
+        ["--stream", "--scheduler", "tcp://127.0.0.1:1"],
     ],
 )
 def test_a_wrong_call_exits_with_2(arguments):
@@ -131,8 +135,51 @@ def test_resuming_does_not_mistake_one_input_for_its_namesake():
     copies("y/a.flac")
     transcribe("x/a.flac", "y/a.flac", "-o", "o.jsonl")
     copies("x/a.flac")
-    transcribe("x/a.flac", "y/a.flac", "-o", "o.jsonl", "--skip-existing")
+    assert "1 done, 1 skipped" in transcribe("x/a.flac", "y/a.flac", "-o", "o.jsonl", "--skip-existing").stderr
+    assert [record["path"] for record in records(Path("o.jsonl").read_text())] == ["y/a.flac", "x/a.flac"]
+
+
+def test_resuming_text_does_all_namesakes_again():
+    copies("y/a.flac")
+    transcribe("x/a.flac", "y/a.flac", "-o", "o.txt")
+    copies("x/a.flac")
+    assert "2 done" in transcribe("x/a.flac", "y/a.flac", "-o", "o.txt", "--skip-existing").stderr
+    assert Path("o.txt").read_text() == f"a\t{WORDS}\n" * 2
+
+
+def test_resuming_jsonl_goes_by_recording_however_its_path_is_spelled():
+    copies("x/a.flac", "y/a.flac")
+    transcribe("x", "-o", "o.jsonl")
+    run = transcribe("y", Path("x").absolute(), "-o", "o.jsonl", "--skip-existing")
+    assert "1 done, 1 skipped" in run.stderr and "Warning" not in run.stderr
     assert [record["path"] for record in records(Path("o.jsonl").read_text())] == ["x/a.flac", "y/a.flac"]
+
+
+@pytest.mark.parametrize(("output", "written"), [("o.jsonl", "o.jsonl"), ("o/", "o/a.jsonl")])
+def test_resuming_jsonl_refuses_a_recording_that_may_be_another(output, written):
+    copies("x/a.flac")
+    transcribe("x", "-f", "jsonl", "-o", output)
+    before = Path(written).read_bytes()
+    assert "1 skipped" in transcribe("x", "-f", "jsonl", "-o", output, "--skip-existing").stderr
+    Path("x").rename("y")
+    run = transcribe("y", "-f", "jsonl", "-o", output, "--skip-existing")
+    assert run.exit_code == 2 and "x/a.flac" in run.stderr and "y/a.flac" in run.stderr
+    assert Path(written).read_bytes() == before
+
+
+@pytest.mark.parametrize("output", ["o.txt", "o.ctm", "o.srt", "o/"])
+def test_skipping_by_name_alone_is_never_silent(output):
+    copies("x/a.flac", "y/a.flac")
+    assert "Warning" not in transcribe("x", "-o", output, "--skip-existing").stderr
+    assert "skipped by name" in transcribe("y", "-o", output, "--skip-existing").stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names that are not Unicode")
+@pytest.mark.parametrize("output", ["o.txt", "o.jsonl"])
+def test_resuming_knows_a_name_that_is_not_unicode(output):
+    copies(os.fsdecode(b"in/caf\xe9.flac"))
+    transcribe("in", "-o", output)
+    assert "0 done, 1 skipped" in transcribe("in", "-o", output, "--skip-existing").stderr
 
 
 def test_a_recording_is_not_overwritten_when_the_name_of_the_output_is_forgotten():
@@ -189,7 +236,7 @@ def test_streamed_files_fail_alone_and_may_become_subtitles():
 
 
 def test_streamed_ctm_times_count_from_the_start_of_the_recording():
-    soundfile.write("twice.wav", np.concatenate([PCM, np.zeros(48000, np.int16), PCM]), 16000)
+    soundfile.write("twice.wav", TWICE, 16000)
     whole, streamed = (
         [float(line.split()[2]) for line in transcribe("twice.wav", "-f", "ctm", *options).stdout.splitlines()]
         for options in ([], ["--stream"])
@@ -208,6 +255,60 @@ def test_a_stream_into_a_folder_keeps_its_confidence_and_match():
     transcribe(COMMAND, "--stream", "--grammar", "call.jsgf", "-f", "jsonl", "-o", "out/")
     (record,) = records(Path("out/01.jsonl").read_text())
     assert (record["rule"], record["tags"]) == ("call", ["home"]) and record["confidence"] > 0.5
+
+
+def test_a_stream_into_a_folder_keeps_its_alternatives():
+    soundfile.write("twice.wav", TWICE, 16000)
+    call = ["twice.wav", "--stream", "--alternatives", 3, "-f", "jsonl"]
+    first, second = ([other["text"] for other in r["alternatives"]] for r in records(transcribe(*call).stdout))
+    transcribe(*call, "-o", "out/")
+    (record,) = records(Path("out/twice.jsonl").read_text())
+    texts = [other["text"] for other in record["alternatives"]]
+    assert texts[0] == record["text"] and len(set(texts)) == max(len(first), len(second)) > 1
+    assert set(texts) <= {f"{one} {other}" for one in first for other in second}
+
+
+def press_ctrl_c_after(n_utterances, monkeypatch):
+    heard, feed = [], Stream.feed
+
+    def interrupted_feed(self, chunk):
+        results = feed(self, chunk)
+        heard.extend(results)
+        if results and len(heard) == n_utterances:
+            signal.raise_signal(signal.SIGINT)
+        return results
+
+    monkeypatch.setattr(Stream, "feed", interrupted_feed)
+
+
+@pytest.mark.parametrize("output", ["o.txt", "o.jsonl", "o.ctm", "o/"])
+def test_a_streamed_file_that_ctrl_c_stopped_is_done_again(output, monkeypatch):
+    inputs = ["a.wav", "b.wav", "--stream"]
+    for name in inputs[:2]:
+        soundfile.write(name, TWICE, 16000)
+    transcribe(*inputs, "-o", f"whole/{output}")
+    press_ctrl_c_after(3, monkeypatch)
+    stopped = transcribe(*inputs, "-o", f"resumed/{output}")
+    assert stopped.exit_code == 130 and "1 done, 1 left" in stopped.stderr
+    assert "1 done, 1 skipped" in transcribe(*inputs, "-o", f"resumed/{output}", "--skip-existing").stderr
+    whole, resumed = ({name: Path(run, name).read_text() for name in listing(run)} for run in ("whole", "resumed"))
+    assert resumed == whole
+
+
+def test_a_streamed_file_that_a_kill_cut_short_is_done_again():
+    soundfile.write("twice.wav", TWICE, 16000)
+    transcribe("twice.wav", "--stream", "-o", "whole.jsonl")
+    whole = Path("whole.jsonl").read_text()
+    Path("o.jsonl.partial").write_text(whole.splitlines(keepends=True)[0])
+    transcribe("twice.wav", "--stream", "-o", "o.jsonl", "--skip-existing")
+    assert Path("o.jsonl").read_text() == whole
+
+
+@pytest.mark.parametrize("output", ["o.txt", "o.srt"])
+def test_ctrl_c_keeps_what_was_heard_live(output, monkeypatch):
+    press_ctrl_c_after(1, monkeypatch)
+    assert transcribe("-", "--stream", "--rate", 16000, "-o", output, input=TWICE.tobytes()).exit_code == 130
+    assert Path(output).read_text().count("get home") == 1
 
 
 def test_the_alternatives_of_a_streamed_segment_have_the_times_of_its_recording():

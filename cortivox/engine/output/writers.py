@@ -3,22 +3,32 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cortivox.engine.output.subtitles import subtitles
 from cortivox.engine.results import Result, Word
 
 SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt", "ctm": ".ctm", "textgrid": ".TextGrid"}
 _SHORTEST_INTERVAL = 0.001
+# JSON allows these in a string, but many readers of lines would split there.
+_LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 _Interval = tuple[float, float, str]
+
+
+class Origin(NamedTuple):
+    """The input that a written result names: its id as the format spells it, and its path if the format has one."""
+
+    key: str
+    path: str | None
 
 
 @dataclass(frozen=True)
 class Writer:
     """One of the formats in `SUFFIXES`.
 
-    The last two fields shape "text": `with_id` starts each line with the input's id and a tab, and `with_times` gives
-    each word a line of its own, with its start, end and confidence.
+    Two fields shape "text": `with_id` starts each line with the input's id and a tab, and `with_times` gives each word
+    a line of its own, with its start, end and confidence. `is_streamed` says that an input has a result per utterance.
 
     >>> Writer("ctm").render(Result.from_words([Word("go", 0.46, 0.63, 0.9)], id="a"))
     'a 1 0.460 0.170 go 0.900\\n'
@@ -27,11 +37,27 @@ class Writer:
     format: str = "text"
     with_id: bool = False
     with_times: bool = False
+    is_streamed: bool = False
 
     @property
     def has_lines(self) -> bool:
         """Whether the texts of several results can follow each other in one file."""
         return self.format in ("text", "jsonl", "ctm")
+
+    @property
+    def has_many_lines(self) -> bool:
+        """Whether one input may take several lines of such a file."""
+        return self.is_streamed or self.format == "ctm" or (self.format == "text" and self.with_times)
+
+    @property
+    def names_inputs(self) -> bool:
+        """Whether each line gives the id of its input."""
+        return self.format in ("jsonl", "ctm") or (self.format == "text" and self.with_id)
+
+    @property
+    def names_recordings(self) -> bool:
+        """Whether each line also gives the path of its input."""
+        return self.format == "jsonl"
 
     def render(self, result: Result) -> str:
         """Return the result as text. Only "jsonl" has anything to say about a failed input."""
@@ -51,22 +77,19 @@ class Writer:
         """Return an id as this format spells it, so that it stays one field of one line."""
         if self.format == "jsonl":
             return str(identifier)
-        return ("_" if self.format == "ctm" else " ").join((identifier or "audio").split())
+        encodable = (identifier or "audio").encode(errors="backslashreplace").decode()  # a file's name may be any bytes
+        return ("_" if self.format == "ctm" else " ").join(encodable.split())
 
-    def finished_key(self, line: str) -> str | None:
-        """Return the id in a line that `render` wrote, unless the line records a failure or is not of this format."""
+    def origin(self, line: str) -> Origin | None:
+        """Return the input of a line that `render` wrote, unless the line records a failure or is of another format."""
         if self.format != "jsonl":
             key, separator, _ = line.partition(" " if self.format == "ctm" else "\t")
-            return key if separator else None
+            return Origin(key, None) if separator else None
         try:
             record = json.loads(line)
-            return None if record["error"] else str(record["id"])
+            return None if record["error"] else Origin(str(record["id"]), str(record["path"]))
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
-
-
-# JSON allows these in a string, but many readers of lines would split there.
-_LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def _timed_line(word: Word) -> str:
