@@ -1,5 +1,7 @@
+import errno
 import gzip
 import math
+import signal
 
 import pytest
 from click.testing import CliRunner
@@ -9,6 +11,7 @@ from cortivox.engine import language_model
 from cortivox.engine.language_model import build_lm, measure_perplexity
 from cortivox.errors import InputError
 from cortivox.models.ngram.model import read_ngrams
+from tests.test_mishaps import stopped_at
 
 TEXT = "Dr. Lee paid $5. Turn on the lights!\n\nTurn off the lights, Zorblax.\n"
 
@@ -75,3 +78,19 @@ def test_a_file_without_text_is_named(text_file, data, cause):
     text_file.write_bytes(data)
     with pytest.raises(InputError, match=rf"text\.txt: .*{cause}"):
         build_lm("text.txt")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("name", ["model.arpa", "model.arpa.gz"])
+def test_a_kill_or_a_full_disk_leaves_the_earlier_model(tmp_path, name):
+    def build():
+        command.main(["text.txt", "-o", name], standalone_mode=False)
+
+    build()
+    whole = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_text("the old model")
+    assert stopped_at(len(whole) - 1, False, build) == errno.EFBIG
+    assert stopped_at(len(whole) - 1, True, build) == -signal.SIGXFSZ
+    assert (tmp_path / name).read_text() == "the old model"
+    build()
+    assert (tmp_path / name).read_bytes() == whole
