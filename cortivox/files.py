@@ -20,6 +20,12 @@ _DRAFT_DIGITS = 12
 _ABANDONED_SECONDS = 3600
 
 
+def check_path(name: str, argument: object, otherwise: str) -> None:
+    """Refuse an argument that should be a path by now. `otherwise` says what else it could have been."""
+    if not isinstance(argument, str | os.PathLike):
+        raise InputError(f"{name} is of type {type(argument).__name__}, expected a path or {otherwise}")
+
+
 def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
     """Return the content of a file or a pipe, which may hold at most `limit` bytes."""
     content = io.BytesIO()
@@ -31,6 +37,8 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
                 size = max(size, content.tell())
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{os.fspath(path)!r}: cannot be the name of a file") from error
     if size > limit:
         raise InputError(f"{path}: larger than the limit of {limit:,} bytes")
     return content.getvalue()
@@ -46,9 +54,9 @@ def decode_text(data: bytes, source: PathLike) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: PathLike) -> str:
-    """Return the text of a file, as `decode_text` gives it."""
-    return decode_text(read_bytes(path), path)
+def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
+    """Return the text of a file of at most `limit` bytes, as `decode_text` gives it."""
+    return decode_text(read_bytes(path, limit), path)
 
 
 def overwritten_input(targets: Iterable[PathLike], inputs: Iterable[PathLike]) -> PathLike | None:

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cortivox.engine.command_presets import GAUSSIAN_COMMANDS, LEARNED_COMMANDS
+from cortivox.engine.endpointer import Endpointer
 from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset, named_preset
 from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
 from cortivox.engine.scoring.scorer import Scorer, ScoreSum
@@ -16,7 +17,7 @@ from cortivox.engine.search.hmm_tables import hmm_tables
 from cortivox.engine.search.paths import GraphSearch
 from cortivox.engine.sources import ScoreSource, Source
 from cortivox.errors import ModelError
-from cortivox.files import PathLike
+from cortivox.files import PathLike, check_path
 from cortivox.frontend.samples import SampleConverter
 from cortivox.frontend.segmenter import Segmenter
 from cortivox.kernels.layout import Acoustics
@@ -30,6 +31,9 @@ from cortivox.models.ngram.model import NGramModel
 from cortivox.models.word_graph import WordGraph
 from cortivox.models.words.lexicon import Lexicon, Pronunciation, read_lexicon
 from cortivox.models.words.pronouncer import Pronouncer
+
+if TYPE_CHECKING:
+    from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 
 Model = AcousticModel | CTCModel | PathLike
 Dictionary = Lexicon | PathLike | None
@@ -71,6 +75,10 @@ class BaseSetup(ABC):
     @abstractmethod
     def new_scorer(self, live: bool = False) -> Scorer:
         """Return a source of scores. A live one gives them as samples come, and learns from earlier utterances."""
+
+    def new_endpointer(self) -> Endpointer | None:
+        """Return a live scorer that also hears when speech has ended, if the model can tell speech from noise."""
+        return None
 
     def is_scores(self, given: Any, sample_rate: float | None) -> bool:
         """Say whether an input that could be audio or scores is the latter."""
@@ -171,12 +179,25 @@ class Setup(BaseSetup):
 
     def new_scorer(self, live: bool = False) -> Scorer:
         """Return the weighted sum of the scorers that the preset uses."""
-        preset, streams = self.preset, list[tuple[Scorer, float]]()
-        if self.model.quantiser and preset.quantiser_weight:
-            from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
+        return self._score_sum(self._new_networks(), live)
 
-            share = preset.quantiser_weight / len(preset.warps)
-            streams += [(QuantiserScorer(self.model.quantiser, warp, preset.tempo), share) for warp in preset.warps]
+    def new_endpointer(self) -> Endpointer | None:
+        """Return one if the preset uses a quantiser: Gaussians take noise for speech too often."""
+        networks = self._new_networks()
+        if not networks:
+            return None
+        return Endpointer(self._score_sum(networks, live=True), networks[len(networks) // 2], self.scores.is_quiet)
+
+    def _new_networks(self) -> "list[QuantiserScorer]":
+        if not (self.model.quantiser and self.preset.quantiser_weight):
+            return []
+        from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
+
+        return [QuantiserScorer(self.model.quantiser, warp, self.preset.tempo) for warp in self.preset.warps]
+
+    def _score_sum(self, networks: "list[QuantiserScorer]", live: bool) -> Scorer:
+        preset = self.preset
+        streams: list[tuple[Scorer, float]] = [(one, preset.quantiser_weight / len(networks)) for one in networks]
         if preset.codebook_weight:
             gaussians = GaussianScorer(self.model, preset.search.frames_per_step, preset.adapt, live)
             streams.append((gaussians, preset.codebook_weight))
@@ -206,6 +227,8 @@ def loaded_model(model: Model) -> AcousticModel | CTCModel:
 
 def setup_of(model: Model, dictionary: Dictionary = None, preset: str | Preset = "balanced") -> BaseSetup:
     """Return the setup that suits a model."""
+    if dictionary is not None and not isinstance(dictionary, Lexicon):
+        check_path("dictionary", dictionary, "a Lexicon")
     model = loaded_model(model)
     if isinstance(model, AcousticModel):
         return Setup(model, dictionary, preset)

@@ -7,19 +7,18 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cortivox.engine.setup import BaseSetup
 from cortivox.errors import InputError, ModelError
-from cortivox.files import PathLike
+from cortivox.files import PathLike, check_path
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cache import cached_arrays, file_digest
 from cortivox.models.formats.word_list import AddedWord, WordList
 from cortivox.models.grammar.model import Grammar
-from cortivox.models.grammar.network import Match
+from cortivox.models.grammar.network import Match, quoted
 from cortivox.models.ngram.model import NGramModel, read_ngrams
 from cortivox.models.word_graph import LAYOUT_VERSION, WordGraph, compile_graph, with_words
 
@@ -45,9 +44,12 @@ class OpenVocabulary:
     def __init__(self, setup: BaseSetup, lm: LanguageModel, added: list[AddedWord]) -> None:
         self._setup, self.added = setup, added
         self.lm = lm if lm is not None else setup.language_model()
-        self._name = "the language model" if isinstance(self.lm, NGramModel) else os.fspath(self.lm)
-        if not isinstance(self.lm, NGramModel) and not Path(self.lm).is_file():  # a pipe can be read only once
-            self.lm = read_ngrams(self.lm)
+        self._name = "the language model"
+        if not isinstance(self.lm, NGramModel):
+            check_path("lm", self.lm, "an NGramModel")
+            self._name = os.fspath(self.lm)
+            if not os.path.isfile(self.lm):  # noqa: PTH113 (never raises)
+                self.lm = read_ngrams(self.lm)  # a pipe can be read only once
         # A user's dictionary limits the vocabulary; a user's language model extends it.
         self._by_rule = lm is not None and setup.has_own_dictionary
         self._unlisted_probability = setup.preset.unlisted_probability if lm is None else 0.0
@@ -147,8 +149,15 @@ def vocabulary_of(
 def _as_grammar(grammar: Grammar | PathLike) -> Grammar:
     if isinstance(grammar, Grammar):
         return grammar
-    is_jsgf_text = isinstance(grammar, str) and all(mark in grammar for mark in "<=;")
-    return Grammar.from_jsgf(str(grammar)) if is_jsgf_text else Grammar.read(grammar)
+    check_path("grammar", grammar, "a Grammar, or JSGF text; a list of phrases goes in phrases=")
+    if not isinstance(grammar, str) or os.path.lexists(grammar):
+        return Grammar.read(grammar)
+    if grammar.lstrip().upper().startswith("#JSGF") or all(mark in grammar for mark in "<="):
+        return Grammar.from_jsgf(grammar)
+    raise InputError(
+        f"grammar is {quoted(grammar, 200)}, which is neither an existing file nor JSGF text such as "
+        "'public <answer> = yes | no;'. For plain alternatives, give phrases=['yes', 'no']"
+    )
 
 
 def unigrams_of(added: list[AddedWord]) -> WordAutomaton:

@@ -28,7 +28,7 @@ def is_fsg(text: str) -> bool:
 
 def fsg_network(text: str, source: str) -> Network:
     """Read FSG text. Its name becomes the matched rule."""
-    check_length(text, source)
+    check_length(len(text), source)
     lines = _lines(unicodedata.normalize("NFC", text), source)
     heading = next(fields for fields in lines if fields[0][0].upper() == "FSG_BEGIN")
     reader = _Reader(Network(source), " ".join(word for word, _ in heading[1:]) or None)

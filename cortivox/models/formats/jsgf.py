@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cortivox.errors import GrammarError, InputError
-from cortivox.files import decode_text, read_bytes
+from cortivox.files import PathLike, decode_text, read_bytes
 from cortivox.models.formats.jsgf_syntax import JsgfFile, parse_jsgf
-from cortivox.models.grammar.network import Network, Place, quoted
+from cortivox.models.grammar.network import MAX_FILE_BYTES, Network, Place, quoted
 from cortivox.models.grammar.rules import Reference, Rule, write_out
 
 MAX_IMPORT_DEPTH = 50
@@ -18,8 +18,9 @@ _DECLARED_ENCODING = re.compile(rb"\s*#JSGF\s+\S+\s+([\w-]+)", re.IGNORECASE)
 _GRAMMAR_NAME = re.compile(r"[\w$-]{1,100}(\.[\w$-]{1,100})*")
 
 
-def decode_jsgf(data: bytes, source: str) -> str:
+def read_grammar_text(path: PathLike) -> str:
     """Return a grammar's text. Editors do not update the header, so its encoding counts only if Unicode fails."""
+    data, source = read_bytes(path, MAX_FILE_BYTES), os.fspath(path)
     try:
         return decode_text(data, source)
     except InputError:
@@ -96,7 +97,7 @@ class _Linker:
                 raise place.error("import cycle: " + " -> ".join(Path(source).name for source in [*chain, str(path)]))
             if len(chain) > MAX_IMPORT_DEPTH:
                 raise place.error(f"imports are nested too deeply: the limit is {MAX_IMPORT_DEPTH} files")
-            grammar = parse_jsgf(decode_jsgf(read_bytes(path), str(path)), str(path))
+            grammar = parse_jsgf(read_grammar_text(path), str(path))
             self.link(grammar, path.parent)
             self._linked[identity] = grammar
         return self._linked[identity]

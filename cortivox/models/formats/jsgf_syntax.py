@@ -11,7 +11,7 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from cortivox.errors import GrammarError
-from cortivox.models.grammar.network import Place, check_length, quoted
+from cortivox.models.grammar.network import Place, check_length, check_size, quoted
 from cortivox.models.grammar.rules import Choice, Node, Reference, Repeat, Rule, Series, Tagged, Words
 
 _SYNTAX = r"""
@@ -38,6 +38,14 @@ WORD: /[^\s;=|*+<>()\[\]{}"\/](?:[^\s;=|*+<>()\[\]{}"\/]|\/(?![\/*]))*/
 %ignore /\/\/[^\n]*/
 %ignore /\/\*.*?\*\//s
 """
+
+# What counts towards a grammar's size is captured; comments, tags and weights are passed over, closed or not.
+_PART = re.compile(
+    r"""//[^\n]* | /\*.*?(?:\*/|\Z) | /[^/\n]*/? | \{(?:[^\\}]|\\.)*+\}? | <[^<>\s]*>\s*=
+      | "(?P<quoted>(?:[^\\"\n]|\\.)*+)"?
+      | (?P<single>[|*+\[] | [^\s;=|*+()\[\]{}"/](?:[^\s;=|*+<()\[\]{}"/]|/(?![/*]))*+)""",
+    re.VERBOSE | re.DOTALL,
+)
 
 _UNCLOSED = {
     "/*": "this comment is never closed",
@@ -66,7 +74,8 @@ class JsgfFile:
 
 def parse_jsgf(text: str, source: str) -> JsgfFile:
     """Parse JSGF text. The header and the grammar's name may be left out."""
-    check_length(text, source)
+    check_length(len(text), source)
+    check_size(_count_parts(text), source)
     text = unicodedata.normalize("NFC", text)
     try:
         tree = _parser().parse(text)
@@ -75,6 +84,11 @@ def parse_jsgf(text: str, source: str) -> JsgfFile:
     except UnexpectedToken as error:
         raise _token_error(error, source) from None
     return _Builder(source).build(tree)
+
+
+def _count_parts(text: str) -> int:
+    """Count words and operators, many times faster than parsing does."""
+    return sum(1 if part["single"] else len((part["quoted"] or "").split()) for part in _PART.finditer(text))
 
 
 @cache

@@ -4,36 +4,43 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from cortivox.errors import GrammarError
 from cortivox.files import PathLike, read_text
-from cortivox.models.grammar.network import FINAL, START, Match, Network, Place, check_length
+from cortivox.models.grammar.network import (
+    FINAL,
+    MAX_FILE_BYTES,
+    START,
+    Match,
+    Network,
+    Place,
+    check_length,
+    check_size,
+)
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 _COMMENT = re.compile(r"#+(\s|$)")
 _GRAMMAR_START = re.compile(r"#JSGF\b|FSG_BEGIN\b|public\s*<[^<>]+>\s*=")
 
 
-def listed_lines(text: str, source: str) -> list[tuple[str, Place]]:
-    """Return the lines of a list, without outer spaces, blank lines and comments ("# " at the start)."""
-    check_length(text, source)
+def listed_lines(path: PathLike) -> Iterator[tuple[str, Place]]:
+    """Yield the lines of a list, without outer spaces, blank lines and comments ("# " at the start)."""
+    text, source = read_text(path, MAX_FILE_BYTES), os.fspath(path)
+    check_length(len(text), source)
     if control := _CONTROL.search(text):
         before = text[: control.start()].split("\n")
         place = Place(source, len(before), len(before[-1]) + 1)
         raise place.error(f"found the control character {control[0]!r}; save the list as plain text")
-    return [
-        (entry, Place(source, number, line.index(entry[0]) + 1))
-        for number, line in enumerate(text.split("\n"), 1)
-        if (entry := line.strip()) and not _COMMENT.match(entry)
-    ]
+    for number, line in enumerate(text.split("\n"), 1):
+        if (entry := line.strip()) and not _COMMENT.match(entry):
+            yield entry, Place(source, number, line.index(entry[0]) + 1)
 
 
 def phrase_network(phrases: Iterable[str] | PathLike) -> Network:
     """Return the network of equally likely phrases, given as strings or as the path of a file."""
     if isinstance(phrases, str | os.PathLike):
-        source = os.fspath(phrases)
-        entries = listed_lines(read_text(source), source)
+        source, entries = os.fspath(phrases), listed_lines(phrases)
     else:
         source = "<phrases>"
         entries = _listed_strings(phrases, source)
@@ -42,6 +49,7 @@ def phrase_network(phrases: Iterable[str] | PathLike) -> Network:
         if _GRAMMAR_START.match(entry):
             raise place.error("this is a grammar, not a phrase list; give it as --grammar (grammar= in Python)")
         places.setdefault(unicodedata.normalize("NFC", " ".join(entry.split())), place)
+    check_size(sum(phrase.count(" ") + 1 for phrase in places), source)
     if not places:
         raise GrammarError(f"{source}: has no phrases")
     network, log_prob = Network(source), -math.log(len(places))
@@ -50,12 +58,15 @@ def phrase_network(phrases: Iterable[str] | PathLike) -> Network:
     return network
 
 
-def _listed_strings(phrases: Iterable[str], source: str) -> list[tuple[str, Place]]:
-    if not isinstance(phrases, Iterable):
+def _listed_strings(phrases: Iterable[str], source: str) -> Iterator[tuple[str, Place]]:
+    if not isinstance(phrases, Iterable) or isinstance(phrases, bytes):
         raise GrammarError(f"{source}: expected a list of strings or a path, found {type(phrases).__name__}")
-    entries = [(phrase, Place(source, number, 1)) for number, phrase in enumerate(phrases, 1)]
-    for phrase, place in entries:
+    n_characters = 0
+    for number, phrase in enumerate(phrases, 1):
+        place = Place(source, number, 1)
         if not isinstance(phrase, str):
             raise place.error(f"a phrase must be a string, not {type(phrase).__name__}")
-    check_length("".join(phrase for phrase, _ in entries), source)
-    return [(phrase, place) for phrase, place in entries if phrase.strip()]
+        n_characters += len(phrase)
+        check_length(n_characters, source)
+        if phrase.strip():
+            yield phrase, place

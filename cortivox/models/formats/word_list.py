@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from cortivox.errors import InputError
-from cortivox.files import PathLike, read_text
+from cortivox.files import PathLike
 from cortivox.models.formats.phrases import listed_lines
 from cortivox.models.grammar.network import quoted
 from cortivox.models.words.lexicon import Lexicon, Pronunciation
@@ -95,13 +95,13 @@ class _Entry:
 def _rows(words: WordList, phones: Collection[str]) -> Iterator[tuple[str, Any, list[Any]]]:
     """Yield where each entry stands, its word, and its pronunciations and boost in any order."""
     if isinstance(words, str | os.PathLike):
-        for line, place in listed_lines(read_text(words), os.fspath(words)):
+        for line, place in listed_lines(words):
             if line.strip(",;|\t ") and not _HEADING.fullmatch(line):
                 yield f"{place.source}, line {place.line}", *_split_line(line, phones)
     elif isinstance(words, Mapping):
         for word, details in words.items():
             yield f"words[{quoted(str(word))}]", word, _flatten(details)
-    elif isinstance(words, Iterable):
+    elif isinstance(words, Iterable) and not isinstance(words, bytes):
         for index, item in enumerate(words):
             if isinstance(item, tuple | list) and item:
                 word, details = item[0], _flatten(item[1:])

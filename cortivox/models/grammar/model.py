@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cortivox.errors import GrammarError
-from cortivox.files import PathLike, read_bytes
+from cortivox.files import PathLike
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.formats.fsg import fsg_network, is_fsg
 from cortivox.models.formats.phrases import phrase_network
@@ -43,10 +43,10 @@ class Grammar:
     @classmethod
     def read(cls, path: PathLike) -> "Grammar":
         """Read a JSGF or FSG file, told apart by content. Imports are looked for beside it."""
-        from cortivox.models.formats.jsgf import decode_jsgf, jsgf_network
+        from cortivox.models.formats.jsgf import jsgf_network, read_grammar_text
 
         source = os.fspath(path)
-        text = decode_jsgf(read_bytes(source), source)
+        text = read_grammar_text(source)
         return cls(fsg_network(text, source) if is_fsg(text) else jsgf_network(text, source, Path(source).parent))
 
     @classmethod

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cortivox.errors import GrammarError
 
 MAX_CHARACTERS = 4_000_000
+MAX_FILE_BYTES = 4 * (MAX_CHARACTERS + 1)  # UTF-32 with its byte-order mark
 MAX_SIZE = 500_000  # words and operators, with every rule written out where it is used
 START, FINAL = 0, 1
 
@@ -71,12 +72,18 @@ class Network:
             raise place.error(f"the grammar is too large: written out, it has over {MAX_SIZE:,} words and operators")
 
 
-def check_length(text: str, source: str) -> None:
+def check_length(n_characters: int, source: str) -> None:
     """Refuse a source that is too long before any time goes into parsing it."""
-    if len(text) > MAX_CHARACTERS:
-        raise GrammarError(f"{source}: too large: {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+    if n_characters > MAX_CHARACTERS:
+        raise GrammarError(f"{source}: too large: the limit is {MAX_CHARACTERS:,} characters")
 
 
-def quoted(text: str) -> str:
+def check_size(n_parts: int, source: str) -> None:
+    """Refuse a source whose words and operators pass the limit as they stand, before anything is built from them."""
+    if n_parts > MAX_SIZE:
+        raise GrammarError(f"{source}: too large: it has over {MAX_SIZE:,} words and operators")
+
+
+def quoted(text: str, longest: int = 40) -> str:
     """Return the beginning of a user's text, fit for a one-line message."""
-    return repr(text if len(text) <= 40 else text[:40] + "...")
+    return repr(text if len(text) <= longest else text[:longest] + "...")

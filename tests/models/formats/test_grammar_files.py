@@ -1,9 +1,12 @@
+import os
 import re
 import unicodedata
 
 import pytest
 
 from cortivox import Grammar, GrammarError, InputError
+from cortivox.models.formats import jsgf_syntax
+from cortivox.models.grammar import network
 from cortivox.models.words.lexicon import Lexicon
 from cortivox.models.words.pronouncer import Pronouncer
 
@@ -63,6 +66,36 @@ def test_a_bad_jsgf_grammar_is_refused_with_place_and_cause(message):
     with pytest.raises(GrammarError, match=re.escape(message)) as caught:
         Grammar.from_jsgf(JSGF_ERRORS[message]).compile(PRONOUNCER)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("body", ["go " * 11, "go|" * 5 + "go", '"' + "go " * 11 + '"', "<b>" * 11, "[go]" * 6])
+def test_a_grammar_with_too_many_words_is_refused_unparsed(body, monkeypatch):
+    monkeypatch.setattr(network, "MAX_SIZE", 10)
+    monkeypatch.setattr(jsgf_syntax, "_parser", None)
+    with pytest.raises(GrammarError, match="too large: it has over 10 words"):
+        Grammar.from_jsgf(f"<a> = {body};")
+
+
+def test_comments_tags_and_weights_do_not_count_as_words(monkeypatch):
+    monkeypatch.setattr(network, "MAX_SIZE", 10)
+    chatter = "blah | " * 20
+    text = f"/* {chatter}\n{chatter} */ public <a> = / 2 / go {{{chatter}\\}} {chatter}}}; // {chatter}"
+    assert Grammar.from_jsgf(text).compile(PRONOUNCER).match(["go"]).rule == "a"
+
+
+def test_a_phrase_list_with_too_many_words_is_refused_unbuilt(monkeypatch):
+    monkeypatch.setattr(network, "MAX_SIZE", 3)
+    assert Grammar.from_phrases(["please go", "stop"] * 5).compile(PRONOUNCER).match(["stop"])
+    with pytest.raises(GrammarError, match="too large: it has over 3 words"):
+        Grammar.from_phrases(["please go", "please stop"])
+
+
+@pytest.mark.parametrize("read", [Grammar.read, Grammar.from_phrases])
+def test_a_huge_file_is_refused_unread(tmp_path, read):
+    (path := tmp_path / "film.mp4").touch()
+    os.truncate(path, 500_000_000)
+    with pytest.raises(InputError, match="larger than the limit of 16,000,004 bytes"):
+        read(path)
 
 
 def test_imports_and_qualified_names(tmp_path):
