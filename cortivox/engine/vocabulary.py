@@ -111,9 +111,11 @@ class ClosedVocabulary:
     is_closed = True
 
     def __init__(self, setup: BaseSetup, grammar: Grammar, added: list[AddedWord]) -> None:
-        self._phones, pronouncer = setup.phones, setup.pronouncer_with(added)
+        self._phones, self.added = setup.phones, added
+        pronouncer = setup.pronouncer_with(added)
         spoken = grammar.compile(pronouncer)
-        self.automaton, self.match, self.pronounce = spoken.automaton, spoken.match, pronouncer.pronunciations
+        self.automaton, self.match = spoken.automaton, spoken.match
+        self.pronounce = pronouncer.pronunciations
 
     @cached_property
     def graph(self) -> WordGraph:
