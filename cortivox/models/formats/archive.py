@@ -52,6 +52,13 @@ def load_archive(path: PathLike, kind: str) -> Archive:
     return archive
 
 
+def check_vectors(arrays: Mapping[str, np.ndarray], types: Mapping[str, type], owner: str) -> None:
+    """Refuse saved arrays unless each one that `types` names is there, with that type and one dimension."""
+    for name, dtype in types.items():
+        if name not in arrays or arrays[name].dtype != dtype or arrays[name].ndim != 1:
+            raise ModelError(f"{owner} is damaged: the array {name!r} is missing or of the wrong type")
+
+
 def _moderate_integer(digits: str) -> int:
     if len(digits) > _MOST_DIGITS:
         raise ValueError(f"a number has {len(digits)} digits")

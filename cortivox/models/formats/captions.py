@@ -38,14 +38,14 @@ def parse_cues(text: str) -> list[Cue] | None:
     if not timings:
         return [] if kind == "vtt" else None
     stops = [number for number, _ in timings[1:]] + [len(lines)]
-    return [
-        Cue(_seconds(match, 1), _seconds(match, 5), _payload(lines[number + 1 : stop], kind, stop < len(lines)), kind)
-        for (number, match), stop in zip(timings, stops, strict=True)
-    ]
+    cues = []
+    for (number, match), stop in zip(timings, stops, strict=True):
+        start, end = _seconds(*match.group(1, 2, 3, 4)), _seconds(*match.group(5, 6, 7, 8))
+        cues.append(Cue(start, end, _payload(lines[number + 1 : stop], kind, has_next=stop < len(lines)), kind))
+    return cues
 
 
-def _seconds(match: re.Match[str], first_group: int) -> float:
-    hours, minutes, seconds, fraction = match.group(*range(first_group, first_group + 4))
+def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
     return 3600 * int(hours or 0) + 60 * int(minutes) + float(f"{seconds}.{fraction or 0}")
 
 

@@ -5,9 +5,9 @@ import re
 
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
+from cortivox.models.words.strings import without_variant_mark
 
 _COMMENT_MARKS = (";;", "##")
-_VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")
 _PROBABILITY = re.compile(r"\d*\.\d+(e[-+]?\d+)?|\d(\.|e[-+]?\d+)", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
@@ -24,11 +24,13 @@ def parse_dictionary(text: str, source: PathLike) -> dict[str, list[list[str]]]:
     entries: dict[str, list[list[str]]] = {}
     without_phones = []
     for number, (word, *phones) in rows.items():
-        del phones[:weighted]
+        if weighted:
+            del phones[:1]
+        # Kaldi's lexiconp_silprob.txt has several numbers. Testing the first character spares most rows the pattern.
         while phones and phones[0][0] in ".0123456789" and _PROBABILITY.fullmatch(phones[0]):
             del phones[0]
         if phones:
-            entries.setdefault(_VARIANT_MARK.sub("", word) if word[-1] == ")" else word, []).append(phones)
+            entries.setdefault(without_variant_mark(word), []).append(phones)
         else:
             without_phones.append(number)
     if not entries:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from cortivox.errors import GrammarError
 from cortivox.models.grammar.network import FINAL, START, Match, Network, Place, check_length, quoted
+from cortivox.models.words.strings import without_variant_mark
 
 _FORMS = {
     "NUM_STATES": "count",
@@ -78,7 +79,7 @@ class _Reader:
     def _read_transition(self, fields: list[_Field]) -> None:
         source, target, probability = self._state(*fields[0]), self._state(*fields[1]), _probability(*fields[2])
         word, place = fields[-1]
-        text = None if len(fields) == 3 or _FILLER.fullmatch(word) else re.sub(r"(?<=.)\(\d+\)$", "", word)
+        text = None if len(fields) == 3 or _FILLER.fullmatch(word) else without_variant_mark(word)
         if probability:
             self._network.add(source, target, place, text=text, log_prob=math.log(probability))
 

@@ -14,6 +14,7 @@ from cortivox.models.grammar.rules import Reference, Rule, write_out
 MAX_IMPORT_DEPTH = 50
 SUFFIXES = (".gram", ".jsgf", ".jgram")
 
+_LONGEST_NAME = 200  # with a suffix, it must fit in the name of a file
 _DECLARED_ENCODING = re.compile(rb"\s*#JSGF\s+\S+\s+([\w-]+)", re.IGNORECASE)
 _GRAMMAR_NAME = re.compile(r"[\w$-]{1,100}(\.[\w$-]{1,100})*")
 
@@ -104,7 +105,7 @@ class _Linker:
 
 
 def _find(name: str, importer: str | None, place: Place, folder: Path | None) -> Path:
-    if len(name) > 200 or not _GRAMMAR_NAME.fullmatch(name):
+    if len(name) > _LONGEST_NAME or not _GRAMMAR_NAME.fullmatch(name):
         raise place.error(f"{quoted(name)} is not the name of a grammar")
     if folder is None:
         raise place.error(f"cannot import {name}: this grammar is not a file, so give the folder to import from")

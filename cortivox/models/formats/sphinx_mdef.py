@@ -34,9 +34,10 @@ def read_definition(path: Path) -> Definition:
     """Read and check an mdef file."""
     data = read_bytes(path)
     byte_order = {b"BMDF": "<", b"FDMB": ">"}.get(data[:4])
-    mdef = (
-        _parse_binary(Cursor(data, path, 4, byte_order)) if byte_order else _parse_text(decode_text(data, path), path)
-    )
+    if byte_order:
+        mdef = _parse_binary(Cursor(data, path, 4, byte_order))
+    else:
+        mdef = _parse_text(decode_text(data, path), path)
     if "SIL" not in mdef.names or not len(set(mdef.names)) == len(mdef.names) <= MAX_PHONES:
         raise ModelError(f"{path}: expected up to {MAX_PHONES} distinct phones, with SIL among them")
     for kind, values, count in [
@@ -59,12 +60,15 @@ def build_phones(mdef: Definition, transitions: np.ndarray) -> tuple[PhoneSet, n
     rows = np.append(np.arange(n_phones), n_phones + distinct)
     senones = mdef.senones[mdef.sequences[rows]]
 
+    # Senones are put in the order of the phone and state that own them, and those without an owner are dropped.
+    phone_of_row = np.append(np.arange(n_phones), mdef.contexts[distinct, 1])
     owners = np.full(mdef.n_senones, -1)
-    owners[senones] = np.append(np.arange(n_phones), mdef.contexts[distinct, 1])[:, None] * n_states + range(n_states)
-    order = np.argsort(owners, kind="stable")[(owners < 0).sum() :]
+    owners[senones] = phone_of_row[:, None] * n_states + np.arange(n_states)
+    order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
     numbers = np.zeros(mdef.n_senones, np.int32)
     numbers[order] = np.arange(len(order))
 
+    # As a neighbour, every noise counts as silence.
     silence = mdef.names.index("SIL")
     noises = [phone for phone in np.flatnonzero(mdef.is_filler).tolist() if phone != silence]
     neighbours = np.delete(np.arange(n_phones), noises)

@@ -12,9 +12,9 @@ from cortivox.errors import InputError
 from cortivox.files import PathLike
 from cortivox.models.formats.phrases import listed_lines
 from cortivox.models.grammar.network import quoted
-from cortivox.models.words.lexicon import Lexicon, Pronunciation
+from cortivox.models.words.lexicon import Pronunciation, model_spelling
 from cortivox.models.words.pronouncer import Pronouncer
-from cortivox.models.words.strings import fold
+from cortivox.models.words.strings import fold, without_variant_mark
 
 MAX_BOOST = 1e6
 LONGEST_ENTRY = 1000  # characters
@@ -43,6 +43,7 @@ def read_word_list(words: WordList, pronouncer: Pronouncer, phones: Collection[s
 
     `phones` are the model's. Entries for one word are merged; a word with no pronunciation given gets the pronouncer's.
 
+    >>> from cortivox.models.words.lexicon import Lexicon
     >>> pronouncer = Pronouncer(Lexicon({"go": ["G OW"]}))
     >>> read_word_list({"Go Go": 3, "Oh": "ow"}, pronouncer, ["G", "OW"])[0]
     AddedWord(word='Go Go', pronunciations=(('G', 'OW', 'G', 'OW'),), boost=3.0)
@@ -51,7 +52,7 @@ def read_word_list(words: WordList, pronouncer: Pronouncer, phones: Collection[s
     for where, written, details in _rows(words, phones):
         if not isinstance(written, str) or not 0 < len(written.strip()) <= LONGEST_ENTRY or "\0" in written:
             raise InputError(f"{where}: expected a word or a short name, found {quoted(str(written))}")
-        word = unicodedata.normalize("NFC", " ".join(re.sub(r"(?<=\S)\([0-9]+\)$", "", written.strip()).split()))
+        word = unicodedata.normalize("NFC", " ".join(without_variant_mark(written.strip()).split()))
         entry = entries.setdefault(fold(word), _Entry(word, where))
         for detail in details:
             entry.add(detail, where, phones)
@@ -160,5 +161,4 @@ def _are_phones(text: str, phones: Collection[str]) -> bool:
 
 
 def _in_model_spelling(text: str, phones: Collection[str]) -> Pronunciation:
-    listed = text.replace("\0", " ").split()
-    return Lexicon({"word": [listed]}).fitted_to(phones).pronunciations("word")[0] if listed else ()
+    return tuple(model_spelling(phone, phones) for phone in text.split())

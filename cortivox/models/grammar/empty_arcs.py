@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cortivox.errors import GrammarError
-from cortivox.models.automaton import NO_HISTORY, WordAutomaton
+from cortivox.models.automaton import WordAutomaton
 
 MAX_COPIED_ARCS = 1_000_000
 
@@ -152,15 +152,10 @@ def _successors_first(leaving: _Side, alive: set[int], start: int) -> Iterator[i
 
 def _pack(histories: list[_WordArcs]) -> WordAutomaton:
     finals = np.array([arcs.pop((_END, _BEYOND), -math.inf) for arcs in histories], np.float32)
-    labels: dict[str, int] = {}
-    return WordAutomaton(
-        sources=np.repeat(np.arange(len(histories), dtype=np.int32), [len(arcs) for arcs in histories]),
-        labels=np.array([labels.setdefault(word, len(labels)) for arcs in histories for word, _ in arcs], np.int32),
-        targets=np.array([target for arcs in histories for _, target in arcs], np.int32),
-        log_probs=np.array([log_prob for arcs in histories for log_prob in arcs.values()], np.float32),
-        words=tuple(labels),
-        finals=finals,
-        shorter=np.full(len(histories), NO_HISTORY, np.int32),
-        backoffs=np.zeros(len(histories), np.float32),
-        start=len(histories) - 1,
-    )
+    numbers: dict[str, int] = {}
+    sources = np.repeat(np.arange(len(histories), dtype=np.int32), [len(arcs) for arcs in histories])
+    labels = np.array([numbers.setdefault(word, len(numbers)) for arcs in histories for word, _ in arcs], np.int32)
+    targets = np.array([target for arcs in histories for _, target in arcs], np.int32)
+    log_probs = np.array([log_prob for arcs in histories for log_prob in arcs.values()], np.float32)
+    start = len(histories) - 1
+    return WordAutomaton.without_backoff(tuple(numbers), (sources, labels, targets), log_probs, finals, start)

@@ -10,6 +10,7 @@ from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.cache import Arrays, content_digest
+from cortivox.models.formats.archive import check_vectors
 from cortivox.models.formats.arpa import declared_counts, parse_arpa
 from cortivox.models.formats.compressed import read_head, read_unpacked
 from cortivox.models.formats.ngram_rows import (
@@ -45,7 +46,7 @@ _ARRAY_TYPES = {"words": np.uint8, "keys": np.int64, "log_probs": np.float32, "b
 class NGramModel:
     """A back-off n-gram model of any order, with natural logs as weights. `read_ngrams` gives one.
 
-    `keys`, `log_probs` and `backoffs` are (n_nodes,) arrays as `ngram_trie` lays them out; the model takes them over.
+    `keys`, `log_probs` and `backoffs` are (n_nodes,) arrays as `trie.py` lays them out; the model takes them over.
     A NaN in `log_probs` marks an n-gram that is there only as a history: it gets what backing off would give.
 
     Each node also knows its suffix, the longest shorter ending of its words that is a node too. A query that
@@ -76,11 +77,7 @@ class NGramModel:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """Open what `to_arrays` gave."""
-        if any(
-            name not in arrays or arrays[name].dtype != kind or arrays[name].ndim != 1
-            for name, kind in _ARRAY_TYPES.items()
-        ):
-            raise ModelError("the language model is damaged: an array is missing or of the wrong type")
+        check_vectors(arrays, _ARRAY_TYPES, "the language model")
         words, keys = StringTable(arrays["words"]), arrays["keys"].copy()
         if not len(keys) == len(arrays["log_probs"]) == len(arrays["backoffs"]):
             raise ModelError("the language model is damaged: its arrays differ in length")

@@ -10,6 +10,7 @@ import numpy as np
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike, decode_text
 from cortivox.models.cache import Arrays, cached_arrays, content_digest
+from cortivox.models.formats.archive import check_vectors
 from cortivox.models.formats.compressed import read_unpacked
 from cortivox.models.formats.dictionary import parse_dictionary
 from cortivox.models.words.strings import StringTable, fold
@@ -45,11 +46,7 @@ class Lexicon(Collection[str]):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """Open what `to_arrays` gave."""
-        if any(
-            name not in arrays or arrays[name].dtype != kind or arrays[name].ndim != 1
-            for name, kind in _ARRAY_TYPES.items()
-        ):
-            raise ModelError("the dictionary is damaged: an array is missing or of the wrong type")
+        check_vectors(arrays, _ARRAY_TYPES, "the dictionary")
         lexicon = cls.__new__(cls)
         lexicon._open({name: arrays[name] for name in _ARRAY_TYPES})
         if not lexicon._is_consistent():
@@ -88,7 +85,7 @@ class Lexicon(Collection[str]):
         (('DH', 'AH'),)
         """
         known = set(phone_names)
-        renamed = [_model_spelling(phone, known) for phone in self._phones]
+        renamed = [model_spelling(phone, known) for phone in self._phones]
         if tuple(renamed) == self._phones:
             return self
         phones, numbers = np.unique(renamed, return_inverse=True)
@@ -123,7 +120,7 @@ class Lexicon(Collection[str]):
             len(by_word) == len(self._words) + 1
             and _divides(by_word, len(by_pronunciation) - 1)
             and _divides(by_pronunciation, len(phone_ids))
-            and bool(np.all(phone_ids.view(np.uint32) < len(self._phones)))
+            and bool(np.all((phone_ids >= 0) & (phone_ids < len(self._phones))))
         )
 
 
@@ -137,6 +134,18 @@ def read_lexicon(path: PathLike) -> Lexicon:
     if len(data) < _WORTH_CACHING_BYTES:
         return Lexicon.from_arrays(parse())
     return Lexicon.from_arrays(cached_arrays("lexicon", [content_digest(data)], parse))
+
+
+def model_spelling(phone: str, known: Collection[str]) -> str:
+    """Return the one known phone that differs at most in letter case or a stress digit, or else the phone itself."""
+    unstressed = phone[:-1] if phone[-1] in _STRESS_MARKS else phone
+    for spelling in (phone, unstressed):
+        if spelling in known:
+            return spelling
+        matches = [name for name in known if name.lower() == spelling.lower()]
+        if len(matches) == 1:
+            return matches[0]
+    return phone
 
 
 def _pack(entries: Mapping[str, Iterable[Sequence[str]]]) -> Arrays:
@@ -168,14 +177,3 @@ def _pack(entries: Mapping[str, Iterable[Sequence[str]]]) -> Arrays:
 def _divides(starts: np.ndarray, total: int) -> bool:
     """Say whether `starts` cuts `range(total)` into ranges that are not empty."""
     return bool(len(starts) and starts[0] == 0 and starts[-1] == total and np.all(starts[1:] > starts[:-1]))
-
-
-def _model_spelling(phone: str, known: set[str]) -> str:
-    unstressed = phone[:-1] if phone[-1] in _STRESS_MARKS else phone
-    for spelling in (phone, unstressed):
-        if spelling in known:
-            return spelling
-        matches = [name for name in known if name.lower() == spelling.lower()]
-        if len(matches) == 1:
-            return matches[0]
-    return phone

@@ -53,7 +53,7 @@ class Pronouncer:
 
     def with_words(self, added: Mapping[str, Iterable[Pronunciation]]) -> "Pronouncer":
         """Return a pronouncer of the same dictionary with these further words."""
-        return Pronouncer(self.lexicon, self.language, added)
+        return Pronouncer(self.lexicon, self.language, {**self._added, **added})
 
     def pronunciations(self, word: str) -> tuple[Pronunciation, ...]:
         """Return the phones of a spoken word; none if it has letters that the dictionary never uses."""
@@ -68,7 +68,7 @@ class Pronouncer:
 
         Every word of every reading has a pronunciation. A token in a script that the dictionary lacks has no readings.
         """
-        sayable = Memo(self._sayable)
+        sayable = Memo(self._sayable)  # most tokens keep all their readings, and copying them would take longest
         return [
             token if sayable[token.readings] == token.readings else token._replace(readings=sayable[token.readings])
             for token in self._reader.tokens(text)

@@ -1,13 +1,15 @@
 """Words as arrays, and the spelling under which they are compared."""
 
+import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 _END = "\0"
+_VARIANT_MARK = re.compile(r"(?<=\S)\([0-9]+\)$")
 
 
 def fold(word: str) -> str:
@@ -21,11 +23,15 @@ def fold(word: str) -> str:
     return unicodedata.normalize("NFC", word.lower()).replace("’", "'")
 
 
+def without_variant_mark(word: str) -> str:
+    """Return a word without the number that tells its pronunciations apart: "read(2)" is "read"."""
+    return _VARIANT_MARK.sub("", word) if word.endswith(")") else word
+
+
 class StringTable(Sequence[str]):
     """A list of strings held as one array of NUL-terminated UTF-8, so that it opens without making any of them.
 
-    >>> table = StringTable.of(["no", "yes"])
-    >>> StringTable.from_arrays(table.to_arrays("words"), "words")[1]
+    >>> StringTable(StringTable.of(["no", "yes"]).text)[1]
     'yes'
     """
 
@@ -38,15 +44,6 @@ class StringTable(Sequence[str]):
     def of(cls, strings: Iterable[str]) -> Self:
         """Pack strings, none of which may hold NUL."""
         return cls(np.frombuffer(_END.join([*strings, ""]).encode(), np.uint8))
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], name: str) -> Self:
-        """Open what `to_arrays` gave."""
-        return cls(arrays[name])
-
-    def to_arrays(self, name: str) -> dict[str, np.ndarray]:
-        """Return the table in the form that caches and model files hold."""
-        return {name: self.text}
 
     def find_sorted(self, string: str) -> int | None:
         """Return the position of a string in a sorted table, if it is there."""
