@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from cortivox.cli.options import EXISTING_FILE
-from cortivox.files import overwritten_input
 
 _log = logging.getLogger(__name__)
 
@@ -43,10 +42,10 @@ def command(
 
     A line break or a full stop ends a sentence. Give the result to other commands with --lm.
     """
+    from cortivox.cli.outputs import refuse_overwriting
     from cortivox.engine.language_model import build_lm, measure_perplexity
 
-    if overwritten_input([output], filter(None, (*text_files, dictionary, test))):
-        raise click.BadParameter(f"{output} is also an input", param_hint="--output")
+    refuse_overwriting([output], filter(None, (*text_files, dictionary, test)))
     model = build_lm(text_files, order=order, language=language, dictionary=dictionary, mix=mix)
     model.write_arpa(output)
     counts = ", ".join(f"{count:,} {length}-grams" for length, count in enumerate(model.counts, 1))

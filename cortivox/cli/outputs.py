@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -187,15 +187,15 @@ def _is_folder(output: str) -> bool:
 
 def _distinct_names(utterances: Sequence[Utterance]) -> Iterator[str]:
     """Yield relative names that stay inside a folder and differ even where letter case does not count."""
-    n_uses = Counter(_safe_name(utterance).casefold() for utterance in utterances)
-    numbers: dict[str, Iterator[int]] = {}
+    names = list(map(_safe_name, utterances))
+    n_uses = Counter(map(str.casefold, names))
     taken = {name for name, n in n_uses.items() if n == 1}
-    for utterance in utterances:
-        name = _safe_name(utterance)
+    numbers: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(2))
+    for name, utterance in zip(names, utterances, strict=True):
         if n_uses[name.casefold()] > 1:
-            name = base = name + Path(utterance.path or "").suffix
+            name = with_suffix = name + Path(utterance.path or "").suffix
             while name.casefold() in taken:
-                name = f"{base}-{next(numbers.setdefault(base, count(2)))}"
+                name = f"{with_suffix}-{next(numbers[with_suffix])}"
             taken.add(name.casefold())
         yield name
 

@@ -74,3 +74,8 @@ def test_subtitles_are_scored_by_their_words_alone(tmp_path, paths):
         (tmp_path / name).write_text(text)
     totals = json.loads(CliRunner().invoke(cli, ["score", "--json", *(str(tmp_path / path) for path in paths)]).stdout)
     assert (totals["words"], totals["word_error_rate"]) == (4, 0.25)
+
+
+def test_hidden_folders_hold_no_transcripts(score):
+    files = {"r/a.txt": "go on", "r/.checkpoints/a.txt": "an old draft", "h/a.txt": "go on"}
+    assert json.loads(score(files, "r", "h", "--json").stdout)["words"] == 2

@@ -13,6 +13,8 @@ from cortivox.frontend.containers import CONTAINER_SUFFIXES, HEADERLESS_SUFFIXES
 STANDARD_INPUT = "-"
 AUDIO_SUFFIXES = CONTAINER_SUFFIXES | HEADERLESS_SUFFIXES
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+_LATEST_SECONDS = 1e9
+_TO_THE_END = -1  # as the end of a segment
 
 _log = logging.getLogger(__name__)
 
@@ -180,9 +182,10 @@ def _segment(name: str, entry: str, recordings: dict[str, str], listing: Path) -
         return Utterance(name, None, error=f"{where} needs a recording, a start and an end, not {entry!r}")
     if recording not in recordings:
         return Utterance(name, None, error=f"{where} is part of {recording}, which {listing.name} does not list")
-    if not (0 <= start < 1e9 and (end == -1 or start < end < 1e9)):
+    if not (0 <= start < _LATEST_SECONDS and (end == _TO_THE_END or start < end < _LATEST_SECONDS)):
         return Utterance(name, None, error=f"{where} cannot run from {start_text} to {end_text} s")
-    return replace(_recording(name, recordings[recording], listing), start=start, end=None if end == -1 else end)
+    whole = _recording(name, recordings[recording], listing)
+    return replace(whole, start=start, end=None if end == _TO_THE_END else end)
 
 
 def _listed_corpus(listing: Path) -> list[Utterance]:

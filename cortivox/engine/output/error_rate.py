@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -33,7 +34,12 @@ class ErrorCounts:
     insertions: int = 0
 
     def __add__(self, other: "ErrorCounts") -> "ErrorCounts":
-        return ErrorCounts(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return ErrorCounts(
+            self.words + other.words,
+            self.substitutions + other.substitutions,
+            self.deletions + other.deletions,
+            self.insertions + other.insertions,
+        )
 
     @property
     def errors(self) -> int:
@@ -112,17 +118,17 @@ def _is_ordinary_word(token: str) -> bool:
 
 
 def _folder_transcripts(folder: Path) -> dict[str, str]:
-    listed = sorted(folder.rglob("[!.]*"))
+    below = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    listed = [path for path in below if not any(part.startswith(".") for part in path.parts)]
     files = [path for path in listed if path.suffix in (*TRANSCRIPT_SUFFIXES, ".jsonl")]
     files = files or [path for path in listed if path.suffix in _SUBTITLE_SUFFIXES]
     if not files:
         raise InputError(
             f"{folder}: holds no transcripts: expected a file named text, or .txt, .lab, .jsonl, .srt or .vtt files"
         )
-    names = (path.relative_to(folder).with_suffix("").as_posix() for path in files)
-    return _distinct(
-        zip(names, (" ".join(read_transcripts(f, plain=True).values()) for f in files), strict=True), folder
-    )
+    names = (path.with_suffix("").as_posix() for path in files)
+    texts = (" ".join(read_transcripts(folder / path, plain=True).values()) for path in files)
+    return _distinct(zip(names, texts, strict=True), folder)
 
 
 def _json_transcripts(text: str, path: Path) -> list[tuple[str, str]]:
@@ -131,16 +137,21 @@ def _json_transcripts(text: str, path: Path) -> list[tuple[str, str]]:
     last_offset = 0.0
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            try:
-                record = json.loads(line)
-                name, words, offset = str(record["id"]), record["text"] + "", float(record.get("offset", 0))
-            except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-                raise InputError(f'{path}, line {number}: expected one JSON object with "id" and "text"') from error
+            name, words, offset = _json_record(line, f"{path}, line {number}")
             if not (transcripts and transcripts[-1][0] == name and offset > last_offset):
                 transcripts.append((name, []))
             transcripts[-1][1].append(words)
             last_offset = offset
     return [(name, " ".join(parts)) for name, parts in transcripts]
+
+
+def _json_record(line: str, where: str) -> tuple[str, str, float]:
+    """Return the id, the text and the offset in a line of jsonl."""
+    with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        record = json.loads(line)
+        if isinstance(record["text"], str):
+            return str(record["id"]), record["text"], float(record.get("offset", 0))
+    raise InputError(f'{where}: expected one JSON object with "id" and "text"')
 
 
 def _distinct(transcripts: Iterable[tuple[str, str]], path: Path) -> dict[str, str]:

@@ -11,6 +11,7 @@ from cortivox.models.formats.captions import Cue
 LINE_LENGTH = 42
 _LONGEST_SECONDS = 7.0
 _SHORTEST_SECONDS = 1.0
+_TICK = 0.001  # subtitle files count milliseconds
 _PAUSE_SECONDS = 0.7
 _CLAUSE_BONUS_SECONDS = 0.3
 _CLAUSE_END = re.compile(r"[.,;:!?…]\W*$")
@@ -27,15 +28,14 @@ def cues(result: Result) -> list[Cue]:
     >>> cues(Result.from_words([Word("go", 0.5, 0.7), Word("on", 0.7, 1.75)], duration=2.0))
     [Cue(start=0.5, end=1.75, lines=('go on',), markup=None)]
     """
-    groups = (group for phrase in _phrases(result.words) for group in _fitting(phrase))
     end = result.offset + result.duration
-    own = [cue._replace(start=min(cue.start, end - 0.001), end=min(cue.end, end)) for cue in result.cues]
-    spoken = own or [Cue(*span, _wrapped(group)) for group in groups if (span := _span(group))]
+    if result.cues:
+        spoken = [cue._replace(start=min(cue.start, end - _TICK), end=min(cue.end, end)) for cue in result.cues]
+    else:
+        groups = (group for phrase in _phrases(result.words) for group in _fitting(phrase))
+        spoken = [Cue(*span, _wrapped(group)) for group in groups if (span := _span(group))]
     limits = [*(cue.start for cue in spoken[1:]), end]
-    return [
-        cue._replace(end=max(min(max(cue.end, cue.start + _SHORTEST_SECONDS), limit), cue.start + 0.001))
-        for cue, limit in zip(spoken, limits, strict=False)
-    ]
+    return list(map(_lingering, spoken, limits))
 
 
 def subtitles(result: Result, kind: str) -> str:
@@ -47,6 +47,12 @@ def subtitles(result: Result, kind: str) -> str:
         text = r"\N".join(cue.lines if cue.markup == kind else (_escaped(line, kind) for line in cue.plain_lines()))
         document.append(pysubs2.SSAEvent(start=round(1000 * cue.start), end=round(1000 * cue.end), text=text))
     return document.to_string(kind, keep_ssa_tags=True)
+
+
+def _lingering(cue: Cue, limit: float) -> Cue:
+    """Keep a cue on the screen long enough to be read, but not past the limit."""
+    end = min(max(cue.end, cue.start + _SHORTEST_SECONDS), limit)
+    return cue._replace(end=max(end, cue.start + _TICK))
 
 
 def _escaped(line: str, kind: str) -> str:

@@ -124,17 +124,18 @@ def _textgrid(result: Result) -> str:
 def _tiling(labels: Iterable[_Interval], start: float, end: float) -> list[_Interval]:
     """Cover the time from `start` to `end` exactly, as Praat demands, with intervals that each have some length."""
     intervals = []
+    covered, latest = start, end - _SHORTEST_INTERVAL  # no interval may begin after `latest`
     for first, last, label in sorted(labels, key=lambda interval: interval[0]):
         first = round(float(first), 4)
-        if first >= end - _SHORTEST_INTERVAL and start >= end - _SHORTEST_INTERVAL:
+        if min(first, covered) >= latest:
             break
-        first = min(first, end - _SHORTEST_INTERVAL)
-        if first - start >= _SHORTEST_INTERVAL:
-            intervals.append((start, first, ""))
-            start = first
-        last = round(max(float(last), start + _SHORTEST_INTERVAL), 4)
-        last = end if last > end - _SHORTEST_INTERVAL else last
-        if last > start:
-            intervals.append((start, last, label))
-            start = last
-    return [*intervals, (start, end, "")] if start < end else intervals
+        first = min(first, latest)
+        if first - covered >= _SHORTEST_INTERVAL:
+            intervals.append((covered, first, ""))
+            covered = first
+        last = round(max(float(last), covered + _SHORTEST_INTERVAL), 4)
+        last = end if last > latest else last
+        if last > covered:
+            intervals.append((covered, last, label))
+            covered = last
+    return [*intervals, (covered, end, "")] if covered < end else intervals
