@@ -48,7 +48,7 @@ def find_utterances(path: PathLike) -> Iterator[Utterance]:
     >>> [utterance.id for utterance in find_utterances("talks/monday.mp3")]
     ['monday']
     """
-    if listing := _listing(Path(path)):
+    if listing := listing_of(Path(path)):
         try:
             yield from _listed_utterances(listing)
         except InputError as error:
@@ -63,7 +63,7 @@ def files_behind(paths: Iterable[PathLike], utterances: Iterable[Utterance]) -> 
     """Yield the names of all the files that may have been read to find these utterances in these paths."""
     for path in map(Path, paths):
         yield path
-        if listing := _listing(path):
+        if listing := listing_of(path):
             yield from map(listing.with_name, ("wav.scp", "text", "utt2spk", "segments"))
     for utterance in utterances:
         if utterance.path and not utterance.error:
@@ -78,7 +78,7 @@ def read_corpus(path: PathLike) -> list[Utterance]:
     A corpus is a Kaldi-style data folder, or a folder of audio files with a `.txt` or `.lab` beside each, where each
     subfolder is a speaker. An utterance that lacks a transcript or is listed wrongly carries an `error`.
     """
-    listing = _listing(Path(path))
+    listing = listing_of(Path(path))
     if not listing and not Path(path).is_dir():
         raise InputError(
             f"{path}: is not a corpus: expected a folder with wav.scp and text, or with audio and .txt files"
@@ -112,7 +112,8 @@ def matched_to(ids: Iterable[str], table: dict[str, str]) -> dict[str, str]:
     return {key if key in ids else unmatched.pop(key.casefold(), key): value for key, value in table.items()}
 
 
-def _listing(path: Path) -> Path | None:
+def listing_of(path: Path) -> Path | None:
+    """Return the `.scp` file that a path is, or that its data folder holds."""
     if path.suffix.lower() == ".scp":
         return path
     return path / "wav.scp" if os.path.isfile(path / "wav.scp") else None  # noqa: PTH113
@@ -190,9 +191,9 @@ def _segment(name: str, entry: str, recordings: dict[str, str], listing: Path) -
 
 def _listed_corpus(listing: Path) -> list[Utterance]:
     listed = {str(utterance.id): utterance for utterance in _listed_utterances(listing)}
-    text_path, speaker_path = listing.with_name("text"), listing.with_name("utt2spk")
+    text_path = listing.with_name("text")
     texts = matched_to(listed, read_table(text_path))
-    speakers = matched_to(listed, read_table(speaker_path)) if speaker_path.is_file() else {}
+    speakers = matched_to(listed, _speakers(listing.with_name("utt2spk")))
     if unheard := [name for name in texts if name not in listed]:
         _log.warning("%s: %d transcripts have no recording, such as %s", text_path, len(unheard), unheard[0])
     return [
@@ -204,3 +205,12 @@ def _listed_corpus(listing: Path) -> list[Utterance]:
         )
         for name, utterance in listed.items()
     ]
+
+
+def _speakers(path: Path) -> dict[str, str]:
+    """The table is optional, so a faulty one stops nothing."""
+    try:
+        return read_table(path) if path.is_file() else {}
+    except InputError as error:
+        _log.warning("%s; each utterance counts as a speaker of its own", error)
+        return {}

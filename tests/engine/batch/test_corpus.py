@@ -64,3 +64,10 @@ def test_transcripts_are_found_beside_the_audio(tmp_path):
     assert "no .txt or .lab" in c.error
     with pytest.raises(InputError, match="not a corpus"):
         read_corpus(tmp_path / "c.wav")
+
+
+def test_a_faulty_table_of_speakers_is_only_a_warning(tmp_path, caplog):
+    for name, text in {"wav.scp": "a a.wav", "text": "a yes", "utt2spk": "a ann\na bob"}.items():
+        (tmp_path / name).write_text(text)
+    assert [(utterance.text, utterance.speaker) for utterance in read_corpus(tmp_path)] == [("yes", "a")]
+    assert "utt2spk, line 2" in caplog.text
