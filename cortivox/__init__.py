@@ -34,13 +34,13 @@ if TYPE_CHECKING:
     from cortivox.models.ngram.model import NGramModel as NGramModel
     from cortivox.models.ngram.model import read_ngrams as read_ngrams
     from cortivox.models.toolkit.hmm import HMM as HMM
-    from cortivox.models.toolkit.hmm import MarkovChain as MarkovChain
     from cortivox.models.toolkit.inference import backward as backward
     from cortivox.models.toolkit.inference import cortical_filter as cortical_filter
     from cortivox.models.toolkit.inference import forward as forward
     from cortivox.models.toolkit.inference import forward_backward as forward_backward
     from cortivox.models.toolkit.inference import viterbi as viterbi
     from cortivox.models.toolkit.inference import viterbi_on_posteriors as viterbi_on_posteriors
+    from cortivox.models.toolkit.markov_chain import MarkovChain as MarkovChain
     from cortivox.models.words.lexicon import Lexicon as Lexicon
     from cortivox.models.words.lexicon import read_lexicon as read_lexicon
 
@@ -57,7 +57,8 @@ _PUBLIC_NAMES = {
         "viterbi",
         "viterbi_on_posteriors",
     ],
-    "models.toolkit.hmm": ["HMM", "MarkovChain"],
+    "models.toolkit.hmm": ["HMM"],
+    "models.toolkit.markov_chain": ["MarkovChain"],
     "models.cortical.cbhmm": ["CBHMM", "Layer"],
     "models.grammar.model": ["Grammar"],
     "models.words.lexicon": ["Lexicon", "read_lexicon"],

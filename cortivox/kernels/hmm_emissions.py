@@ -57,6 +57,7 @@ def _feature(blocks: np.ndarray, block: int, feature: int, mean: float) -> tuple
 def _distances(
     blocks: np.ndarray, block: int, whiteners: np.ndarray, biases: np.ndarray, gaussian: int
 ) -> tuple[Vector, ...]:
+    """Return a block's squared distances from a Gaussian: `u` is one whitened feature in each of four registers."""
     full, term = whiteners.shape[1] > biases.shape[1], np.uint64(0)
     a = b = c = d = splat(0.0)
     for feature in range(biases.shape[1]):
@@ -105,6 +106,7 @@ def _add(sums: np.ndarray, row: int, values: Vector) -> None:
 def _count_block(
     blocks: np.ndarray, block: int, weights: np.ndarray, means: np.ndarray, gaussian: int, sums: np.ndarray
 ) -> None:
+    """Add a block to the `sums` of a Gaussian: `w` are its weights, `x` and `y` two centred features."""
     n_features, first = means.shape[1], block * BLOCK_FRAMES
     full, term = len(sums) > 1 + 2 * n_features, 1 + n_features
     w0, w1 = _column(weights, first, gaussian), _column(weights, first + DOUBLE_LANES, gaussian)

@@ -1,6 +1,7 @@
 """Recursions in float64 logarithms over a list of arcs: exact at any range, at a cost that follows the arcs.
 
 Sequence k covers the frames `bounds[k]:bounds[k + 1]`. State vectors are padded to whole registers with -inf.
+`log_ends` (2, N) holds the logarithms of starting and of stopping in each state.
 """
 
 import math
@@ -14,6 +15,8 @@ from cortivox.kernels.vectors import Vector, fma, largest, load, mask_bits, maxi
 
 N_VECTORS = 4  # rows of the workspace `vectors`:
 _SCORES, _PREDICTED, _MASSES, _SPARE = range(N_VECTORS)
+_START, _END = range(2)  # rows of `log_ends`
+_LOWEST = float(np.finfo(np.float64).min)
 
 
 class Arcs(NamedTuple):
@@ -70,16 +73,16 @@ def _propagate(arcs: Arcs, vectors: np.ndarray) -> None:
     for group in range(n_groups):
         store(vectors, (_PREDICTED, group * DOUBLE_LANES), _best_terms(arcs, group, vectors, _SCORES))
     for group in range(n_groups):
-        mass, shift = splat(0.0), maximum(load(vectors, (_PREDICTED, group * DOUBLE_LANES)), np.finfo(np.float64).min)
+        mass = splat(0.0)
+        shift = maximum(load(vectors, (_PREDICTED, group * DOUBLE_LANES)), _LOWEST)  # -inf less -inf would be NaN
         for row in range(arcs.starts[group], arcs.starts[group + 1]):
             terms = exp(load(arcs.terms, (row, 0)) - shift)
             store(arcs.terms, (row, 0), terms)
             mass += terms
         store(vectors, (_MASSES, group * DOUBLE_LANES), mass)
     for column in range(0, n_groups * DOUBLE_LANES, DOUBLE_LANES):
-        store(
-            vectors, (_PREDICTED, column), load(vectors, (_PREDICTED, column)) + log64(load(vectors, (_MASSES, column)))
-        )
+        log_masses = log64(load(vectors, (_MASSES, column)))
+        store(vectors, (_PREDICTED, column), load(vectors, (_PREDICTED, column)) + log_masses)
 
 
 @step
@@ -113,50 +116,19 @@ def _observe(log_emissions: np.ndarray, frame: int, vectors: np.ndarray) -> floa
 
 @routine
 def _softmax(array: np.ndarray, row: int) -> float:
+    """Compiled once here, not at each of its callers."""
     return softmax_row(array, row)
 
 
 @step
-def _count_arcs(outgoing: Arcs, posteriors: np.ndarray, frame: int, vectors: np.ndarray, counts: np.ndarray) -> None:
+def _count_moves(outgoing: Arcs, posteriors: np.ndarray, frame: int, vectors: np.ndarray, counts: np.ndarray) -> None:
+    """Share each state's posterior among its arcs, by the terms that `_propagate` has just left."""
     for group in range(len(outgoing.starts) - 1):
         occupancy = load_part(posteriors, frame, group * DOUBLE_LANES, splat(0.0))
         if mask_bits(occupancy > 0):
             occupancy /= maximum(load(vectors, (_MASSES, group * DOUBLE_LANES)), 1.0)
             for row in range(outgoing.starts[group], outgoing.starts[group + 1]):
                 store(counts, (row, 0), fma(load(outgoing.terms, (row, 0)), occupancy, load(counts, (row, 0))))
-
-
-@kernel
-def sum_paths(
-    log_ends: np.ndarray,
-    incoming: Arcs,
-    outgoing: Arcs,
-    log_emissions: np.ndarray,
-    bounds: np.ndarray,
-    smooth: bool,
-    vectors: np.ndarray,
-    beliefs: np.ndarray,
-    counts: np.ndarray,
-    log_likelihoods: np.ndarray,
-) -> None:
-    """Filter or smooth the sequences whose log-likelihood is still NaN. `log_ends` holds the start and end vectors."""
-    for sequence in range(len(log_likelihoods)):
-        if not math.isnan(log_likelihoods[sequence]):
-            continue
-        start, stop, offset = bounds[sequence], bounds[sequence + 1], 0.0
-        _copy_row(log_ends, 0, vectors, _PREDICTED)
-        for frame in range(start, stop):
-            if frame > start:
-                _propagate(incoming, vectors)
-            offset += _observe(log_emissions, frame, vectors)
-            _copy_row(vectors, _SCORES, beliefs, frame)
-            if not smooth:
-                _softmax(beliefs, frame)
-        _add_rows(vectors, _SCORES, log_ends, 1, vectors, _SPARE)
-        log_likelihoods[sequence] = offset + _softmax(vectors, _SPARE)
-        if smooth:
-            _copy_row(log_ends, 1, vectors, _PREDICTED)
-            _smooth(outgoing, log_emissions, start, stop, vectors, beliefs, counts)
 
 
 @step
@@ -177,13 +149,46 @@ def _smooth(
         _add_rows(beliefs, frame, vectors, _PREDICTED, beliefs, frame)
         _softmax(beliefs, frame)
         if frame < stop - 1:
-            _count_arcs(outgoing, beliefs, frame, vectors, counts)
+            _count_moves(outgoing, beliefs, frame, vectors, counts)
+
+
+@kernel
+def sum_paths(
+    log_ends: np.ndarray,
+    incoming: Arcs,
+    outgoing: Arcs,
+    log_emissions: np.ndarray,
+    bounds: np.ndarray,
+    smooth: bool,
+    vectors: np.ndarray,
+    beliefs: np.ndarray,
+    counts: np.ndarray,
+    log_likelihoods: np.ndarray,
+) -> None:
+    """Filter or smooth the sequences whose log-likelihood is still NaN."""
+    for sequence in range(len(log_likelihoods)):
+        if not math.isnan(log_likelihoods[sequence]):
+            continue
+        start, stop, offset = bounds[sequence], bounds[sequence + 1], 0.0
+        _copy_row(log_ends, _START, vectors, _PREDICTED)
+        for frame in range(start, stop):
+            if frame > start:
+                _propagate(incoming, vectors)
+            offset += _observe(log_emissions, frame, vectors)
+            _copy_row(vectors, _SCORES, beliefs, frame)
+            if not smooth:
+                _softmax(beliefs, frame)
+        _add_rows(vectors, _SCORES, log_ends, _END, vectors, _SPARE)
+        log_likelihoods[sequence] = offset + _softmax(vectors, _SPARE)
+        if smooth:
+            _copy_row(log_ends, _END, vectors, _PREDICTED)
+            _smooth(outgoing, log_emissions, start, stop, vectors, beliefs, counts)
 
 
 @kernel
 def predict_and_update(
-    log_initial: np.ndarray,
-    arcs: Arcs,
+    log_ends: np.ndarray,
+    incoming: Arcs,
     log_emissions: np.ndarray,
     bounds: np.ndarray,
     closed_loop: bool,
@@ -194,7 +199,7 @@ def predict_and_update(
 ) -> None:
     """Run the one-layer cortical filter. A frame that contradicts its prediction keeps that as its belief."""
     for sequence in range(len(bounds) - 1):
-        _copy_row(log_initial, 0, vectors, _PREDICTED)
+        _copy_row(log_ends, _START, vectors, _PREDICTED)
         for frame in range(bounds[sequence], bounds[sequence + 1]):
             _copy_row(vectors, _PREDICTED, log_predictions, frame)
             peak = _observe(log_emissions, frame, vectors)
@@ -204,7 +209,7 @@ def predict_and_update(
             log_evidence[frame] = peak + log_mass
             _copy_row(vectors, source, log_beliefs, frame, log_mass if log_mass > -np.inf else 0.0)
             _copy_row(log_beliefs if closed_loop else log_predictions, frame, vectors, _SCORES)
-            _propagate(arcs, vectors)
+            _propagate(incoming, vectors)
 
 
 @step
@@ -217,6 +222,16 @@ def _best_source(incoming: Arcs, state: int, scores: np.ndarray, frame: int) -> 
         if score > best:
             best, source = score, neighbour
     return source
+
+
+@step
+def _best_ending(log_ends: np.ndarray, scores: np.ndarray, frame: int) -> tuple[int, float]:
+    best, last = -np.inf, 0
+    for state in range(log_ends.shape[1]):
+        score = scores[frame, state] + log_ends[_END, state]
+        if score > best:
+            best, last = score, state
+    return last, best
 
 
 @kernel
@@ -232,18 +247,13 @@ def best_paths(
     """Run Viterbi on each sequence, finding each step again along the winning path instead of storing pointers."""
     for sequence in range(len(log_probabilities)):
         start, n_frames = bounds[sequence], bounds[sequence + 1] - bounds[sequence]
-        _add_rows(log_ends, 0, log_emissions, start, scores, 0)
+        _add_rows(log_ends, _START, log_emissions, start, scores, 0)
         for frame in range(1, n_frames):
             for group in range(len(incoming.starts) - 1):
                 emissions = load_part(log_emissions, start + frame, group * DOUBLE_LANES, splat(-np.inf))
-                store(
-                    scores, (frame, group * DOUBLE_LANES), _best_terms(incoming, group, scores, frame - 1) + emissions
-                )
-        best, state = -np.inf, 0
-        for last in range(log_emissions.shape[1]):
-            if scores[n_frames - 1, last] + log_ends[1, last] > best:
-                best, state = scores[n_frames - 1, last] + log_ends[1, last], last
-        log_probabilities[sequence] = best
+                arrivals = _best_terms(incoming, group, scores, frame - 1)
+                store(scores, (frame, group * DOUBLE_LANES), arrivals + emissions)
+        state, log_probabilities[sequence] = _best_ending(log_ends, scores, n_frames - 1)
         path[start + n_frames - 1] = state
         for frame in range(n_frames - 2, -1, -1):
             state = path[start + frame] = _best_source(incoming, state, scores, frame)

@@ -1,15 +1,36 @@
-"""Small square matrices as tuples of vectors, which stay in registers as far as they fit."""
+"""Vectors with a lane for each of a few states, and square matrices of them, which stay in registers if they fit.
+
+`states` is any tuple with an entry for each state. Its length is known at compile time, so loops over it unroll.
+"""
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from cortivox.kernels.hmm_vectors import DOUBLE_LANES
-from cortivox.kernels.vectors import Vector, VectorType, call_llvm, operation, shuffle
+from cortivox.kernels.jit import step
+from cortivox.kernels.vectors import Vector, VectorType, call_llvm, lane, load_lanes, operation, shuffle
 
+States = tuple[float, ...]
 Square = tuple[Vector, ...]
+
+
+@step
+def load_row(array: np.ndarray, row: int, states: States) -> Vector:
+    """Load a row of an array that has a column for each state."""
+    return load_lanes(array, (row, 0), len(states))
+
+
+@step
+def sum_lanes(vector: Vector, states: States) -> float:
+    """Return the sum over states; unlike `total`, for any number of lanes."""
+    result = lane(vector, 0)
+    for state in range(1, len(states)):
+        result += lane(vector, state)
+    return result
 
 
 def _width(n_states: int) -> int:
@@ -72,11 +93,10 @@ def times(_: Any, vector: Any, terms: Any) -> Any:
         sums: list[Any] = []
         for term, entries in enumerate(cgutils.unpack_tuple(builder, packed)):
             factors = shuffle(builder, values, values, _sources(term, size))
-            sums.append(
-                call_llvm(builder, "fmuladd", entries, factors, sums.pop())
-                if term % 2
-                else builder.fmul(entries, factors)
-            )
+            if term % 2:
+                sums[-1] = call_llvm(builder, "fmuladd", entries, factors, sums[-1])
+            else:
+                sums.append(builder.fmul(entries, factors))
         while len(sums) > 1:
             sums = [*sums[2:], builder.fadd(*sums[:2])]
         return _resized(builder, sums[0], size)

@@ -82,8 +82,12 @@ def baum_welch(
 
 
 def normalise_counts(counts: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    """Return `counts` scaled to sum to 1 along the last axis; a row without counts keeps its `previous` values."""
+    """Return `counts` scaled to sum to 1 along the last axis; a row without counts keeps its `previous` values.
+
+    >>> normalise_counts(np.array([[1.0, 3.0], [0.0, 0.0]]), np.eye(2)).tolist()
+    [[0.25, 0.75], [0.0, 1.0]]
+    """
     totals = counts.sum(axis=-1, keepdims=True)
-    if totals.all():
+    if np.count_nonzero(totals) == totals.size:
         return counts / totals
     return np.divide(counts, totals, out=np.array(previous, np.float64), where=totals > 0)

@@ -14,7 +14,8 @@ from cortivox.models.toolkit.workspace import Workspace, aligned_empty
 UNSEEN_BELOW = 1e-5  # frames; a Gaussian with less keeps its parameters
 _VARIANCE_FLOOR = 1e-8  # of the data's own variance: it only stops a collapse onto one point
 _LEAST_VARIANCE = 1e-12  # stands in for the variance of a feature that never changes
-_WORST_CONDITION = 1e12
+_LEAST_SPREAD = 1e-9  # of such a feature's value: scores under a narrower Gaussian would be rounding noise
+_WORST_CONDITION = 1e12  # the largest eigenvalue of a covariance over its least
 
 
 class Frames:
@@ -86,8 +87,9 @@ class Gaussians(NamedTuple):
         noise = rng.standard_normal((len(chosen), self.means.shape[1]))
         if not self.is_full:
             return self.means[chosen] + noise * np.sqrt(self.covariances)[chosen]
-        for gaussian, factor in enumerate(self.factors()):
-            noise[chosen == gaussian] @= factor.T
+        groups = np.split(chosen.argsort(), np.bincount(chosen, minlength=len(self.means)).cumsum()[:-1])
+        for rows, factor in zip(groups, self.factors(), strict=True):
+            noise[rows] @= factor.T
         return self.means[chosen] + noise
 
     def factors(self) -> np.ndarray:
@@ -103,12 +105,16 @@ class Gaussians(NamedTuple):
 
 @cache
 def _terms(n_features: int) -> tuple[np.ndarray, ...]:
+    """Return the rows and columns of a full covariance's terms, in the order of the kernels."""
     return np.tril_indices(n_features)
 
 
 def _floors(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Return the least variance (D,) of each feature, from the mean and variance of all the Gaussians together."""
     shares = counts / counts.sum()
-    return _VARIANCE_FLOOR * np.maximum(shares @ (variances + (means - shares @ means) ** 2), _LEAST_VARIANCE)
+    centre = shares @ means
+    pooled = shares @ (variances + (means - centre) ** 2)
+    return _VARIANCE_FLOOR * np.maximum(pooled, _LEAST_VARIANCE + (_LEAST_SPREAD * centre) ** 2)
 
 
 def _raise_eigenvalues(matrices: np.ndarray, floors: np.ndarray) -> np.ndarray:

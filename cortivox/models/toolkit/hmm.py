@@ -1,33 +1,49 @@
-"""Hidden Markov models and plain Markov chains, with the names and conventions of hmmlearn and scikit-learn."""
+"""The hidden Markov model, with the names and conventions of hmmlearn and scikit-learn."""
 
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from itertools import pairwise
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cortivox.errors import InputError
-from cortivox.kernels.hmm_dense import count_arcs
-from cortivox.models.toolkit.baum_welch import baum_welch, normalise_counts
-from cortivox.models.toolkit.emissions import KINDS, MOST_TABLE_ENTRIES, Emissions, Parameters, as_symbols
-from cortivox.models.toolkit.gaussians import UNSEEN_BELOW
+from cortivox.models.toolkit.baum_welch import baum_welch
+from cortivox.models.toolkit.checks import check_count
+from cortivox.models.toolkit.emissions import Categorical, Emissions, Parameters
+from cortivox.models.toolkit.gaussian_emissions import Gaussian, GaussianMixture, SemiContinuous
+from cortivox.models.toolkit.hmm_training import CHAIN_LETTERS, TrainingSteps
 from cortivox.models.toolkit.inference import forward, forward_backward, viterbi
-from cortivox.models.toolkit.markov_model import MarkovModel, Seed, check_count, checked_chain, required
-from cortivox.models.toolkit.recursions import safe_log, sum_paths
-from cortivox.models.toolkit.trellis import TOLERANCE, Trellis, sequence_bounds
+from cortivox.models.toolkit.markov_model import (
+    MarkovModel,
+    Seed,
+    check_fitted_states,
+    checked_chain,
+    report_unseen,
+    required,
+)
+from cortivox.models.toolkit.trellis import sequence_bounds
 from cortivox.models.toolkit.workspace import Workspace
 
 _log = logging.getLogger(__name__)
-_CHAIN_LETTERS = {"startprob_": "s", "transmat_": "t"}
 _ALL_LETTERS = "stemcw"
-_LEAST_BATCH_FRAMES = 256
-_MOST_FITTED_STATES = math.isqrt(MOST_TABLE_ENTRIES)
-_BATCH_CELLS = 1 << 17  # training takes whole sequences, about this many scores at a time, to stay within the cache
+_KINDS: dict[str, type[Emissions]] = {
+    "categorical": Categorical,
+    "gaussian": Gaussian,
+    "gmm": GaussianMixture,
+    "semicontinuous": SemiContinuous,
+}
+
+
+class _Diagonals(NamedTuple):
+    """Variances that stand for matrices until someone reads `covars_`, since those take D times the memory."""
+
+    variances: np.ndarray  # (N, D)
+
+    def toarray(self) -> np.ndarray:
+        return self.variances[:, None] * np.eye(self.variances.shape[1])
 
 
 @dataclass(eq=False)
@@ -51,6 +67,10 @@ class HMM(MarkovModel):
     >>> model = HMM(2, random_state=0).fit(X)
     >>> model.means_[model.predict(X), 0].round().astype(int).tolist()
     [0, 0, 0, 10, 10, 10]
+    >>> model.predict_proba(X).shape, model.score(X) > model.score(X + 1)
+    ((6, 2), True)
+    >>> [array.shape for array in model.sample(4)]
+    [(4, 1), (4,)]
     """
 
     n_components: int = 1
@@ -69,33 +89,31 @@ class HMM(MarkovModel):
 
     _kind = "hmm"
 
+    @property
+    def covars_(self) -> np.ndarray:
+        """The covariances. Trained diagonal ones of "gaussian" emissions read as matrices, as hmmlearn's do."""
+        if "covars_" not in vars(self):
+            raise AttributeError("the model has no covars_: call fit, or set it")
+        if isinstance(stored := vars(self)["covars_"], _Diagonals):
+            vars(self)["covars_"] = stored.toarray()  # kept, so that it can be changed in place
+        return vars(self)["covars_"]
+
+    @covars_.setter
+    def covars_(self, covariances: ArrayLike) -> None:
+        vars(self)["covars_"] = covariances
+
     def fit(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Self:
         """Estimate the parameters by Baum-Welch. Probabilities that start at zero stay zero."""
         emissions = self.emission_family()
-        letters = _CHAIN_LETTERS | emissions.letters
-        given = {name: required(vars(self), name) for name in letters if self._keeps(name, letters[name])}
+        given = self._kept_parameters(CHAIN_LETTERS | emissions.letters)
         n_features = self._n_features(given.get(emissions.sized_by))
         frames = emissions.observations(X, n_features)
-        batches, workspace = list(_batches(emissions, frames, lengths)), Workspace()
-        if len(given) < len(letters):
-            given = self._first_guess(emissions, frames, n_features) | given
-        counts: Parameters = {}
-        end = np.ones(emissions.n_states)
-
-        def expect(parameters: Parameters) -> tuple[float, Parameters]:
-            counts.clear()
-            return sum(_count(emissions, parameters, end, *batch, workspace, counts) for batch in batches), counts
-
-        def maximise(parameters: Parameters, counts: Parameters) -> Parameters:
-            new = {name: normalise_counts(counts[name], parameters[name]) for name in _CHAIN_LETTERS}
-            new |= emissions.update(parameters, counts, self.params)
-            return parameters | {name: values for name, values in new.items() if letters[name] in self.params}
-
-        fitted = baum_welch(self._checked(given), expect, maximise, iterations=self.n_iter, tolerance=self.tol)
+        bounds = sequence_bounds(lengths, len(frames))
+        start = self._checked_for(emissions, self._completed(given, emissions, frames, n_features))
+        steps = TrainingSteps(emissions, frames, bounds, start[emissions.sized_by].shape[-1], self.params)
+        fitted = baum_welch(start, steps.expect, steps.maximise, iterations=self.n_iter, tolerance=self.tol)
         self.adopt_parameters(fitted.model)
-        self.monitor_ = fitted.training
-        visits = counts["startprob_"] + counts["transmat_"].sum(axis=0) if counts else np.ones(0)
-        self.unseen_states_ = _report_unseen(visits)
+        self.monitor_, self.unseen_states_ = fitted.training, report_unseen(steps.visits())
         return self
 
     def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
@@ -128,9 +146,9 @@ class HMM(MarkovModel):
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return observations (n_samples, D) and their states (n_samples,), starting in `currstate` if given."""
-        rng = self._generator(random_state)
-        states = self._walk(n_samples, rng, currstate)
-        return self.emission_family().draw(self.checked_parameters(), states, rng), states
+        parameters, rng = self.checked_parameters(), self._generator(random_state)
+        states = self._walk(parameters, n_samples, rng, currstate)
+        return self.emission_family().draw(parameters, states, rng), states
 
     def aic(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """Return Akaike's information criterion; lower is better."""
@@ -142,7 +160,7 @@ class HMM(MarkovModel):
 
     def emission_family(self) -> Emissions:
         """Check the settings, which may have changed since the last call, and return the emissions that they name."""
-        for name, choices in (("emission", list(KINDS)), ("covariance_type", ["diag", "full"])):
+        for name, choices in (("emission", list(_KINDS)), ("covariance_type", ["diag", "full"])):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is {getattr(self, name)!r}, expected one of {', '.join(map(repr, choices))}")
         for name in ("params", "init_params"):
@@ -152,44 +170,66 @@ class HMM(MarkovModel):
             if not (isinstance(value := getattr(self, name), Real) and least <= float(value) < math.inf):
                 raise InputError(f"{name} is {value!r}, expected a number of at least {least}")
         check_count("n_iter", self.n_iter, least=0)
-        kind, n_mix = KINDS[self.emission], check_count("n_mix", self.n_mix)
+        kind, n_mix = _KINDS[self.emission], check_count("n_mix", self.n_mix)
         if n_mix > 1 and "weights_" not in kind.letters:
             raise InputError(f"n_mix is {n_mix}, expected 1 unless emission is 'gmm' or 'semicontinuous'")
         n_states = check_count("n_components", self.n_components)
         return kind(n_states, n_mix, self.covariance_type == "full", self.min_covar, self.covars_prior)
 
-    def _keeps(self, name: str, letter: str) -> bool:
-        if hasattr(self, name) and letter in self.init_params and not hasattr(self, "monitor_"):
-            _log.warning("%s is set but will be overwritten, because init_params contains %r", name, letter)
-        return hasattr(self, name) and letter not in self.init_params
+    def adopt_parameters(self, parameters: Parameters) -> None:
+        """Take over parameters in the form that `checked_parameters` gives."""
+        super().adopt_parameters(parameters)
+        if (self.emission, self.covariance_type) == ("gaussian", "diag"):
+            vars(self)["covars_"] = _Diagonals(parameters["covars_"].copy())
+
+    def _parameter(self, parameters: dict[str, Any], name: str) -> np.ndarray:
+        if isinstance(stored := parameters.get(name), _Diagonals) and self.covariance_type == "diag":
+            return stored.variances
+        return required(parameters, name)
+
+    def _kept_parameters(self, letters: dict[str, str]) -> Parameters:
+        """Return those of these parameters that are set and that `fit` is not to start afresh."""
+        kept = {}
+        for name, letter in letters.items():
+            if name in vars(self) and letter not in self.init_params:
+                kept[name] = self._parameter(vars(self), name)
+            elif name in vars(self) and not hasattr(self, "monitor_"):
+                _log.warning("%s is set but will be overwritten, because init_params contains %r", name, letter)
+        return kept
 
     def _n_features(self, parameter: np.ndarray | None) -> int | None:
+        """Return the number of features or symbols, if the settings or the last axis of `parameter` fix it."""
         if self.n_features is not None:
             return check_count("n_features", self.n_features)
         return None if parameter is None else max(np.atleast_1d(parameter).shape[-1], 1)
 
-    def _first_guess(self, emissions: Emissions, frames: np.ndarray, n_features: int | None) -> Parameters:
-        if self.n_components > _MOST_FITTED_STATES:
-            raise InputError(f"n_components is {self.n_components}, expected at most {_MOST_FITTED_STATES}")
-        rng, uniform = self._generator(), np.full(self.n_components, 1 / self.n_components)
-        transitions = (uniform + rng.dirichlet(np.ones(self.n_components), self.n_components)) / 2
-        return {"startprob_": uniform, "transmat_": transitions} | emissions.start(frames, n_features, rng)
+    def _completed(
+        self, given: Parameters, emissions: Emissions, frames: np.ndarray, n_features: int | None
+    ) -> Parameters:
+        """Return `given` with a first guess at the other parameters."""
+        lacks_emissions = not given.keys() >= emissions.letters.keys()
+        if given.keys() >= CHAIN_LETTERS.keys() and not lacks_emissions:
+            return given
+        n_states, rng = emissions.n_states, self._generator()
+        check_fitted_states(n_states)
+        uniform = np.full(n_states, 1 / n_states)
+        guess = {"startprob_": uniform, "transmat_": (uniform + rng.dirichlet(np.ones(n_states), n_states)) / 2}
+        if lacks_emissions:
+            guess |= emissions.start(frames, n_features, rng)
+        return guess | given
 
     def _checked(self, parameters: dict[str, Any]) -> Parameters:
-        emissions = self.emission_family()
+        return self._checked_for(self.emission_family(), parameters)
+
+    def _checked_for(self, emissions: Emissions, parameters: dict[str, Any]) -> Parameters:
         chain = checked_chain(parameters, emissions.n_states)
-        arrays = {name: required(parameters, name) for name in emissions.letters}
+        arrays = {name: self._parameter(parameters, name) for name in emissions.letters}
         return chain | emissions.checked(arrays, self._n_features(arrays[emissions.sized_by]) or 1)
 
-    def adopt_parameters(self, parameters: Parameters) -> None:
-        """Take over parameters in the form that `checked_parameters` gives."""
-        if (self.emission, self.covariance_type) == ("gaussian", "diag"):  # hmmlearn shows these as matrices
-            variances = parameters["covars_"]
-            parameters = parameters | {"covars_": variances[:, None] * np.eye(variances.shape[1])}
-        super().adopt_parameters(parameters)
-
     def _trellis(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        emissions, parameters = self.emission_family(), self.checked_parameters()
+        """Return the first three arguments of `forward`."""
+        emissions = self.emission_family()
+        parameters = self._checked_for(emissions, vars(self))
         frames = emissions.observations(X, parameters[emissions.sized_by].shape[-1])
         scores = emissions.score(parameters, emissions.batch(frames), Workspace())
         return parameters["startprob_"], parameters["transmat_"], scores.per_frame()
@@ -198,105 +238,10 @@ class HMM(MarkovModel):
         total = 0
         for name, values in self.checked_parameters().items():
             width = values.shape[-1]
-            if name == "covars_" and self.covariance_type == "full":
-                total += values.size * (width + 1) // (2 * width)
+            if name not in ("means_", "covars_"):
+                total += values.size - values.size // width  # each distribution sums to 1
+            elif name == "covars_" and self.covariance_type == "full":
+                total += values.size * (width + 1) // (2 * width)  # each matrix is symmetric
             else:
-                total += values.size if name in ("means_", "covars_") else values.size - values.size // width
+                total += values.size
         return total
-
-
-@dataclass(eq=False)
-class MarkovChain(MarkovModel):
-    """A Markov chain whose states are observed: `X` is (T,) or (T, 1) states, and `lengths` splits it into sequences.
-
-    The parameters are `startprob_` (N,) and `transmat_` (N, N). N is `n_components`, or else follows the data.
-
-    >>> chain = MarkovChain().fit([0, 0, 1, 0, 1, 0])
-    >>> chain.transmat_.round(2).tolist(), chain.predict([0, 1]).tolist()
-    ([[0.33, 0.67], [1.0, 0.0]], [1, 0])
-    """
-
-    n_components: int | None = None
-    _: KW_ONLY
-    random_state: Seed = None
-
-    _kind = "markov-chain"
-
-    def fit(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Self:
-        """Estimate the parameters by counting. A state that is never left moves anywhere with equal probability."""
-        size = None if self.n_components is None else check_count("n_components", self.n_components)
-        states = as_symbols(X, size or _MOST_FITTED_STATES)
-        size = size or int(states.max()) + 1
-        starts, sources, targets = _steps(states, lengths)
-        counts = np.bincount(sources * size + targets, minlength=size * size).reshape(size, size)
-        self.startprob_ = np.bincount(starts, minlength=size) / len(starts)
-        self.transmat_ = normalise_counts(counts, np.full((size, size), 1 / size))
-        self.unseen_states_ = _report_unseen(np.bincount(states, minlength=size))
-        return self
-
-    def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
-        """Return the log-probability of `X`; -inf if it takes an impossible step."""
-        initial, transitions = self.checked_parameters().values()
-        starts, sources, targets = _steps(as_symbols(X, len(initial)), lengths)
-        return float(safe_log(initial[starts]).sum() + safe_log(transitions[sources, targets]).sum())
-
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the distribution (T, N) of the state that follows each of `X`."""
-        transitions = self.checked_parameters()["transmat_"]
-        return transitions[as_symbols(X, len(transitions))]
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the most probable state (T,) to follow each of `X`."""
-        transitions = self.checked_parameters()["transmat_"]
-        return transitions.argmax(axis=1)[as_symbols(X, len(transitions))]
-
-    def sample(self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None) -> np.ndarray:
-        """Return a sequence of states (n_samples,), starting in `currstate` if given."""
-        return self._walk(n_samples, self._generator(random_state), currstate)
-
-    def _checked(self, parameters: dict[str, Any]) -> Parameters:
-        size = required(parameters, "startprob_").size if self.n_components is None else self.n_components
-        return checked_chain(parameters, check_count("n_components", size))
-
-
-def _batches(emissions: Emissions, frames: np.ndarray, lengths: ArrayLike | None) -> Iterator[tuple[Any, np.ndarray]]:
-    """Yield runs of whole sequences, each with the bounds of its sequences."""
-    bounds = sequence_bounds(lengths, len(frames))
-    size = max(_BATCH_CELLS // (emissions.n_states * emissions.n_mix), _LEAST_BATCH_FRAMES)
-    runs = bounds[:-1] // size
-    for first, last in pairwise([0, *(runs[1:] > runs[:-1]).nonzero()[0] + 1, len(runs)]):
-        yield emissions.batch(frames[bounds[first] : bounds[last]]), bounds[first : last + 1] - bounds[first]
-
-
-def _count(
-    emissions: Emissions,
-    parameters: Parameters,
-    end: np.ndarray,
-    frames: Any,
-    bounds: np.ndarray,
-    workspace: Workspace,
-    totals: Parameters,
-) -> float:
-    """Add a batch's expected counts to `totals`, and return its log-likelihood."""
-    scores = emissions.score(parameters, frames, workspace)
-    chain = parameters["startprob_"], parameters["transmat_"], end
-    n_arcs, weakest_arc = count_arcs(*chain, False, TOLERANCE)
-    trellis = Trellis(*chain, scores.log_emissions, bounds, n_arcs, weakest_arc, scores.symbols)
-    log_likelihoods, posteriors, moves = sum_paths(trellis, True, workspace)
-    counts = {"startprob_": posteriors.take(bounds[:-1], axis=0).sum(axis=0), "transmat_": moves}
-    for name, values in (counts | scores.tally(posteriors)).items():
-        totals[name] = totals[name] + values if name in totals else values
-    return sum(log_likelihoods.tolist())
-
-
-def _steps(states: np.ndarray, lengths: ArrayLike | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the first state of each sequence, and the source and target of every step."""
-    bounds = sequence_bounds(lengths, len(states))
-    return states[bounds[:-1]], np.delete(states, bounds[1:] - 1), np.delete(states, bounds[:-1])
-
-
-def _report_unseen(visits: np.ndarray) -> np.ndarray:
-    unseen = np.flatnonzero(visits < UNSEEN_BELOW)
-    if len(unseen):
-        _log.warning("The data never reach the states %s, so nothing was learned about them", unseen)
-    return unseen

@@ -20,8 +20,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cortivox.models.toolkit.recursions import best_paths, predict_and_update, safe_log, sum_paths
-from cortivox.models.toolkit.trellis import Transitions, build_trellis
+from cortivox.models.toolkit.recursions import best_paths, predict_and_update, sum_paths
+from cortivox.models.toolkit.trellis import Transitions, build_trellis, safe_log
 from cortivox.models.toolkit.workspace import Workspace
 
 
@@ -135,12 +135,15 @@ def backward(
     """
     trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
     trellis.check_emissions()  # before the frames are renumbered
-    log_backward, _, log_evidence = (array[::-1] for array in predict_and_update(trellis.reversed(), True))
-    for start, stop in pairwise(trellis.bounds):
-        log_backward[start : stop - 1] += log_evidence[stop - 1 : start : -1].cumsum()[::-1, None]
-    firsts = trellis.bounds[:-1]
-    joint = safe_log(trellis.initial) + trellis.log_emissions[firsts] + log_backward[firsts]
-    return BackwardResult(np.logaddexp.reduce(joint, axis=1), log_backward.astype(trellis.log_emissions.dtype))
+    # With time reversed, a prediction is a backward variable, less the evidence of the frames after it.
+    filtering = predict_and_update(trellis.reversed(), closed_loop=True)
+    log_backward, log_evidence = filtering.log_predictions[::-1], filtering.log_evidence[::-1]
+    firsts, frames = trellis.bounds[:-1], trellis.log_emissions
+    with np.errstate(over="ignore"):  # the lowest float is a common stand-in for -inf, and two of them make it
+        for start, stop in pairwise(trellis.bounds):
+            log_backward[start : stop - 1] += log_evidence[stop - 1 : start : -1].cumsum()[::-1, None]
+        joint = safe_log(trellis.initial) + frames[firsts] + log_backward[firsts]
+        return BackwardResult(np.logaddexp.reduce(joint, axis=1), log_backward.astype(frames.dtype))
 
 
 def forward_backward(
@@ -198,8 +201,10 @@ def cortical_filter(
     [[0.74, 0.26], [0.5, 0.5]]
     """
     trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
-    *logs, log_evidence = predict_and_update(trellis, bool(closed_loop))
-    predictions, beliefs = (np.exp(array, out=array).astype(trellis.log_emissions.dtype, copy=False) for array in logs)
+    log_predictions, log_beliefs, log_evidence = predict_and_update(trellis, bool(closed_loop))
+    dtype = trellis.log_emissions.dtype
+    predictions = np.exp(log_predictions, out=log_predictions).astype(dtype, copy=False)
+    beliefs = np.exp(log_beliefs, out=log_beliefs).astype(dtype, copy=False)
     return CorticalResult(predictions, beliefs, log_evidence)
 
 
@@ -222,4 +227,4 @@ def viterbi_on_posteriors(
     trellis = build_trellis(initial, transitions, log_emissions, lengths, end)
     filtering = predict_and_update(trellis, bool(closed_loop))
     filtering.log_beliefs[filtering.log_evidence == -np.inf] = -np.inf
-    return ViterbiResult(*best_paths(trellis._replace(log_emissions=filtering.log_beliefs)))
+    return ViterbiResult(*best_paths(trellis._replace(emissions=filtering.log_beliefs)))

@@ -1,5 +1,7 @@
 """What `HMM` and `MarkovChain` share: scikit-learn's conventions, the chain of states, and saving."""
 
+import logging
+import math
 from abc import ABC, abstractmethod
 from dataclasses import fields
 from numbers import Integral
@@ -11,8 +13,13 @@ from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.kernels.hmm_emissions import draw_columns
 from cortivox.models.formats.archive import load_archive, save_archive
+from cortivox.models.toolkit.checks import MOST_TABLE_ENTRIES, as_floats, check_count, check_distributions, check_shape
 from cortivox.models.toolkit.emissions import Parameters, draw_from_rows
-from cortivox.models.toolkit.trellis import as_floats, check_distributions, check_shape
+from cortivox.models.toolkit.gaussians import UNSEEN_BELOW
+
+_log = logging.getLogger(__name__)
+
+MOST_FITTED_STATES = math.isqrt(MOST_TABLE_ENTRIES)
 
 Seed = int | np.random.Generator | np.random.RandomState | None
 
@@ -33,8 +40,8 @@ class MarkovModel(ABC):
 
     def set_params(self, **settings: Any) -> Self:
         """Change settings by name."""
-        for name in settings.keys() - self.get_params().keys():
-            raise InputError(f"{name!r} is not a setting, expected one of {', '.join(self.get_params())}")
+        if unknown := settings.keys() - self.get_params().keys():
+            raise InputError(f"{min(unknown)!r} is not a setting, expected one of {', '.join(self.get_params())}")
         vars(self).update(settings)
         return self
 
@@ -47,7 +54,7 @@ class MarkovModel(ABC):
         """Return a distribution (N,) over states that one more step leaves unchanged."""
         transitions = self.checked_parameters()["transmat_"]
         equations = np.vstack((transitions.T - np.eye(len(transitions)), np.ones(len(transitions))))
-        shares = np.linalg.lstsq(equations, np.eye(len(equations))[-1])[0].clip(0)
+        shares = np.linalg.lstsq(equations, np.append(np.zeros(len(transitions)), 1))[0].clip(0)
         return shares / shares.sum()
 
     def save(self, path: PathLike) -> None:
@@ -81,8 +88,7 @@ class MarkovModel(ABC):
         """Take over parameters in the form that `checked_parameters` gives, as the outcome of training."""
         vars(self).update(parameters)
 
-    def _walk(self, n_samples: int, rng: np.random.Generator, first: int | None) -> np.ndarray:
-        parameters = self.checked_parameters()
+    def _walk(self, parameters: Parameters, n_samples: int, rng: np.random.Generator, first: int | None) -> np.ndarray:
         states = np.zeros(check_count("n_samples", n_samples), np.int64)
         if first is None:
             first = draw_from_rows(parameters["startprob_"][None], states[:1], rng)[0]
@@ -100,13 +106,6 @@ class MarkovModel(ABC):
             raise InputError(f"random_state is {seed!r}, expected a whole number from 0, or a generator") from error
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """Return `value` if it is a whole number of at least `least`."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}, expected a whole number of at least {least}")
-    return int(value)
-
-
 def required(parameters: dict[str, Any], name: str) -> np.ndarray:
     """Return one of a model's parameters as a float64 array."""
     if name not in parameters:
@@ -122,3 +121,17 @@ def checked_chain(parameters: dict[str, Any], n_states: int) -> Parameters:
     for name, values in chain.items():
         check_distributions(name, values)
     return chain
+
+
+def check_fitted_states(n_states: int) -> None:
+    """Refuse to create a transition matrix that would exhaust the memory."""
+    if n_states > MOST_FITTED_STATES:
+        raise InputError(f"n_components is {n_states}, expected at most {MOST_FITTED_STATES}")
+
+
+def report_unseen(visits: np.ndarray) -> np.ndarray:
+    """Return the states with next to no `visits` (N,), and warn of them."""
+    unseen = np.flatnonzero(visits < UNSEEN_BELOW)
+    if len(unseen):
+        _log.warning("The data never reach the states %s, so nothing was learned about them", unseen)
+    return unseen

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels import hmm_dense, hmm_small, hmm_sparse
+from cortivox.kernels import hmm_dense, hmm_small, hmm_small_emissions, hmm_sparse, hmm_viterbi
 from cortivox.kernels.hmm_emissions import count_symbols, look_up_rows
-from cortivox.kernels.hmm_vectors import softmax_rows
+from cortivox.kernels.hmm_vectors import DOUBLE_LANES, softmax_rows
 from cortivox.kernels.vectors import VECTOR_BYTES, padded
-from cortivox.models.toolkit.trellis import Transitions, Trellis
-from cortivox.models.toolkit.workspace import Workspace, aligned_empty, padded_rows, row_width
+from cortivox.models.toolkit.trellis import Symbols, Transitions, Trellis, safe_log
+from cortivox.models.toolkit.workspace import Workspace, aligned_empty, padded_rows, panels, row_width
 
 _SPARSE_BELOW = 1 / 16  # a dense matrix with a smaller share of arcs is quicker as a list of them
 
@@ -25,6 +25,11 @@ class PathSums(NamedTuple):
     log_likelihoods: np.ndarray  # (sequences,)
     beliefs: np.ndarray  # (T, N): filtered or smoothed
     counts: Transitions  # (N, N); meaningful only if smoothed
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether a sequence is marked, by NaN, as still to be summed in logarithms."""
+        return math.isnan(sum(self.log_likelihoods.tolist()))
 
 
 class Filtering(NamedTuple):
@@ -43,7 +48,7 @@ def sum_paths(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
         sums = PathSums(unknown, workspace.take("beliefs", (trellis.bounds[-1], len(trellis.initial))), counts)
     else:
         sums = _sum_scaled(trellis, smooth, workspace)
-    if math.isnan(sum(sums.log_likelihoods.tolist())):
+    if sums.is_incomplete:
         return _sum_in_logs(_with_every_frame(trellis, workspace), smooth, sums)
     return sums
 
@@ -65,11 +70,12 @@ def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
 
 
 def predict_and_update(trellis: Trellis, closed_loop: bool) -> Filtering:
-    """Run the predict-and-update cycle."""
-    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    """Run the predict-and-update cycle. An open loop predicts from the last prediction, not the last belief."""
+    frames = _double_frames(trellis)
     if closed_loop and not _has_few_arcs(trellis):
-        sums = _sum_scaled(trellis._replace(log_emissions=frames, end=np.ones_like(trellis.end)), False, Workspace())
-        if not math.isnan(sum(sums.log_likelihoods.tolist())):
+        unending = trellis._replace(emissions=frames, end=np.ones_like(trellis.end))
+        sums = _sum_scaled(unending, smooth=False, workspace=Workspace())
+        if not sums.is_incomplete:
             return _filtering_from_beliefs(trellis, sums.beliefs)
     trellis.check_emissions()
     out = Filtering(np.empty(frames.shape), np.empty(frames.shape), np.empty(len(frames)))
@@ -83,7 +89,7 @@ def symbol_counts(symbols: np.ndarray, posteriors: np.ndarray, n_symbols: int, w
     n_states = posteriors.shape[1]
     if n_states <= hmm_small.MOST_STATES:
         counts = np.zeros((n_symbols, n_states))
-        hmm_small.count_symbols((0.0,) * n_states, symbols, posteriors, counts)
+        hmm_small_emissions.count_symbols((0.0,) * n_states, symbols, posteriors, counts)
     else:
         counts = workspace.take("symbols", (n_symbols, row_width(n_states)))
         counts.fill(0)
@@ -91,25 +97,8 @@ def symbol_counts(symbols: np.ndarray, posteriors: np.ndarray, n_symbols: int, w
     return counts[:, :n_states].T.copy()
 
 
-def safe_log(probabilities: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """Return logarithms, with -inf for 0 and no warning."""
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities, out=out)
-
-
 def _has_few_arcs(trellis: Trellis) -> bool:
     return trellis.is_sparse or trellis.n_arcs < _SPARSE_BELOW * len(trellis.initial) ** 2
-
-
-def _panels(matrix: np.ndarray, dtype: np.dtype, filler: float) -> np.ndarray:
-    """Cut a matrix into the panels of columns that `hmm_dense` reads: (panels, padded rows, panel width)."""
-    width = hmm_dense.PANEL_VECTORS * VECTOR_BYTES // dtype.itemsize
-    starts = range(0, matrix.shape[1], width)
-    panels = aligned_empty((len(starts), padded(len(matrix), 4), width), dtype)
-    panels.fill(filler)
-    for panel, start in zip(panels, starts, strict=True):
-        panel[: len(matrix), : matrix.shape[1] - start] = matrix[:, start : start + width]
-    return panels
 
 
 def _filtering_from_beliefs(trellis: Trellis, beliefs: np.ndarray) -> Filtering:
@@ -125,11 +114,12 @@ def _filtering_from_beliefs(trellis: Trellis, beliefs: np.ndarray) -> Filtering:
 
 
 def _with_every_frame(trellis: Trellis, workspace: Workspace) -> Trellis:
-    if trellis.symbols is None:
+    if not isinstance(trellis.emissions, Symbols):
         return trellis
-    frames = workspace.take("scores", (len(trellis.symbols), len(trellis.initial)))
-    look_up_rows(padded_rows(trellis.log_emissions), trellis.symbols, frames)
-    return trellis._replace(log_emissions=frames, symbols=None)
+    table, observed = trellis.emissions
+    frames = workspace.take("scores", (len(observed), len(trellis.initial)))
+    look_up_rows(padded_rows(safe_log(table)), observed, frames)
+    return trellis._replace(emissions=frames)
 
 
 def _sum_scaled(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
@@ -140,20 +130,22 @@ def _sum_scaled(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSum
 
 def _sum_small(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
     initial, transitions, bounds = tuple(trellis.initial.tolist()), trellis.transitions, trellis.bounds
-    frames = trellis.log_emissions.astype(np.float64, copy=False)
     log_likelihoods = np.zeros(len(bounds) - 1)
     beliefs = workspace.take("beliefs", (int(bounds[-1]), len(initial)))
-    emissions = workspace.take("emissions", beliefs.shape) if smooth else beliefs
-    if trellis.symbols is None:
-        hmm_small.scale_emissions(initial, frames, bounds, emissions, emissions.reshape(1, -1), log_likelihoods)
+    scaled = workspace.take("emissions", beliefs.shape) if smooth else beliefs
+    if isinstance(trellis.emissions, Symbols):
+        hmm_small_emissions.look_up_emissions(initial, *trellis.emissions, scaled)
     else:
-        hmm_small.look_up_emissions(initial, np.exp(frames), trellis.symbols, emissions)
-    limits = trellis.end, trellis.weakest_arc
+        frames = _double_frames(trellis)
+        hmm_small_emissions.scale_emissions(initial, frames, bounds, scaled, scaled.reshape(1, -1), log_likelihoods)
+    end, weakest = trellis.end, trellis.weakest_arc
     if not smooth:
-        hmm_small.filter_paths(initial, transitions, *limits, bounds, beliefs, log_likelihoods)
+        hmm_small.filter_paths(initial, transitions, end, weakest, bounds, beliefs, log_likelihoods)
         return PathSums(log_likelihoods, beliefs, None)
     counts, reverse = np.zeros(transitions.shape), transitions.T.copy()
-    hmm_small.smooth_paths(initial, transitions, reverse, *limits, emissions, bounds, beliefs, counts, log_likelihoods)
+    hmm_small.smooth_paths(
+        initial, transitions, reverse, end, weakest, scaled, bounds, beliefs, counts, log_likelihoods
+    )
     return PathSums(log_likelihoods, beliefs, counts)
 
 
@@ -161,13 +153,13 @@ def _sum_dense(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums
     frames, transitions, bounds = trellis.log_emissions, trellis.transitions, trellis.bounds
     log_likelihoods, beliefs = np.empty(len(bounds) - 1), workspace.take("beliefs", frames.shape, frames.dtype)
     vectors = padded_rows(np.zeros((hmm_dense.N_VECTORS, len(transitions))), frames.dtype)
-    matrix = _panels(transitions, frames.dtype, 0)
+    matrix = panels(transitions, frames.dtype, 0)
     if smooth:
         work = hmm_dense.Smoothing(
-            reverse=_panels(transitions.T, frames.dtype, 0),
+            reverse=panels(transitions.T, frames.dtype, 0),
             gains=workspace.take("gains", (trellis.longest, vectors.shape[1]), frames.dtype),
             leaving=np.zeros((len(transitions), hmm_dense.BLOCK_FRAMES), frames.dtype),
-            arriving=_panels(np.zeros((hmm_dense.BLOCK_FRAMES, len(transitions))), frames.dtype, 0),
+            arriving=panels(np.zeros((hmm_dense.BLOCK_FRAMES, len(transitions))), frames.dtype, 0),
             pairs=np.zeros(transitions.shape),
         )
     else:
@@ -182,21 +174,12 @@ def _sum_in_logs(trellis: Trellis, smooth: bool, sums: PathSums) -> PathSums:
     trellis.check_emissions()
     incoming = _pack(trellis, outgoing=False)
     outgoing = _pack(trellis, outgoing=True) if smooth else incoming
-    frames = trellis.log_emissions.astype(np.float64, copy=False)
+    ends, frames, bounds = _log_ends(trellis), _double_frames(trellis), trellis.bounds
     with np.errstate(invalid="ignore"):  # the rows still to be written hold anything
         beliefs = sums.beliefs.astype(np.float64, copy=False)
     vectors, packed = _log_vectors(trellis), np.zeros(outgoing.terms.shape)
     hmm_sparse.sum_paths(
-        _log_ends(trellis),
-        incoming,
-        outgoing,
-        frames,
-        trellis.bounds,
-        smooth,
-        vectors,
-        beliefs,
-        packed,
-        sums.log_likelihoods,
+        ends, incoming, outgoing, frames, bounds, smooth, vectors, beliefs, packed, sums.log_likelihoods
     )
     counts = sums.counts
     if smooth and trellis.is_sparse:
@@ -208,35 +191,41 @@ def _sum_in_logs(trellis: Trellis, smooth: bool, sums: PathSums) -> PathSums:
 
 
 def _best_small(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore"):  # once for all three: this weighs on a short call
         initial, transitions, end = np.log(trellis.initial), np.log(trellis.transitions), np.log(trellis.end)
-    frames = trellis.log_emissions.astype(np.float64, copy=False)
-    sources = np.empty((trellis.longest, len(initial)), np.uint8)
-    hmm_small.best_paths(
+    frames, sources = _double_frames(trellis), np.empty((trellis.longest, len(initial)), np.uint8)
+    hmm_viterbi.best_paths_in_registers(
         tuple(initial.tolist()), transitions, end, frames, trellis.bounds, sources, path, log_probabilities
     )
 
 
 def _best_dense(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
     frames, (initial, end), logs = trellis.log_emissions, _log_ends(trellis), safe_log(trellis.transitions)
-    matrices = _panels(logs, frames.dtype, -np.inf), padded_rows(np.vstack((logs.T, end)), frames.dtype, -np.inf)
-    width = row_width(len(initial), frames.dtype)
-    vectors, scores = (aligned_empty((count, width), frames.dtype) for count in (hmm_dense.N_VECTORS, trellis.longest))
-    hmm_dense.best_paths(initial, *matrices, frames, trellis.bounds, vectors, scores, path, log_probabilities)
+    transitions = panels(logs, frames.dtype, -np.inf)
+    reverse = padded_rows(np.vstack((logs.T, end)), frames.dtype, -np.inf)
+    vectors = aligned_empty((1, reverse.shape[1]), frames.dtype)
+    scores = aligned_empty((trellis.longest, reverse.shape[1]), frames.dtype)
+    scores[:, padded(len(initial), VECTOR_BYTES // frames.itemsize) :] = -np.inf  # only narrow registers leave any
+    hmm_viterbi.best_paths_in_panels(
+        initial, transitions, reverse, frames, trellis.bounds, vectors, scores, path, log_probabilities
+    )
 
 
 def _best_in_logs(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
     trellis.check_emissions()
-    frames, scores = (
-        trellis.log_emissions.astype(np.float64, copy=False),
-        aligned_empty((trellis.longest, row_width(len(trellis.initial)))),
-    )
-    incoming = _pack(trellis, outgoing=False)
+    frames, incoming = _double_frames(trellis), _pack(trellis, outgoing=False)
+    scores = aligned_empty((trellis.longest, padded(len(trellis.initial), DOUBLE_LANES)))
     hmm_sparse.best_paths(_log_ends(trellis), incoming, frames, trellis.bounds, scores, path, log_probabilities)
 
 
+def _double_frames(trellis: Trellis) -> np.ndarray:
+    return trellis.log_emissions.astype(np.float64, copy=False)
+
+
 def _log_vectors(trellis: Trellis) -> np.ndarray:
-    return padded_rows(np.full((hmm_sparse.N_VECTORS, len(trellis.initial)), -np.inf), filler=-np.inf)
+    vectors = aligned_empty((hmm_sparse.N_VECTORS, padded(len(trellis.initial), DOUBLE_LANES)))
+    vectors.fill(-np.inf)
+    return vectors
 
 
 def _log_ends(trellis: Trellis) -> np.ndarray:

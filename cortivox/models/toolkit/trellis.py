@@ -3,14 +3,26 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from cortivox.errors import InputError
 from cortivox.kernels.hmm_dense import count_arcs
-
-TOLERANCE = 1e-4  # how far from 1 probabilities may sum: single precision and printed tables pass
+from cortivox.models.toolkit.checks import TOLERANCE, as_floats, check_distributions, check_shape, refuse_first
 
 Transitions = Any  # an (N, N) array, or any scipy.sparse array or matrix
+
+
+class Symbols(NamedTuple):
+    """Emissions that are looked up in a table, which saves a logarithm and an exponential for each."""
+
+    table: np.ndarray  # (n_symbols, N) float64 probabilities
+    observed: np.ndarray  # (T,) int64 rows of the table
+
+    def log_emissions(self) -> np.ndarray:
+        """Return them frame by frame (T, N), taking logarithms of whichever is smaller."""
+        if len(self.observed) < len(self.table):
+            return safe_log(self.table.take(self.observed, axis=0))
+        return safe_log(self.table).take(self.observed, axis=0)
 
 
 class Trellis(NamedTuple):
@@ -19,13 +31,14 @@ class Trellis(NamedTuple):
     initial: np.ndarray  # (N,) float64
     transitions: Transitions  # (N, N) float64: an array, or CSR without duplicates
     end: np.ndarray  # (N,) float64
-    log_emissions: np.ndarray  # (T, N) float32 or float64; searched for NaN only by `check_emissions`
+    emissions: np.ndarray | Symbols  # (T, N) float32 or float64 logarithms, searched for NaN only by `check_emissions`
     bounds: np.ndarray  # (sequences + 1,): sequence k covers the frames bounds[k]:bounds[k + 1]
     n_arcs: int
     weakest_arc: float = 0.0  # the least probability above 0 of a dense matrix
-    symbols: np.ndarray | None = (
-        None  # (T,), for sums alone: `log_emissions` is then a table, with a row for each symbol
-    )
+
+    @property
+    def log_emissions(self) -> np.ndarray:
+        return self.emissions.log_emissions() if isinstance(self.emissions, Symbols) else self.emissions
 
     @property
     def is_sparse(self) -> bool:
@@ -33,6 +46,7 @@ class Trellis(NamedTuple):
 
     @property
     def longest(self) -> int:
+        """The frames of the longest sequence."""
         return int(self.bounds[1]) if len(self.bounds) == 2 else int(np.diff(self.bounds).max())
 
     def reversed(self) -> "Trellis":
@@ -41,7 +55,7 @@ class Trellis(NamedTuple):
             initial=self.end,
             transitions=self.transitions.T.tocsr() if self.is_sparse else self.transitions.T.copy(),
             end=self.initial,
-            log_emissions=self.log_emissions[::-1].copy(),
+            emissions=self.log_emissions[::-1].copy(),
             bounds=self.bounds[-1] - self.bounds[::-1],
         )
 
@@ -92,39 +106,6 @@ def build_trellis(
     return trellis
 
 
-def as_floats(name: str, values: Any, dtype: DTypeLike = np.float64) -> np.ndarray:
-    """Return real numbers in the one array flavour that kernels are compiled for, copying only if needed."""
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from error
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"{name} holds values of type {array.dtype}, expected real numbers")
-    return array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
-
-
-def check_shape(name: str, array: Any, shape: tuple[int, ...]) -> Any:
-    """Return `array` if it has this shape."""
-    if array.shape != shape:
-        raise InputError(f"{name} has shape {array.shape}, expected {shape}")
-    return array
-
-
-def refuse_first(name: str, values: np.ndarray, wrong: np.ndarray, expected: str, verb: str = "is") -> None:
-    """Raise an error that shows the first of `values` marked as wrong, if there is one."""
-    if wrong.any():
-        index = np.unravel_index(wrong.argmax(), wrong.shape)
-        place = f"[{', '.join(map(str, index))}]" if index else ""
-        raise InputError(f"{name}{place} {verb} {values[index]:.8g}, expected {expected}")
-
-
-def check_distributions(name: str, values: np.ndarray) -> None:
-    """Require probabilities that sum to 1 along the last axis."""
-    refuse_first(name, values, ~(values >= 0), "a probability from 0 to 1")
-    sums = values.sum(axis=-1)
-    refuse_first(name, sums, ~(abs(sums - 1) <= TOLERANCE), "1", verb="sums to")
-
-
 def sequence_bounds(lengths: ArrayLike | None, n_frames: int) -> np.ndarray:
     """Return the first frame of each sequence, followed by `n_frames`."""
     if lengths is None:
@@ -154,7 +135,14 @@ def canonical_csr(transitions: Transitions) -> Transitions:
     return matrix
 
 
+def safe_log(probabilities: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Return logarithms, with -inf for 0 and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities, out=out)
+
+
 def _check_chain(trellis: Trellis, leaks: bool) -> None:
+    """Name what is wrong with the probabilities, if anything. `count_arcs` is the quick test for a dense matrix."""
     check_distributions("initial", trellis.initial)
     end = trellis.end
     refuse_first("end", end, ~((end >= 0) & (end <= 1 + TOLERANCE)), "a probability from 0 to 1")

@@ -1,10 +1,11 @@
-"""Memory for the HMM kernels."""
+"""Memory for the HMM kernels, and matrices in the layouts that they read."""
 
 import math
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cortivox.kernels.hmm_panels import PANEL_VECTORS, ROWS_AT_ONCE
 from cortivox.kernels.vectors import VECTOR_BYTES, padded
 
 
@@ -32,12 +33,23 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.n
 
 
 def row_width(n_states: int, dtype: DTypeLike = np.float64) -> int:
-    """Return the length of a state vector of whole registers."""
-    return padded(n_states, max(VECTOR_BYTES // np.dtype(dtype).itemsize, 4))
+    """Return the length of a state vector of whole registers, which `hmm_panels` can read in fours."""
+    return padded(n_states, max(VECTOR_BYTES // np.dtype(dtype).itemsize, ROWS_AT_ONCE))
 
 
 def padded_rows(matrix: np.ndarray, dtype: DTypeLike = np.float64, filler: float = 0.0) -> np.ndarray:
     """Return an aligned copy of a matrix whose rows are filled up to whole registers."""
     result = aligned_empty((len(matrix), row_width(matrix.shape[1], dtype)), dtype)
     result[:, : matrix.shape[1]], result[:, matrix.shape[1] :] = matrix, filler
+    return result
+
+
+def panels(matrix: np.ndarray, dtype: np.dtype, filler: float) -> np.ndarray:
+    """Cut a matrix into the panels of columns that `hmm_panels` reads: (panels, padded rows, panel width)."""
+    width = PANEL_VECTORS * VECTOR_BYTES // dtype.itemsize
+    starts = range(0, matrix.shape[1], width)
+    result = aligned_empty((len(starts), padded(len(matrix), ROWS_AT_ONCE), width), dtype)
+    result.fill(filler)
+    for panel, start in zip(result, starts, strict=True):
+        panel[: len(matrix), : matrix.shape[1] - start] = matrix[:, start : start + width]
     return result

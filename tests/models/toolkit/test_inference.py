@@ -1,4 +1,3 @@
-import doctest
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
@@ -10,8 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from cortivox import InputError, backward, cortical_filter, forward, forward_backward, viterbi, viterbi_on_posteriors
-from cortivox.models.toolkit import inference, recursions
-from tests.models.hmm_reference import enumerate_paths, left_to_right, log, path_score, random_problem, recurse_in_logs
+from cortivox.models.toolkit import recursions
+from tests.models.toolkit.reference import (
+    enumerate_paths,
+    left_to_right,
+    log,
+    path_score,
+    random_problem,
+    recurse_in_logs,
+)
 
 FORMS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
 FUNCTIONS = [forward, backward, forward_backward, viterbi, cortical_filter, viterbi_on_posteriors]
@@ -40,11 +46,6 @@ def assert_matches_reference(initial, transitions, frames, end, form=np.asarray,
     assert best.has_path == smoothed.has_path == np.isfinite(truth.best)
     if best.has_path:
         assert_allclose(path_score(initial, transitions, frames, end, best.path), truth.best, rtol=tolerance)
-
-
-def test_docstring_examples():
-    outcome = doctest.testmod(inference)
-    assert outcome.attempted and not outcome.failed
 
 
 @FORMS
@@ -191,6 +192,20 @@ def test_no_path_is_a_stated_outcome(n_states, form):
         assert (results[3].path == -1).all()
 
 
+@FORMS
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_states", [3, 18])
+def test_the_lowest_float_stands_in_for_minus_infinity(n_states, dtype, form):
+    initial, transitions = left_to_right(n_states)
+    frames = random_problem(n_states, 9)[2].astype(dtype)
+    frames[3:6, -1] = -np.inf
+    finite = np.nan_to_num(frames)
+    for function in (forward, backward, forward_backward):
+        ours, truth = (function(initial, form(transitions), values) for values in (finite, frames))
+        assert_allclose(ours.log_likelihood, truth.log_likelihood, rtol=1e-6)
+
+
 def test_cortical_filter_carries_its_prediction_over_a_dead_frame():
     initial, transitions, frames = random_problem(3, 6)
     frames[2] = -np.inf
@@ -225,6 +240,22 @@ def test_scaling_a_frame_changes_no_belief(form):
 def test_ties_go_to_the_lowest_state(n_states, form):
     uniform = np.full((n_states, n_states), 1 / n_states)
     assert not viterbi(uniform[0], form(uniform), np.zeros((5, n_states))).path.any()
+
+
+@pytest.mark.parametrize("leftover", [np.nan, np.inf])
+@pytest.mark.parametrize("frame", [0, 20, 49])
+def test_viterbi_ignores_what_its_memory_held(frame, leftover, monkeypatch):
+    """With 16-byte registers, 17 states leave a whole register of padding."""
+
+    def used_memory(shape, dtype=np.float64):
+        array = np.zeros(shape, dtype)
+        array[frame : frame + 1] = leftover
+        return array
+
+    monkeypatch.setattr(recursions, "aligned_empty", used_memory)
+    monkeypatch.delattr(recursions, "_best_in_logs")
+    problem, end = random_problem(17, 50), np.ones(17)
+    assert_allclose(path_score(*problem, end, viterbi(*problem).path), recurse_in_logs(*problem, end).best, rtol=1e-12)
 
 
 def test_inputs_of_any_layout_are_left_unchanged_and_threads_agree():

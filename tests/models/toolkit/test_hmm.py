@@ -1,60 +1,15 @@
-import doctest
 import logging
-from pathlib import Path
+import pickle
 
 import numpy as np
 import pytest
 from hmmlearn.hmm import GMMHMM, CategoricalHMM, GaussianHMM
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_normal
-from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
 
-from cortivox import HMM, InputError, MarkovChain, ModelError, forward_backward, viterbi
-from cortivox.models.formats.archive import load_archive, save_archive
-from cortivox.models.toolkit import baum_welch, hmm, kmeans
-from tests.models.hmm_reference import left_to_right, log
-
-SAVED = Path(__file__).parent / "saved"
-KINDS = {
-    "categorical": {"emission": "categorical"},
-    "gaussian-diag": {},
-    "gaussian-full": {"covariance_type": "full"},
-    "gmm-diag": {"emission": "gmm", "n_mix": 2},
-    "gmm-full": {"emission": "gmm", "n_mix": 2, "covariance_type": "full"},
-    "semicontinuous-diag": {"emission": "semicontinuous", "n_mix": 4},
-    "semicontinuous-full": {"emission": "semicontinuous", "n_mix": 4, "covariance_type": "full"},
-}
-EVERY_KIND = pytest.mark.parametrize("kind", KINDS)
-
-
-def observations(kind, n_frames=601):
-    rng = np.random.default_rng(0)
-    states = rng.integers(3, size=n_frames).repeat(6)[:n_frames]
-    if kind == "categorical":
-        return (states + rng.integers(3, size=n_frames))[:, None]
-    return rng.normal(0, 3, (3, 3))[states] + rng.normal(size=(n_frames, 3)) @ [[1, 0.5, 0], [0, 1, 0.3], [0, 0, 1]]
-
-
-def parameters(model):
-    return {
-        name: value
-        for name, value in vars(model).items()
-        if name not in ("monitor_", "unseen_states_") and name[-1] == "_"
-    }
-
-
-def with_parameters(model, **arrays):
-    for name, value in arrays.items():
-        setattr(model, name, value)
-    return model
-
-
-@pytest.mark.parametrize("module", [hmm, baum_welch, kmeans])
-def test_docstring_examples(module):
-    outcome = doctest.testmod(module)
-    assert outcome.attempted and not outcome.failed
+from cortivox import HMM, InputError, MarkovChain
+from cortivox.models.toolkit import gaussian_emissions, hmm_training
+from tests.models.toolkit.cases import EVERY_KIND, KINDS, SAVED, observations, parameters, with_parameters
+from tests.models.toolkit.reference import left_to_right, log, recurse_in_logs
 
 
 def test_worked_baum_welch_step():
@@ -73,7 +28,7 @@ def test_worked_baum_welch_step():
 @pytest.mark.parametrize(("n_states", "letters"), [(3, "stemcw"), (18, "stemcw"), (3, "tm")])
 @pytest.mark.parametrize("kind", list(KINDS)[:5])
 def test_training_and_inference_equal_hmmlearn(kind, n_states, letters, monkeypatch):
-    monkeypatch.setattr(hmm, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(hmm_training, "_BATCH_CELLS", 1)
     X, lengths = observations(kind), [300, 1, 20, 280]
     ours = HMM(n_states, **KINDS[kind], n_iter=0, random_state=0).fit(X)
     peer_class = {"categorical": CategoricalHMM, "gaussian": GaussianHMM, "gmm": GMMHMM}[ours.emission]
@@ -104,44 +59,6 @@ def test_likelihood_never_falls_and_a_seed_fixes_the_result(kind, letters):
     history = first.fit(observations(kind)).monitor_.history
     assert np.diff(history).min() > -1e-9 and history[-1] > history[0] + 20
     assert second.fit(observations(kind)).monitor_ == first.monitor_
-
-
-def test_training_says_why_it_stopped():
-    def run(scores, **options):
-        return baum_welch.baum_welch(0, lambda step: (scores[step], 1), int.__add__, iterations=4, **options).training
-
-    assert run([-9, -5, -4.99, -1], tolerance=0.1) == baum_welch.Training((-9, -5, -4.99), "converged")
-    assert run([-9, -5, -6, -1], tolerance=0.1).stop_reason == "likelihood fell"
-    seen = []
-    assert run([-9, -5, -6, -1], on_iteration=lambda *step: seen.append(step)).stop_reason == "iteration limit"
-    assert seen == [(1, -9), (2, -5), (3, -6), (4, -1)]
-
-
-@pytest.mark.parametrize("far", [False, True])
-def test_semicontinuous_step_equals_its_equations(far):
-    X = observations("gaussian")
-    model = HMM(3, emission="semicontinuous", n_mix=4, n_iter=1, random_state=0).fit(X)
-    if far:  # the first state must explain a frame through a codeword whose soft quantisation underflows
-        X[0], model.weights_[0], model.startprob_ = model.means_[3], [1, 0, 0, 0], np.eye(3)[0]
-        model.covars_[0] = 1e-3
-    densities = np.stack(
-        [multivariate_normal(m, c).logpdf(X) for m, c in zip(model.means_, model.covars_, strict=True)], 1
-    )
-    joint = densities[:, None] + log(model.weights_)
-    assert_allclose(model.log_emissions(X), logsumexp(joint, axis=2), rtol=1e-10)
-    shares = model.predict_proba(X)[..., None] * softmax(joint, axis=2)
-    model.set_params(init_params="").fit(X)
-    assert_allclose(model.weights_, shares.sum(axis=0) / shares.sum(axis=(0, 2))[:, None], atol=1e-10)
-    assert_allclose(model.means_, shares.sum(axis=1).T @ X / shares.sum(axis=(0, 1))[:, None], atol=1e-9)
-
-
-def test_soft_quantisation_changes_no_decision():
-    X = observations("gaussian")
-    model = HMM(3, emission="semicontinuous", n_mix=4, random_state=0).fit(X)
-    densities = [multivariate_normal(m, c).logpdf(X) for m, c in zip(model.means_, model.covars_, strict=True)]
-    quantised = model.startprob_, model.transmat_, log(softmax(densities, axis=0).T @ model.weights_.T)
-    assert_array_equal(viterbi(*quantised).path, model.predict(X))
-    assert_allclose(forward_backward(*quantised).posteriors, model.predict_proba(X), rtol=0, atol=1e-12)
 
 
 @EVERY_KIND
@@ -178,12 +95,6 @@ def test_unseen_states_keep_their_values_and_are_named(kind, caplog):
         assert_array_equal(getattr(model, name)[2], before[name][2])
 
 
-def test_a_large_offset_costs_no_accuracy():
-    X = observations("gaussian")
-    near, far = (HMM(3, covariance_type="full", random_state=0).fit(X + offset) for offset in (0, 1e7))
-    assert_allclose(far.covars_, near.covars_, atol=1e-6)
-
-
 def test_impossible_data():
     model = HMM(2, emission="categorical", init_params="")
     model.startprob_, model.transmat_ = left_to_right(2)
@@ -192,50 +103,6 @@ def test_impossible_data():
     assert model.predict([0, 1, 0, 1, 0], [2, 3]).tolist() == [0, 1, -1, -1, -1]
     with pytest.raises(InputError, match="no path"):
         model.fit([0, 1, 0])
-
-
-@EVERY_KIND
-def test_saving_keeps_everything(kind, tmp_path):
-    model = HMM(np.int64(3), **KINDS[kind], tol=-np.inf, random_state=np.random.RandomState(0)).fit(observations(kind))
-    model.save(tmp_path / "model")
-    loaded = HMM.load(tmp_path / "model")
-    assert loaded.get_params() == model.get_params() | {"random_state": None}
-    np.testing.assert_equal(parameters(loaded), parameters(model))
-
-
-@pytest.mark.parametrize(
-    ("kind", "score"),
-    [
-        ("categorical", -19.9450133),
-        ("gaussian-diag", -83.8368735),
-        ("gaussian-full", -116.8779388),
-        ("gmm-diag", -110.7072822),
-        ("gmm-full", -118.8866642),
-        ("semicontinuous-diag", -64.9798154),
-        ("semicontinuous-full", -53.0505291),
-        ("chain", -1.5040774),
-    ],
-)
-def test_models_saved_by_the_first_release_still_open(kind, score):
-    model = (MarkovChain if kind == "chain" else HMM).load(SAVED / f"{kind}.safetensors")
-    assert_allclose(model.score([0, 1, 1] if kind in ("chain", "categorical") else np.eye(3)), score, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("settings", "arrays", "message"),
-    [
-        ({"n_components": 4}, {}, r"startprob_ has shape \(3,\), expected \(4,\)"),
-        ({"emission": "gmm"}, {}, "no weights_"),
-        ({"emission": []}, {}, "emission is"),
-        ({"colour": 1}, {}, "'colour' is not a setting"),
-        ({}, {"covars_": -np.ones((3, 3))}, "expected a variance above 0"),
-    ],
-)
-def test_damaged_files_are_named(settings, arrays, message, tmp_path):
-    saved = load_archive(SAVED / "gaussian-diag.safetensors", "hmm")
-    save_archive(tmp_path / "damaged", "hmm", saved.settings | settings, saved.arrays | arrays)
-    with pytest.raises(ModelError, match=f"damaged: .*{message}"):
-        HMM.load(tmp_path / "damaged")
 
 
 @pytest.mark.parametrize(
@@ -248,6 +115,9 @@ def test_damaged_files_are_named(settings, arrays, message, tmp_path):
         ("categorical", {"emissionprob_": np.ones((3, 5))}, [0], r"emissionprob_\[0\] sums to 5, expected 1"),
         ("gaussian-diag", {}, [[0, np.nan, 0]], r"X\[0, 1\] is nan, expected a finite number"),
         ("gaussian-diag", {}, np.zeros((4, 2)), r"X has shape \(4, 2\), expected \(n_frames, 3\)"),
+        ("gaussian-diag", {}, np.zeros(4), r"use X.reshape\(-1, 1\)"),
+        ("gaussian-diag", {}, np.ma.masked_equal(np.eye(3), 1), "X has 3 masked values"),
+        ("gaussian-diag", {}, np.array([[0, None, 0]]), "X holds values of type object"),
         ("gaussian-diag", {}, np.zeros((0, 3)), "at least one frame"),
         ("gaussian-diag", {"covars_": np.ones((3, 3, 3))}, np.eye(3), r"covars_\[0, 0, 1\] is 1, expected 0"),
         ("gaussian-diag", {"transmat_": np.eye(2)}, np.eye(3), r"transmat_ has shape \(2, 2\), expected \(3, 3\)"),
@@ -273,31 +143,43 @@ def test_an_unfitted_model_and_huge_symbols_are_refused():
     for model in (HMM(2, emission="categorical"), MarkovChain()):
         with pytest.raises(InputError, match=r"X\[1\] is 1e\+12, expected a whole number from 0 to"):
             model.fit([0, 10**12])
+    with pytest.raises(InputError, match="n_features is 1000000000000, expected at most"):
+        HMM(2, emission="categorical", n_features=10**12).fit([0, 1])
 
 
-def test_scikit_learn_can_clone_and_search():
-    model = HMM(2, covariance_type="full", random_state=0)
-    assert clone(model).get_params() == model.get_params()
-    search = GridSearchCV(model, {"n_components": [1, 3]}, cv=2).fit(observations("gaussian"))
-    assert search.best_params_ == {"n_components": 3}
+def test_trained_diagonal_covariances_are_matrices_to_their_user():
+    X = observations("gaussian")
+    assert not hasattr(HMM(3), "covars_")
+    model = HMM(3, random_state=0).fit(X)
+    full = pickle.loads(pickle.dumps(model)).set_params(covariance_type="full")
+    assert_allclose(full.score(X), model.score(X), rtol=1e-12)
+    assert model.covars_.shape == (3, 3, 3)
+    model.covars_[0] *= 4
+    assert model.score(X) < full.score(X) - 10
 
 
-def test_markov_chain_counts_within_sequences(tmp_path):
-    chain = MarkovChain(4).fit([0, 0, 1, 1, 0, 2], lengths=[3, 3])
-    chain.save(tmp_path / "chain")
-    chain = MarkovChain.load(tmp_path / "chain")
-    assert_allclose(chain.startprob_, [0.5, 0.5, 0, 0])
-    assert_allclose(chain.predict_proba([0, 1, 3]), [[1 / 3, 1 / 3, 1 / 3, 0], [1, 0, 0, 0], [0.25] * 4])
-    assert_allclose(chain.score([1, 0, 2, 0], lengths=[3, 1]), np.log(0.5 / 3 * 0.5))
-    assert chain.score([1, 1]) == -np.inf
-    assert chain.sample(2, currstate=1).tolist() == [1, 0]
-    with pytest.raises(InputError, match="currstate is 4, expected a state from 0 to 3"):
-        chain.sample(2, currstate=4)
+def test_given_emissions_need_no_first_guess(monkeypatch):
+    X = observations("gaussian")
+    model = HMM(3, n_iter=50, random_state=0).fit(X)
+    score = model.score(X)
+    monkeypatch.delattr(gaussian_emissions, "kmeans")
+    assert_allclose(model.set_params(init_params="st").fit(X).score(X), score, atol=0.1)
 
 
-def test_kmeans_finds_every_cluster():
-    rng = np.random.default_rng(0)
-    truth = 1e9 + 20.0 * np.array(list(np.ndindex(3, 3)))
-    points = truth.repeat(50, axis=0) + rng.normal(size=(450, 2))
-    centres, labels = kmeans.kmeans(points, 9, rng)
-    assert_allclose(centres[labels], truth.repeat(50, axis=0), rtol=0, atol=0.6)
+def test_a_large_table_of_symbols_is_not_prepared_for_every_few_frames(monkeypatch):
+    monkeypatch.setattr(hmm_training, "_BATCH_CELLS", 1)
+    batches, sum_paths = [], hmm_training.sum_paths
+    monkeypatch.setattr(hmm_training, "sum_paths", lambda *a, **k: batches.append(a) or sum_paths(*a, **k))
+    HMM(2, emission="categorical", n_iter=1).fit(np.arange(10_000) % 5000, [100] * 100)
+    assert len(batches) == 2
+
+
+@pytest.mark.parametrize("n_states", [3, 18])
+def test_symbols_that_scaling_would_lose_are_trained_in_logarithms(n_states):
+    model = HMM(n_states, emission="categorical", init_params="", n_iter=1)
+    model.startprob_, model.transmat_ = left_to_right(n_states)
+    model.emissionprob_ = np.array([[1e-200, 1]] + [[1, 1e-200]] * (n_states - 1))
+    X = np.array([0] * 5 + [1] * 9)
+    truth = recurse_in_logs(model.startprob_, model.transmat_, log(model.emissionprob_.T[X]), np.ones(n_states))
+    assert_allclose(model.fit(X).monitor_.history, [truth.log_likelihood], rtol=1e-12)
+    assert_allclose(model.emissionprob_[0], [5 / 14, 9 / 14], rtol=1e-9)
