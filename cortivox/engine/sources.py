@@ -33,6 +33,10 @@ class Converter(Protocol):
 class Cutter(Protocol):
     """Cuts a signal into the pieces of its utterances."""
 
+    @property
+    def patience(self) -> int:
+        """How many more samples it takes, at the least, to end an utterance."""
+
     def feed(self, samples: np.ndarray) -> list[Piece]:
         """Take the next samples or rows."""
 
@@ -117,6 +121,8 @@ class _RowConverter:
 
 
 class _RowSegmenter:
+    patience = 1
+
     def __init__(self, source: ScoreSource, live: bool) -> None:
         self._is_quiet, self._live = source.is_quiet, live
         self._pause, self._long, self._longest = map(source.n_rows, (_PAUSE_SECONDS, _LONG_SECONDS, _LONGEST_SECONDS))

@@ -32,6 +32,8 @@ _Search = KeywordSearch | CondensedKeywordSearch
 
 _SHARED_EDGE = 0.25  # of its length: how far a phrase that is said again may seem to overlap itself
 _REMEMBERED_HITS = 400  # of one keyword: more than an utterance can hold
+_BATCH_SECONDS = 0.16  # the quantiser scores this much at a time, and batches that keep in step add no wait to that
+_OVERHANG_SECONDS = 0.015  # of a batch's last window
 
 
 class KeywordSpotter(Pipeline):
@@ -119,14 +121,15 @@ class KeywordSpotter(Pipeline):
 class KeywordStream(LiveSignal[_Search]):
     """Live spotting, for one thread at a time. `feed` and `finish` return a result for each hit, pause or no pause."""
 
-    _BATCH_SECONDS = 0.2
-
     def __init__(self, source: Source, sample_rate: float | None, searches: Workspaces[_Search], hits: "_Hits") -> None:
-        super().__init__(source, sample_rate, searches)
+        super().__init__(source, sample_rate, source.new_scorer(live=True), searches)
         self._hits = hits
 
-    def _results(self, start: float, end: float, final: bool) -> list[Result]:
-        hits = self._hits.among(self._search.sightings(final), Clock(start, end, self._scorer.step_seconds))
+    def _is_batch_due(self, searched: float, heard: float) -> bool:
+        return (heard - _OVERHANG_SECONDS) // _BATCH_SECONDS > (searched - _OVERHANG_SECONDS) // _BATCH_SECONDS
+
+    def _results(self, clock: Clock, final: bool) -> list[Result]:
+        hits = self._hits.among(self._search.sightings(final), clock)
         return [_result_of([hit], offset=hit.start, duration=(hit.end or 0) - (hit.start or 0)) for hit in hits]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from cortivox.frontend.samples import NO_SAMPLES
 from cortivox.kernels.speech_detection import N_BANDS, Detector, measure_steps
 
-_STEP_SECONDS = 0.05
+STEP_SECONDS = 0.05
 _BANDS_HZ = np.array([(250, 800), (900, 2000), (2200, 3800)])
 _BACKGROUND_STEPS = 30
 _RISE = 2.5  # the ratio of energies by which two steps in a row must exceed the background
@@ -51,7 +51,7 @@ class Segmenter:
 
     def __init__(self, sample_rate: int, live: bool) -> None:
         self._live = live
-        self._step = round(_STEP_SECONDS * sample_rate)
+        self._step = round(STEP_SECONDS * sample_rate)
         self._detector = _new_detector(sample_rate)
         self._kept = [NO_SAMPLES]  # the samples from `_kept_from` on
         self._kept_from = self._n_samples = 0
@@ -63,6 +63,15 @@ class Segmenter:
         self._speech_end = 0  # the step after the latest speech
         self._loud_end = 0  # likewise, after the latest that was loud or began an utterance
         self._passed = 0  # samples before this one were passed on or dropped
+
+    @property
+    def patience(self) -> int:
+        """How many more samples it takes, at the least, to end an utterance. Feeding fewer can be put off."""
+        if self._start is None:
+            earliest = self._now + _LIVE_PAUSE
+        else:
+            earliest = min(self._speech_end + _LIVE_PAUSE, self._loud_end + _LIVE_LULL, self._start + _LONG)
+        return max(earliest, self._now + 1) * self._step - self._n_samples
 
     def feed(self, samples: np.ndarray) -> list[Piece]:
         """Take mono float32 samples of shape (samples,), and return the pieces that they complete."""

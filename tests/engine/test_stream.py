@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from cortivox.frontend.audio import read_samples
 RATE = 16000
 PATH = Path(__file__).parents[2] / "samples" / "corpus" / "11.flac"
 SENTENCE = read_samples(PATH, RATE)
+COMMAND = read_samples(PATH.parents[1] / "command.flac", RATE)
 WORDS = re.compile(r"the next train \w+ in about five minutes")
 
 
@@ -25,6 +27,36 @@ def between_pauses(samples, seconds):
 
 def streamed(stream, chunks):
     return [result for chunk in chunks for result in stream.feed(chunk)] + stream.finish()
+
+
+@pytest.fixture(scope="module")
+def default():
+    return Recognizer()
+
+
+def spoken(recognizer, samples, n_words=None):
+    """Return the samples up to the end of a word."""
+    return samples[: round(recognizer.transcribe(samples, RATE).words[:n_words][-1].end * RATE)]
+
+
+def noise(kind, seconds):
+    """Return a sound that energy alone takes for speech, about 6 dB below the samples' voice."""
+    time, rng = np.arange(round(seconds * RATE)) / RATE, np.random.default_rng(0)
+    hiss, since_beat = rng.normal(size=len(time)), time % 0.25
+    pitches = 220 * 2 ** (rng.integers(12, size=len(time))[(time // 0.25).astype(int)] / 12)
+    sound = {
+        "breaths": np.convolve(hiss, np.hanning(5), "same") * np.sin(2 * np.pi * time) ** 2,
+        "knocks": (hiss + 3 * np.sin(2 * np.pi * 400 * time)) * np.exp(-60 * since_beat),
+        "fan": np.convolve(hiss, np.ones(8), "same"),
+        "tune": sum(np.sin(2 * np.pi * k * pitches * time) / k for k in (1, 2, 3)) * np.exp(-6 * since_beat),
+    }[kind]
+    return sound / sound.std() * SENTENCE.std() / 2
+
+
+def arrivals(stream, samples):
+    """Return each result that 10 ms chunks give, after the number of seconds that had been fed."""
+    firsts = range(0, len(samples), 160)
+    return [((first + 160) / RATE, result) for first in firsts for result in stream.feed(samples[first : first + 160])]
 
 
 def test_times_count_from_the_start_of_the_stream(recognizer):
@@ -68,6 +100,40 @@ def test_a_rustle_after_the_speech_does_not_hold_back_the_result(recognizer):
     samples, stream = np.concatenate([SENTENCE[: -RATE // 5], rustle]), recognizer.stream()
     (result,) = stream.feed(samples[: len(SENTENCE) + round(0.6 * RATE)])
     assert WORDS.fullmatch(result.text)
+
+
+@pytest.mark.parametrize("kind", ["breaths", "knocks", "fan", "tune"])
+@pytest.mark.parametrize("phrases", [None, ["turn on the kitchen light", "turn off the fan"]])
+def test_loud_noise_after_the_speech_does_not_hold_back_the_result(default, phrases, kind):
+    recognizer = default.with_grammar(phrases=phrases) if phrases else default
+    speech = spoken(default, COMMAND)
+    ((time, result),) = arrivals(recognizer.stream(), np.concatenate([speech, noise(kind, 2)]))
+    assert result.text == "turn on the kitchen light"
+    assert 0.5 < time - len(speech) / RATE < 0.8
+
+
+@pytest.mark.parametrize("preset", ["fast", "balanced", "accurate"])
+def test_cuts_in_noise_lose_no_sound_and_depend_on_neither_chunks_nor_guesses(default, preset):
+    recognizer, once = Recognizer(preset=preset), np.concatenate([spoken(default, SENTENCE), noise("tune", 1.5)])
+    samples, stream, results = np.tile(once, 3), recognizer.stream(), []
+    whole = streamed(recognizer.stream(), [samples])
+    assert [result.text.split()[-1] for result in whole] == ["minutes"] * 3
+    assert np.diff([result.words[-1].end for result in whole]) == pytest.approx([len(once) / RATE] * 2, abs=0.07)
+    for result, following in pairwise(whole):
+        assert result.offset + result.duration == pytest.approx(following.offset, abs=1e-6)
+    for chunk in np.split(samples, np.sort(np.random.default_rng(0).integers(len(samples), size=300))):
+        results += stream.feed(chunk)
+        assert stream.partial.islower() or not stream.partial
+    assert results + stream.finish() == whole == [result for _, result in arrivals(recognizer.stream(), samples)]
+
+
+def test_a_noisy_pause_does_not_cut_a_command_in_half(default):
+    first_half = spoken(default, COMMAND, 3)
+    samples = np.concatenate([first_half, noise("knocks", 2), spoken(default, COMMAND)[len(first_half) :]])
+    stream = default.with_grammar(phrases=["turn on the kitchen light"]).stream()
+    ((time, result),) = arrivals(stream, np.concatenate([samples, noise("knocks", 2)]))
+    assert result.text == "turn on the kitchen light"
+    assert time - len(samples) / RATE < 0.8
 
 
 def test_asking_for_the_guess_changes_no_result(recognizer):

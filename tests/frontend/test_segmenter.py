@@ -103,6 +103,19 @@ def test_chunk_sizes_do_not_matter(seed, live):
     assert spans(signal, live, cuts) == spans(signal, live)
 
 
+@pytest.mark.parametrize("pauses", [(0.6, 1.4, 0.3), (0.0,) * 6 + (0.3,), (0.0,) * 9])
+def test_no_live_utterance_ends_before_the_patience_runs_out(pauses):
+    rustle = 2e-3 * noise(2 * RATE) * np.resize(np.repeat([1, 0.2], RATE // 5), 2 * RATE)
+    signal = np.concatenate([*(part for pause in pauses for part in (SPEECH, silence(pause))), SPEECH, rustle])
+    segmenter, promised, n_ends = Segmenter(RATE, live=True), 0, 0
+    for first in range(0, len(signal), 400):
+        promised = max(promised, first + segmenter.patience)
+        if any(piece.final for piece in segmenter.feed(signal[first : first + 400])):
+            assert first + 400 >= promised
+            n_ends += 1
+    assert n_ends > 1
+
+
 def test_a_file_is_not_cut_at_a_short_pause_but_a_stream_is():
     signal = np.concatenate([SPEECH, silence(0.8), SPEECH])
     assert (len(spans(signal)), len(spans(signal, live=True))) == (1, 2)

@@ -1,16 +1,18 @@
 """Senone scores from the learned quantiser, on a stream of samples."""
 
 from collections import deque
+from copy import copy
 from functools import lru_cache
 
 import numpy as np
 
 from cortivox.errors import InputError
 from cortivox.frontend.filterbank import EnergyStream, FilterBank, Framing, mel_edges, triangles
+from cortivox.frontend.samples import NO_SAMPLES
 from cortivox.kernels import network
 from cortivox.kernels.network import BANDS, FRAMES_PER_STEP, ROWS_PER_STEP
 from cortivox.kernels.network_dense import PANEL, TILE_ROWS, Rows, apply_last_layer
-from cortivox.kernels.vectors import aligned_zeros, padded
+from cortivox.kernels.vectors import aligned_copy, aligned_zeros, padded
 from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 
 _STEPS_PER_PASS = 32  # the weights are read once in a pass, and its activations still fit the cache
@@ -98,6 +100,14 @@ class QuantiserScorer:
                 self._heads.appendleft(heads[len(rows) :])
             apply_last_layer(self._trunk.layers, heads[: len(rows)], self._rows, rows, float(weight), bool(add))
             rows = rows[len(heads) :]
+
+    def finished_copy(self) -> "QuantiserScorer":
+        """Return a scorer with the rows that would be ready if the utterance ended now. This one can go on."""
+        twin = copy(self)
+        twin._stream, twin._heads = copy(self._stream), copy(self._heads)
+        twin._memory = network.Memory._make(map(aligned_copy, self._memory))
+        twin.feed(NO_SAMPLES, final=True)
+        return twin
 
     def _advance(self, energies: np.ndarray, final: bool) -> None:
         """Run the trunk, at the end on into nothing until the delayed rows are out, and queue its head vectors."""

@@ -1,0 +1,93 @@
+"""Hearing when a speaker has stopped, whatever other sound goes on.
+
+The network tells speech from noise far better than energy does, but its rows trail the sound by 0.4 to 0.5 s, and the
+search trails those. So when the rows end in a pause, a copy of the network is flushed to hear the rest of it:
+
+    sound   words words words words . . . . . . . . . . . . . .| now
+    rows    settled, and searched - - - - - - -|previewed - - -|
+                                   |<---------- pause -------->|
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cortivox.engine.scoring.scorer import Scorer, ready_rows
+
+if TYPE_CHECKING:
+    from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
+
+PAUSE_SECONDS = 0.65  # longer than the segmenter's, so that in a quiet room the segmenter decides
+_RECHECK_SECONDS = 0.7  # while the rows end in speech; any sooner, and the network would get half as much at a time
+_SHORTEST_SPEECH_SECONDS = 0.3
+_SPEECH_LEAD = 4.0  # nats by which a row's best senone must beat the best filler
+_SPEECH_ROWS = bytes([True] * 3)  # so many in a row; a knock may pass for one or two
+
+
+class Endpointer:
+    """A live `Scorer` that notes which of its rows are speech. Times are seconds from the start of the utterance.
+
+    Args:
+        scorer: gives the rows.
+        network: the quantiser among the streams of `scorer`.
+        is_filler: (n_senones,) whether a senone is silence or noise.
+    """
+
+    def __init__(self, scorer: Scorer, network: "QuantiserScorer", is_filler: np.ndarray) -> None:
+        self._scorer, self._network = scorer, network
+        self._n_senones, self._fillers = len(is_filler), np.flatnonzero(is_filler)
+        self.step_seconds = scorer.step_seconds
+        self.start()
+
+    @property
+    def ready(self) -> int:
+        """How many rows `fill` can give now."""
+        return self._scorer.ready
+
+    @property
+    def samples(self) -> np.ndarray:
+        """All that the utterance has been fed."""
+        return np.concatenate(self._chunks)
+
+    def start(self) -> None:
+        """Begin an utterance."""
+        self._scorer.start()
+        self._chunks: list[np.ndarray] = []
+        self._is_speech = b""  # a byte for each row that was taken
+        self._n_dismissed = 0  # rows whose speech can no longer end the utterance
+
+    def feed(self, samples: np.ndarray, final: bool) -> None:
+        """Take the next mono float32 samples, which must not change afterwards."""
+        self._chunks.append(samples)
+        self._scorer.feed(samples, final)
+
+    def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
+        """Pass on the next rows of scores, which must be wanted as they are: with weight 1, and added to nothing."""
+        self._scorer.fill(rows, weight, add)
+        self._is_speech += self._speech_in(rows)
+
+    def earliest_end(self, now: float) -> float:
+        """Return when to ask again, or a time up to `now` if speech has been followed by a whole pause.
+
+        Any time between the last sample that was fed and `now` counts as pause.
+        """
+        end = self._earliest_end(self._is_speech)
+        if end <= now:
+            previewed = ready_rows(self._network.finished_copy(), self._n_senones)
+            end = self._earliest_end(self._is_speech + self._speech_in(previewed))
+        return end
+
+    def wait_for_more(self, now: float) -> None:
+        """Let no pause end the utterance until there has been speech after `now`."""
+        self._n_dismissed = round((now - PAUSE_SECONDS / 2) / self.step_seconds)
+
+    def _earliest_end(self, is_speech: bytes) -> float:
+        found = is_speech.rfind(_SPEECH_ROWS, self._n_dismissed)
+        if found < 0:
+            return max(len(is_speech) * self.step_seconds, _SHORTEST_SPEECH_SECONDS) + _RECHECK_SECONDS
+        speech_end = found + len(_SPEECH_ROWS)
+        return speech_end * self.step_seconds + (PAUSE_SECONDS if speech_end < len(is_speech) else _RECHECK_SECONDS)
+
+    def _speech_in(self, rows: np.ndarray) -> bytes:
+        leads = rows[:, : self._n_senones].max(axis=1) - rows[:, self._fillers].max(axis=1)
+        return (leads > _SPEECH_LEAD).tobytes()
