@@ -41,10 +41,9 @@ def list_recordings(root: Path) -> list[Recording]:
 
 def held_out_speakers(recordings: list[Recording]) -> set[str | None]:
     """Return ten clean Libri-light speakers, and every second one of those who are only in `common-voice/other`."""
-    inside, outside = (
-        {recording.speaker for recording in recordings if _in_other(recording) == wanted} for wanted in (True, False)
-    )
-    return {*_HELD_OUT_READERS, *sorted(inside - outside, key=str)[::2]}
+    in_other = {recording.speaker for recording in recordings if _in_other(recording)}
+    elsewhere = {recording.speaker for recording in recordings if not _in_other(recording)}
+    return {*_HELD_OUT_READERS, *sorted(in_other - elsewhere, key=str)[::2]}
 
 
 def _in_other(recording: Recording) -> bool:

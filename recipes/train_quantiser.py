@@ -17,7 +17,7 @@ import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from cortivox.engine.batch.parallel import ordered_map
-from cortivox.engine.neural.labels import Example, Labeller
+from cortivox.engine.neural.labels import Example, Labeller, hours_of
 from cortivox.engine.neural.training import TrainingPlan, train_quantiser
 from cortivox.engine.setup import Setup
 from cortivox.files import atomic_path, read_text
@@ -51,7 +51,7 @@ def command(corpora: Path, work: Path, output: Path, seed: int) -> None:
     model: AcousticModel = setup.model
     for name, plan in STAGES.items():
         examples = best_examples(recordings, Labeller(model, setup.pronouncer))
-        click.echo(f"The {name} network learns from {sum(len(e.senones) for e in examples) / 360_000:.1f} hours")
+        click.echo(f"The {name} network learns from {hours_of(examples):.1f} hours")
         quantiser = train_quantiser(
             examples,
             model.phones,
@@ -71,35 +71,44 @@ def write_corpus(recordings: list[Recording], folder: Path) -> None:
     columns = {
         "wav.scp": [recording.path for recording in recordings],
         "utt2spk": [recording.speaker for recording in recordings],
-        "text": [" ".join(re.findall("[a-z']+", str(r.text).lower().replace("’", "'"))) for r in recordings],
+        "text": [plain_words(str(recording.text)) for recording in recordings],
     }
     for name, values in columns.items():
         lines = (f"{recording.id} {value}\n" for recording, value in zip(recordings, values, strict=True))
-        (folder / name).write_text("".join(lines), encoding="utf-8")
+        with atomic_path(folder / name) as draft:
+            draft.write_text("".join(lines), encoding="utf-8")
+
+
+def plain_words(text: str) -> str:
+    """Return English text in lower case and without punctuation."""
+    return " ".join(re.findall("[a-z']+", text.lower().replace("’", "'")))
 
 
 def with_transcripts(recordings: list[Recording], path: Path, device: str) -> list[Recording]:
     """Return the recordings that have a text, their own or Whisper's, which is kept at `path`."""
-    if not path.exists():
-        untranscribed = [recording for recording in recordings if recording.text is None]
+    heard = json.loads(read_text(path)) if path.exists() else {}
+    if unheard := [recording for recording in recordings if recording.text is None and recording.id not in heard]:
         dtype, batch_size = (torch.float16, 384) if device == "cuda" else (torch.float32, 8)
         whisper = WhisperForConditionalGeneration.from_pretrained(WHISPER).to(device, dtype)
-        clips = list(ordered_map(speech_of, untranscribed))
+        clips = list(ordered_map(speech_of, unheard))
         texts = transcribe_clips(clips, whisper, WhisperProcessor.from_pretrained(WHISPER), batch_size)
+        heard |= {recording.id: text for recording, text in zip(unheard, texts, strict=True)}
         with atomic_path(path) as draft:
-            draft.write_text(json.dumps({clip.id: text for clip, text in zip(untranscribed, texts, strict=True)}))
-    heard = json.loads(read_text(path))
-    return [
-        recording._replace(text=text) for recording in recordings if (text := recording.text or heard[recording.id])
-    ]
+            draft.write_text(json.dumps(heard))
+    labelled = (recording._replace(text=recording.text or heard.get(recording.id)) for recording in recordings)
+    return [recording for recording in labelled if recording.text]
 
 
 def best_examples(recordings: list[Recording], labeller: Labeller) -> list[Example]:
     """Align every corpus, and drop the share of each that fits its text worst."""
+
+    def example_of(recording: Recording) -> Example | None:
+        return labeller.example(speech_of(recording), str(recording.text))
+
     kept = []
     for corpus, percent in DROPPED_PERCENT.items():
         own = (recording for recording in recordings if recording.corpus == corpus)
-        if examples := list(filter(None, ordered_map(lambda r: labeller.example(speech_of(r), str(r.text)), own))):
+        if examples := list(filter(None, ordered_map(example_of, own))):
             least_fit = np.percentile([example.fit for example in examples], percent)
             kept += [example._replace(weight=WEIGHTS[corpus]) for example in examples if example.fit >= least_fit]
     return kept

@@ -1,1 +1,1 @@
-"""Training the learned quantiser. Apart from `labels`, these modules need PyTorch: the extra `neural`."""
+"""Training the learned quantiser. Apart from `labels` and `noises`, these modules need PyTorch: the extra `neural`."""

@@ -11,12 +11,11 @@ from torch.nn import functional
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.neural.chance import Chance
 from cortivox.engine.neural.crops import Speech
-from cortivox.engine.neural.labels import band_energies
+from cortivox.engine.neural.labels import FRAME_RATE, band_energies
 from cortivox.engine.neural.noises import random_sound
 from cortivox.kernels.network import BANDS, CHANNELS
 
 _SOUND_SECONDS = 8.0
-_TYPICAL_ENERGY = 1.0  # of a band of speech at an ordinary recording level
 _BABBLERS = 4
 
 
@@ -39,18 +38,23 @@ class Damage:
         energies = energies + self._background(chance, energies.shape[1])
         energies = self._through_microphone(energies, chance)
         energies = self._through_line(energies, chance)
-        return energies * _TYPICAL_ENERGY * chance.decibels(-45, 10)
+        return energies * chance.decibels(-45, 10)  # an ordinary recording is at about 0 dB
+
+    def _power(self, energies: Tensor) -> Tensor:
+        """Return (batch, frames, 1): the audible power of each frame."""
+        return (energies * self._audibility).sum(2, keepdim=True)
 
     def _unit_level(self, energies: Tensor) -> Tensor:
         """Scale each example so that its louder frames have a power of about one."""
-        power = (energies * self._audibility).sum(2, keepdim=True)
-        return energies / ((power.sum(1, keepdim=True) / (power.sqrt().sum(1, keepdim=True) + 1e-15)) ** 2 + 1e-20)
+        power = self._power(energies)
+        amplitude = power.sum(1, keepdim=True) / (power.sqrt().sum(1, keepdim=True) + 1e-15)  # weighted by itself
+        return energies / (amplitude**2 + 1e-20)
 
     def _in_room(self, energies: Tensor, chance: Chance) -> Tensor:
         """Add a diffuse tail that decays by 60 dB in 0.15 to 1 s."""
         n_frames = energies.shape[1]
         ages = torch.arange(n_frames, device=energies.device)
-        response = (-math.log(1e6) / 100 * ages / chance.log_uniform(0.15, 1.0)).exp() * (ages > 0)
+        response = (-math.log(1e6) / FRAME_RATE * ages / chance.log_uniform(0.15, 1.0)).exp() * (ages > 0)
         response = response * (0.5 * torch.randn_like(response)).exp()
         response = response / response.sum(2, keepdim=True)
         tail = response[:, 0, (ages[:, None] - ages).clamp(min=0)] @ energies
@@ -58,6 +62,7 @@ class Damage:
         return self._unit_level(energies + tail * colour * chance.decibels(-18, 6) * chance.happens(0.35))
 
     def _background(self, chance: Chance, n_frames: int) -> Tensor:
+        """Return any of a sound that is not speech, a babble of other talkers, and hiss."""
         sound = self._unit_level(chance.windows(self._sounds, n_frames) * (0.5 * chance.curve(5, BANDS)).exp())
         talkers = (chance.windows(self._speech.log_energies, n_frames).float().exp() for _ in range(_BABBLERS))
         babble = self._unit_level(sum(map(self._unit_level, talkers)))
@@ -73,15 +78,15 @@ class Damage:
         n_frames = energies.shape[1]
         colour = chance.uniform(0, 1.2) * chance.curve(4, BANDS) + chance.uniform(0, 0.7) * chance.curve(14, BANDS)
         bass_cut = chance.happens(0.3) * (chance.uniform(80, 380) / self._hertz) ** chance.uniform(3, 10)
-        drift = chance.uniform(0, 0.6) * chance.curve(2 + n_frames // 100, n_frames).mT
+        drift = chance.uniform(0, 0.6) * chance.curve(2 + n_frames // FRAME_RATE, n_frames).mT
         energies = self._unit_level(energies * (colour + drift).exp() / (1 + bass_cut))
 
-        power = (energies * self._audibility).sum(2, keepdim=True)
+        power = self._power(energies)
         smooth = functional.avg_pool1d(power.mT, 7, 1, 3).mT
         energies = energies * (smooth + 1e-5) ** (chance.uniform(-0.35, 0.35) * chance.happens(0.25))
 
         overload = (power / chance.log_uniform(0.1, 2) - 1).clamp(min=0) * chance.happens(0.06)
-        splatter = (energies * self._audibility).sum(2, keepdim=True) * chance.windows(self._flutter, n_frames)
+        splatter = self._power(energies) * chance.windows(self._flutter, n_frames)
         return (energies + 0.3 * splatter * overload / (1 + overload)) / (1 + overload) ** 0.8
 
     def _through_line(self, energies: Tensor, chance: Chance) -> Tensor:

@@ -17,6 +17,7 @@ from cortivox.models.acoustic.phones import PhoneSet
 NO_LABEL = -100  # the value that PyTorch's losses ignore
 
 _FASTEST = 1.6  # source frames for each frame of a crop
+_PAUSE_FRAMES = 50  # a phrase is drawn by its length with about this much pause
 _MEL_CORNER_HZ = 700
 
 
@@ -51,11 +52,24 @@ class Speech:
         table = np.hstack([phrases + start for phrases, start in zip(tables, starts, strict=False)])
         self._earliest, self._onsets, self._offsets, self._latest, self._ends = torch.from_numpy(table).to(device)
         weights = np.repeat([example.weight for example in examples], [phrases.shape[1] for phrases in tables])
-        self._weights = torch.from_numpy(weights).to(device) * (self._offsets - self._onsets + 50)
+        self._weights = torch.from_numpy(weights).to(device) * (self._offsets - self._onsets + _PAUSE_FRAMES)
 
     def crops(self, chance: Chance, n_frames: int) -> Crops:
         """Return a random batch."""
         start, length = self._choose_spans(chance, n_frames)
+        places, spoken, heard = self._timeline(chance, length, n_frames)
+        source = start[:, 0] + torch.arange(int(_FASTEST * n_frames) + 2, device=self.device)
+        source = source.minimum(start[:, 0] + length[:, 0] - 1)
+        energies = _resample(self.log_energies[source].float(), places, self._warped_bands(chance)).exp()
+        senones = self.senones[source.gather(1, places[..., 0].round().long())]
+        senones = senones.where(spoken[..., 0], self.pause).where(heard[..., 0], NO_LABEL)
+        return Crops(energies * spoken, senones, heard)
+
+    def _timeline(self, chance: Chance, length: Tensor, n_frames: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Return (batch, frames, 1) each: the fractional source frame, whether it is there, and whether it is heard.
+
+        The source runs at a drifting tempo, at times with silence before and after it, or with nothing but silence.
+        """
         times = torch.arange(n_frames, device=self.device)[:, None]
         lead_in = chance.happens(0.15) * chance.uniform(0, n_frames / 2) + chance.happens(0.04) * n_frames
         tempo = chance.log_uniform(0.76, 1.28) * (0.1 * chance.curve(n_frames // 20, n_frames).mT).exp()
@@ -63,14 +77,7 @@ class Speech:
         places = rates.cumsum(1) - rates
         spoken = (times >= lead_in) & (places < length)
         lead_out = chance.happens(0.15) * chance.uniform(0, n_frames / 2)
-        heard = times < (places < length).sum(1, keepdim=True) + lead_out
-
-        source = start[:, 0] + torch.arange(int(_FASTEST * n_frames) + 2, device=self.device)
-        source = source.minimum(start[:, 0] + length[:, 0] - 1)
-        energies = _resample(self.log_energies[source].float(), places, self._warped_bands(chance)).exp()
-        senones = self.senones[source.gather(1, places[..., 0].round().long())]
-        senones = senones.where(spoken[..., 0], self.pause).where(heard[..., 0], NO_LABEL)
-        return Crops(energies * spoken, senones, heard)
+        return places, spoken, times < (places < length).sum(1, keepdim=True) + lead_out
 
     def _choose_spans(self, chance: Chance, n_frames: int) -> tuple[Tensor, Tensor]:
         """Return first frames and lengths, (batch, 1, 1), preferring phrases with enough after them to fill a crop."""

@@ -1,5 +1,6 @@
 """What the quantiser learns from: mel energies with a senone for each frame, found by forced alignment."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.words.pronouncer import Pronouncer
 
+FRAME_RATE = 100  # of the energies and the labels
 MAX_SECONDS = 120  # of one utterance, all of whose scores are held at once
 
+_FEWEST_FRAMES = 4
 # Dividing by the priors favours rare senones, so that words would spread into the pauses with each realignment.
 _PAUSE_BONUS = 3.0
 
@@ -27,6 +30,11 @@ class Example(NamedTuple):
     senones: np.ndarray  # (n_frames,) int32
     fit: float = 0.0  # by how much its senones trail the best one at an average frame
     weight: float = 1.0  # how often it is drawn, against the others
+
+
+def hours_of(examples: Iterable[Example]) -> float:
+    """Return how much sound the examples hold."""
+    return sum(len(example.senones) for example in examples) / (3600 * FRAME_RATE)
 
 
 def band_energies(samples: np.ndarray, sample_rate: int) -> np.ndarray:
@@ -56,7 +64,8 @@ class Labeller:
     def example(self, samples: np.ndarray, text: str) -> Example | None:
         """Return the labelled frames of one utterance, or None if it is too long or cannot be aligned."""
         tokens = self._pronouncer.tokens(text)
-        if not 4 * self._hop < len(samples) <= MAX_SECONDS * self._rate or not all(token.readings for token in tokens):
+        has_usable_length = _FEWEST_FRAMES * self._hop < len(samples) <= MAX_SECONDS * self._rate
+        if not has_usable_length or not all(token.readings for token in tokens):
             return None
         words = [word for token in tokens for word in token.readings[0]]
         alignment, hop = self._align(words, samples)

@@ -1,6 +1,7 @@
 """The training loop of the learned quantiser."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,12 +15,12 @@ from torch.nn import functional
 from cortivox.engine.neural.augment import Damage, mask_features
 from cortivox.engine.neural.chance import Chance
 from cortivox.engine.neural.crops import NO_LABEL, Speech
-from cortivox.engine.neural.labels import Example
+from cortivox.engine.neural.labels import Example, hours_of
 from cortivox.engine.neural.muon import Muon
 from cortivox.engine.neural.network import Network, normalise
 from cortivox.engine.neural.replay import Replayed
 from cortivox.engine.neural.sequence import SenoneChain
-from cortivox.errors import InputError
+from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.kernels.network import FRAMES_PER_STEP, ROWS_PER_STEP
 from cortivox.kernels.vectors import padded
@@ -35,7 +36,8 @@ _WARM_UP_STEPS = 100
 _COOLING_SHARE = 0.7  # of the steps, over which the rates fall to nothing
 _FRAME_LOSS_WEIGHT = 0.2  # of cross-entropy beside the sequence criterion
 _CHECKPOINT_KIND = "quantiser-checkpoint"
-_CHECKPOINT_STEPS = 1000
+_CHECKPOINT_SECONDS = 60
+_STEPS_AT_ONCE = 2 * len(_CROP_FRAMES)  # between reports, each of which waits for the device
 
 _log = logging.getLogger(__name__)
 
@@ -52,11 +54,11 @@ class TrainingPlan:
     seed: int = 0
 
     @classmethod
-    def for_hours(cls, hours: float, seed: int = 0) -> "TrainingPlan":
+    def for_hours(cls, hours: float) -> "TrainingPlan":
         """Return a plan that suits this much speech and a CPU."""
         width, n_blocks = (96, 4) if hours < 0.5 else (128, 6) if hours < 3 else (192, 9)
         shape = NetworkShape(stem=32, width=width, hidden=width * 3 // 2, n_blocks=n_blocks, head=64)
-        return cls(shape, steps=int(np.clip(2500 * hours**0.6, 600, 20000)), batch_frames=4096, seed=seed)
+        return cls(shape, steps=int(np.clip(2500 * hours**0.6, 600, 20000)), batch_frames=4096)
 
 
 class Trainer:
@@ -65,7 +67,9 @@ class Trainer:
     def __init__(
         self, examples: Sequence[Example], phones: PhoneSet, sample_rate: int, plan: TrainingPlan, device: torch.device
     ) -> None:
-        self.plan, self.sample_rate, self.n_done, self._n_taken = plan, sample_rate, 0, 0
+        self.plan, self.sample_rate = plan, sample_rate
+        self.n_done = 0
+        self._n_since_start = 0  # the optimisers warm up again after a checkpoint, which does not hold their state
         self.speech = Speech(examples, phones, sample_rate, device)
         n_sounds = int(np.clip(plan.steps * plan.batch_frames // 300_000, 4, 600))
         self.damage = Damage(self.speech, sample_rate, n_sounds, np.random.default_rng(plan.seed))
@@ -106,9 +110,9 @@ class Trainer:
 
     def step(self) -> Tensor:
         """Learn from one batch, and return its cross-entropy in nats a row."""
-        self._n_taken += 1  # the optimisers warm up again after a checkpoint, which does not hold their state
+        self._n_since_start += 1
         n_left = self.plan.steps - self.n_done
-        pace = min(self._n_taken / _WARM_UP_STEPS, n_left / self.plan.steps / _COOLING_SHARE, 1)
+        pace = min(self._n_since_start / _WARM_UP_STEPS, n_left / self.plan.steps / _COOLING_SHARE, 1)
         self._matrix_rate.fill_(pace * _MATRIX_RATE)
         self._other_rate.fill_(pace * _OTHER_RATE)
         self._learn(_CROP_FRAMES[self.n_done % len(_CROP_FRAMES)], n_left <= self.plan.sequence_steps)
@@ -145,8 +149,12 @@ class Trainer:
         save_archive(path, _CHECKPOINT_KIND, {"run": run, "steps": self.n_done}, arrays)
 
     def resume(self, path: PathLike, run: str) -> None:
-        """Go on from a checkpoint, if it belongs to the run with this name."""
-        settings, arrays = load_archive(path, _CHECKPOINT_KIND)
+        """Go on from a checkpoint, if it is intact and belongs to the run with this name."""
+        try:
+            settings, arrays = load_archive(path, _CHECKPOINT_KIND)
+        except ModelError as error:
+            _log.warning("%s; starting afresh", error)
+            return
         if settings.get("run") != run:
             _log.warning("%s was made with other speech or settings; starting afresh", path)
             return
@@ -168,12 +176,12 @@ def train_quantiser(
 ) -> Quantiser:
     """Train a quantiser on labelled examples, by default with a plan that follows their amount.
 
-    A `checkpoint` file is written now and then, and resumed from if it is there. `on_step` is told the steps done, the
-    steps planned and the recent cross-entropy. PyTorch's global random state is left as it was.
+    A `checkpoint` file is written every minute and at the end, and resumed from if it is there. `on_step` is told the
+    steps done, the steps planned and the recent cross-entropy. PyTorch's global random state is left as it was.
     """
     if not examples:
         raise InputError("the network has nothing to learn from: no utterance could be aligned with its transcript")
-    plan = plan or TrainingPlan.for_hours(sum(len(example.senones) for example in examples) / 360_000)
+    plan = plan or TrainingPlan.for_hours(hours_of(examples))
     run = content_digest(repr(plan).encode(), *(example.senones for example in examples))
     with torch.random.fork_rng([] if device == "cpu" else None):
         torch.manual_seed(plan.seed)
@@ -181,10 +189,12 @@ def train_quantiser(
         if checkpoint and Path(checkpoint).exists():
             trainer.resume(checkpoint, run)
         torch.manual_seed(plan.seed + trainer.n_done)
-        while trainer.n_done < plan.steps:
-            losses = [trainer.step() for _ in range(min(2 * len(_CROP_FRAMES), plan.steps - trainer.n_done))]
+        last_saved = time.monotonic()
+        while n_left := plan.steps - trainer.n_done:
+            losses = [trainer.step() for _ in range(min(_STEPS_AT_ONCE, n_left))]
+            if checkpoint and (trainer.n_done == plan.steps or time.monotonic() - last_saved >= _CHECKPOINT_SECONDS):
+                trainer.save(checkpoint, run)
+                last_saved = time.monotonic()
             if on_step:
                 on_step(trainer.n_done, plan.steps, float(torch.stack(losses).mean()))
-            if checkpoint and trainer.n_done % _CHECKPOINT_STEPS < len(losses):
-                trainer.save(checkpoint, run)
     return trainer.export()

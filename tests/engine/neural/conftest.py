@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pytest
+
+from cortivox.engine.neural.labels import Labeller
+from cortivox.engine.setup import Setup
+from cortivox.frontend.audio import read_samples
+
+SAMPLES = Path(__file__).parents[3] / "samples"
+
+
+@pytest.fixture(scope="module")
+def setup():
+    return Setup("en-us-gaussian")
+
+
+@pytest.fixture(scope="module")
+def spoken():
+    return read_samples(SAMPLES / "sample.flac", 16000), (SAMPLES / "sample.txt").read_text()
+
+
+@pytest.fixture(scope="module")
+def example(setup, spoken):
+    return Labeller(setup.model, setup.pronouncer).example(*spoken)
