@@ -26,7 +26,7 @@ def command(corpus: Path, output: Path, **settings: Any) -> None:
     """
     from cortivox.engine.adaptation import adapt
 
-    with (meter := ShareMeter()).shown():
+    with (meter := ShareMeter()).shown(), meter.compilation_apart():
         report = adapt(corpus, output, progress=meter.add, **options.given(**settings))
     speech = f"{report.transcribed_seconds:,.1f} s of transcribed and {report.recognised_seconds:,.1f} s of recognised"
     tell(f"Wrote {output}, from {speech} speech. Method: {report.method}.")

@@ -1,6 +1,5 @@
 """`cortivox train`: train an acoustic model from transcribed speech."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ class ShareMeter(Meter):
         self.advance(0.0, share)
 
     def _status(self) -> str:
-        left = (time.perf_counter() - self._started) * (1 / self._inputs_done - 1)
+        left = self._working_seconds() * (1 / self._inputs_done - 1)
         return f"about {clock(left)} left" if self._bar else f"{self._inputs_done:.0%} done, about {clock(left)} left"
 
 
@@ -62,7 +61,11 @@ def command(corpus: Path, output: Path, jobs: int | None, scheduler: str | None,
     from cortivox.engine.batch.cluster import cluster_executor
     from cortivox.engine.training import train
 
-    with cluster_executor(scheduler, jobs) as (executor, jobs), (meter := ShareMeter()).shown():
+    with (
+        cluster_executor(scheduler, jobs) as (executor, jobs),
+        (meter := ShareMeter()).shown(),
+        meter.compilation_apart(),
+    ):
         report = train(corpus, output, executor=executor, jobs=jobs, progress=meter.add, **options.given(**settings))
     for line in report.lines():
         tell(line)

@@ -1,43 +1,32 @@
 """Fitting a model to a speaker or a microphone, from transcribed speech or from the words that it is sure of."""
 
 import logging
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.engine.batch.corpus import Utterance, find_utterances, read_corpus, with_transcript
+from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.parallel import ordered_map
-from cortivox.engine.batch.pipeline import open_recording
 from cortivox.engine.decoder import Decoder
-from cortivox.engine.neural.labels import MAX_SECONDS, Labeller
-from cortivox.engine.scoring.speaker import adapter_for
+from cortivox.engine.neural.labels import filler_senones
 from cortivox.engine.setup import Dictionary, Setup
 from cortivox.engine.training import mllr
-from cortivox.engine.training.inputs import (
-    Corpus,
-    checked_output,
-    listed_utterances,
-    readings_of_text,
-    spoken_part,
-    why_skipped,
-)
+from cortivox.engine.training.inputs import Corpus, checked_output, name_of, partly_transcribed, why_skipped
+from cortivox.engine.training.listener import LabelledFrames, Listener
 from cortivox.engine.training.statistics import add_frames, no_counts
 from cortivox.engine.vocabulary import LanguageModel, vocabulary_of
-from cortivox.errors import CortivoxError, InputError
+from cortivox.errors import InputError
 from cortivox.files import PathLike
-from cortivox.frontend.segmenter import whole_utterances
 from cortivox.kernels.training import NOWHERE, Counts
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.ngram.model import NGramModel, read_ngrams
 
 SHIFT_SECONDS, FULL_SECONDS = 3.0, 10.0  # the speech that is needed to shift the means, and for MLLR and MAP
-_LEAST_CONFIDENCE = 0.7
-_ROUNDS = 2
+_MLLR_ROUNDS = 2
 _ADAPTED_SAY = 1.6  # how much more Gaussians that know the speaker count, beside a quantiser that does not
+_TOO_LITTLE = "%.1f s of speech is too little for MLLR, which needs %g s: %s."
 
 _log = logging.getLogger(__name__)
 
@@ -51,12 +40,6 @@ class AdaptationReport:
     transcribed_seconds: float
     recognised_seconds: float  # of speech without a transcript, in which the recogniser was sure of its words
     skipped: Mapping[str, str]  # the reason for each utterance that could not be used
-
-
-class _Frames(NamedTuple):
-    features: np.ndarray  # (n_frames, n_features)
-    senones: np.ndarray  # (n_frames,)
-    is_transcribed: bool
 
 
 def adapt(
@@ -83,115 +66,56 @@ def adapt(
         sample_rate: the rate of headerless 16-bit PCM.
         jobs: threads.
         progress: called with the share of the work that has been done since the last call.
-    """
-    utterances = _with_any_texts(corpus)
-    output = checked_output(output, overwrite, corpus, utterances, model, dictionary, lm)
-    setup = Setup(model, dictionary)
-    must_recognise = any(utterance.text is None and not utterance.error for utterance in utterances)
-    decoder = Decoder(setup, vocabulary_of(setup, lm, None, None, None), "viterbi", "") if must_recognise else None
-    parts, skipped = list[_Frames](), dict[str, str]()
-    outcomes = ordered_map(_Listener(setup, decoder, sample_rate).frames_or_fault, utterances, jobs=jobs)
-    for utterance, outcome in zip(utterances, outcomes, strict=True):
-        if isinstance(outcome, str):
-            skipped[str(utterance.id)] = outcome
-            _log.warning("Skipped %s: %s", utterance.id, outcome)
-        else:
-            parts += outcome
-        if progress:
-            progress(1 / len(utterances))
-    if not parts:
-        raise InputError(f"there is no usable speech to adapt to{why_skipped(skipped)}")
 
-    transcribed = _speech_seconds(setup.model, [part for part in parts if part.is_transcribed])
-    recognised = _speech_seconds(setup.model, parts) - transcribed
-    codebook, method = _adapted(setup.model, parts, transcribed, recognised)
-    adapted = replace(_self_contained(setup, lm), name=output.stem, codebook=codebook)
+    Example:
+        adapt("dictations", "my-voice.model")
+        recognizer = Recognizer("my-voice.model")
+    """
+    utterances = partly_transcribed(corpus)
+    output = checked_output(output, overwrite, utterances, corpus, model, dictionary, lm)
+    setup = Setup(model, dictionary)
+    original = _self_contained(setup, lm)
+    decoder = None
+    if n_textless := sum(utterance.text is None and not utterance.error for utterance in utterances):
+        _log.info("Recognising %d of %d recordings, which have no transcript.", n_textless, len(utterances))
+        decoder = Decoder(setup, vocabulary_of(setup, lm, None, None, None), "viterbi", "")
+    parts, skipped = _listen(Listener(setup, decoder, sample_rate), utterances, jobs, progress)
+
+    transcribed = _speech_seconds(original, [part for part in parts if part.is_transcribed])
+    recognised = _speech_seconds(original, [part for part in parts if not part.is_transcribed])
+    codebook, method = _adapted(original, parts, transcribed + recognised)
+    adapted = replace(original, name=output.stem, codebook=codebook)
     if adapted.quantiser and transcribed >= FULL_SECONDS:
         adapted = replace(adapted, scale=min(adapted.scale, 1.0) * _ADAPTED_SAY)
     adapted.save(output)
     return AdaptationReport(adapted, method, transcribed, recognised, skipped)
 
 
-def _with_any_texts(corpus: Corpus) -> list[Utterance]:
-    """Return the utterances, each with its transcript if it has one."""
-    if not isinstance(corpus, str | os.PathLike):
-        return listed_utterances(corpus)
-    found, texts = list(find_utterances(corpus)), {}
-    if len(found) == 1 and found[0].path == os.fspath(corpus):  # one recording
-        return [replace(found[0], text=with_transcript(found[0]).text)]
-    try:
-        texts = {utterance.id: utterance.text for utterance in read_corpus(corpus)}
-    except InputError as error:
-        if len(found) > 1:
-            _log.info("Adapting without transcripts (%s).", error)
-    return [replace(utterance, text=texts.get(utterance.id)) for utterance in found]
+def _listen(
+    listener: Listener, utterances: Sequence[Utterance], jobs: int | None, progress: Callable[[float], None] | None
+) -> tuple[list[LabelledFrames], dict[str, str]]:
+    """Return the frames of the usable utterances, of which there must be some, and why each other one is skipped."""
+    parts, skipped = list[LabelledFrames](), dict[str, str]()
+    outcomes = ordered_map(listener.frames_or_fault, utterances, jobs=jobs)
+    for name, outcome in zip(map(name_of, utterances), outcomes, strict=True):
+        if isinstance(outcome, str):
+            skipped[name] = outcome
+            _log.warning("Skipped %s: %s", name, outcome)
+        else:
+            parts += outcome
+        if progress:
+            progress(1 / len(utterances))
+    if not parts:
+        raise InputError(f"there is no usable speech to adapt to{why_skipped(skipped)}")
+    return parts, skipped
 
 
-class _Listener:
-    """Turns utterances into the features that the model decodes, each with its senone."""
-
-    def __init__(self, setup: Setup, decoder: Decoder | None, sample_rate: int | None) -> None:
-        self._setup, self._decoder, self._given_rate = setup, decoder, sample_rate
-        self._labeller = Labeller(setup.model, setup.pronouncer)
-
-    def frames_or_fault(self, utterance: Utterance) -> list[_Frames] | str:
-        try:
-            if utterance.text is None:
-                return list(self._recognised(utterance)) or "no words were recognised with confidence"
-            return [self._transcribed(utterance, utterance.text)]
-        except CortivoxError as error:
-            return str(error)
-
-    def _transcribed(self, utterance: Utterance, text: str) -> _Frames:
-        self._require_phones(text)
-        samples = spoken_part(utterance, self._setup.sample_rate, self._given_rate, MAX_SECONDS)
-        if (frames := self._labelled(samples, text, is_transcribed=True)) is None:
-            raise InputError("it does not fit its text")
-        return frames
-
-    def _require_phones(self, text: str) -> None:
-        pronouncer, known = self._setup.pronouncer, set(self._setup.phones.names)
-        for readings in readings_of_text(pronouncer, text):
-            for word in readings[0]:
-                missing = [set(phones) - known for phones in pronouncer.pronunciations(word)]
-                if all(missing):
-                    raise InputError(f"{word!r} has phones that the model lacks: {' '.join(sorted(missing[0]))}")
-
-    def _recognised(self, utterance: Utterance) -> Iterator[_Frames]:
-        setup, decoder, rate = self._setup, self._decoder, self._setup.sample_rate
-        for piece in whole_utterances(open_recording(utterance, rate, self._given_rate), rate):
-            assert decoder
-            paths = decoder.paths(setup.new_scorer(), piece.samples)
-            words = decoder.readings(paths, 0.0, len(piece.samples) / rate)[0].words
-            doubtful = [word for word in words if (word.confidence or 0) < _LEAST_CONFIDENCE]
-            if len(doubtful) == len(words):
-                continue
-            if frames := self._labelled(piece.samples, " ".join(word.word for word in words), is_transcribed=False):
-                for word in doubtful:
-                    first, stop = (
-                        round((time or 0) * setup.model.features.frame_rate) for time in (word.start, word.end)
-                    )
-                    frames.senones[first:stop] = NOWHERE
-                yield frames
-
-    def _labelled(self, samples: np.ndarray, text: str, is_transcribed: bool) -> _Frames | None:
-        model, preset = self._setup.model, self._setup.preset
-        example = self._labeller.example(samples, text)
-        if example is None or example.fit < -preset.rejection.tolerance:
-            return None
-        features = adapter_for(model).fit(samples, preset.adapt).features(samples)
-        labelled = np.arange(len(features)) * 100 // model.features.frame_rate  # labels come every 10 ms
-        return _Frames(features, example.senones.take(labelled, mode="clip"), is_transcribed)
-
-
-def _speech_seconds(model: AcousticModel, parts: Sequence[_Frames]) -> float:
-    unspoken = np.append(model.phones.senones[list(model.phones.fillers)], NOWHERE)
+def _speech_seconds(model: AcousticModel, parts: Sequence[LabelledFrames]) -> float:
+    unspoken = np.append(filler_senones(model.phones), NOWHERE)
     return sum(int(np.isin(part.senones, unspoken, invert=True).sum()) for part in parts) / model.features.frame_rate
 
 
-def _adapted(
-    model: AcousticModel, parts: Sequence[_Frames], transcribed: float, recognised: float
-) -> tuple[Codebook, str]:
+def _adapted(model: AcousticModel, parts: Sequence[LabelledFrames], seconds: float) -> tuple[Codebook, str]:
     """Return the new codebook and the name of the method that the seconds of speech allow."""
 
     def counts(codebook: Codebook) -> Counts:
@@ -200,12 +124,14 @@ def _adapted(
             add_frames(total, codebook, part.features, part.senones)
         return total
 
-    codebook, seconds = model.codebook, transcribed + recognised
+    codebook = model.codebook
+    if seconds < SHIFT_SECONDS:
+        _log.warning(_TOO_LITTLE, seconds, FULL_SECONDS, "the model is unchanged")
+        return codebook, "none"
     if seconds < FULL_SECONDS:
-        outcome = "the model is unchanged" if seconds < SHIFT_SECONDS else "the model's means were only shifted"
-        _log.warning("%.1f s of speech is too little for MLLR, which needs %g s: %s.", seconds, FULL_SECONDS, outcome)
-        return (codebook, "none") if seconds < SHIFT_SECONDS else (mllr.shifted(codebook, counts(codebook)), "shift")
-    for _ in range(_ROUNDS):
+        _log.warning(_TOO_LITTLE, seconds, FULL_SECONDS, "the model's means were only shifted")
+        return mllr.shifted(codebook, counts(codebook)), "shift"
+    for _ in range(_MLLR_ROUNDS):  # each maps the original means, by counts under the last estimate
         codebook = mllr.transformed(model.codebook, counts(codebook), model.phones, model.features.n_cepstra)
     return mllr.most_probable(codebook, counts(codebook)), "MLLR and MAP"
 

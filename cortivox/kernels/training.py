@@ -15,6 +15,7 @@ from cortivox.kernels.jit import kernel, routine, step
 N_STATES = 3  # of each trained phone; a state stays or moves on to the next
 BLOCK_FRAMES = 16
 NOWHERE = -1  # the place, or the senone, of a frame that is left out
+MAX_REACH = 2**16 - 2  # the longest arc that `Band.steps` can record
 _LEAST_POSTERIOR = 1e-4
 
 

@@ -1,14 +1,14 @@
 """Transcripts as graphs of phones in context, with every reading and pronunciation, and optional pauses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from itertools import chain, pairwise
-from typing import Self
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from cortivox.engine.training.statistics import new_scoring
-from cortivox.kernels.training import N_STATES, NOWHERE, Band, PhoneGraph, align_frames
+from cortivox.kernels.training import MAX_REACH, N_STATES, NOWHERE, Band, PhoneGraph, align_frames
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, PhoneSet
 from cortivox.models.words.text import Reading
@@ -22,6 +22,12 @@ Transcript = Sequence[Sequence[Reading]]  # the readings of each token
 _BEAMS = (150.0, 1000.0, 1e9)  # each is tried if the one before loses the end
 _BAND_NODES = 512
 _EDGE = -1  # stands for the start or the end of an utterance
+
+
+def hmms_in_context(phones: PhoneSet, contexts: np.ndarray) -> np.ndarray:
+    """Return the HMM for each row (position, phone, left, right) of `contexts`."""
+    position, phone, left, right = contexts.T
+    return phones.triphones[position, phone, phones.left_contexts[left], phones.right_contexts[right]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +61,9 @@ class Graphs:
         """Return the arguments of the constructor."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def hmms(self, phones: PhoneSet) -> np.ndarray:
-        """Return the HMM of each node."""
-        position, phone, left, right = self.contexts.T
-        return phones.triphones[position, phone, phones.left_contexts[left], phones.right_contexts[right]]
+    def senones(self, phones: PhoneSet) -> np.ndarray:
+        """Return the senone of each place: (n_nodes * N_STATES,)."""
+        return phones.senones[hmms_in_context(phones, self.contexts)].ravel()
 
     def plain_places(self, utterance: int) -> np.ndarray:
         """Return the places, node * N_STATES + state, along an utterance's plain path."""
@@ -71,26 +76,29 @@ class Graphs:
     ) -> np.ndarray:
         """Return each frame's place on the best path; NOWHERE in an utterance that is not `usable` or has no path."""
         graph, scoring = self._under(model.phones), new_scoring(model.codebook)
-        longest = np.diff(frame_starts).max()
-        width = min(2 * np.diff(self.node_starts).max(), max(_BAND_NODES, 4 * graph.reach.max()))
-        steps = np.empty((longest, width, N_STATES), np.uint16)
-        band = Band(np.empty(graph.senones.shape), np.empty(longest, np.int64), steps)
-        places = np.full(len(features), NOWHERE, np.int32)
+        scores, places = np.empty(graph.senones.shape), np.full(len(features), NOWHERE, np.int32)
         for utterance in np.flatnonzero(usable):
-            frames, nodes = slice(*frame_starts[utterance : utterance + 2]), self.node_starts[utterance : utterance + 2]
+            frames = slice(*frame_starts[utterance : utterance + 2])
+            first, stop = self.node_starts[utterance : utterance + 2]
+            if (reach := graph.reach[first:stop].max()) > MAX_REACH:
+                continue
+            n_frames, width = len(places[frames]), min(2 * (stop - first), max(_BAND_NODES, 4 * reach))
+            band = Band(scores, np.empty(n_frames, np.int64), np.empty((n_frames, width, N_STATES), np.uint16))
             for beam in _BEAMS:
-                if align_frames(scoring, graph, features[frames], *nodes, beam, band, places[frames]):
+                if align_frames(scoring, graph, features[frames], first, stop, beam, band, places[frames]):
                     break
         return places
 
     def _under(self, phones: PhoneSet) -> PhoneGraph:
-        hmms = self.hmms(phones)
+        """Return the graphs with the senones and transitions of a model's phones."""
+        hmms = hmms_in_context(phones, self.contexts)
         stay, move = (np.log(np.diagonal(phones.transitions, offset, 1, 2))[phones.matrices[hmms]] for offset in (0, 1))
         reach = np.zeros(len(hmms), np.int64)
         targets = np.repeat(np.arange(len(hmms)), np.diff(self.arc_starts))
         np.maximum.at(reach, targets - self.sources, self.sources)
-        arcs = self.arc_starts, self.sources, reach
-        return PhoneGraph(phones.senones[hmms], stay, move, *arcs, self.opens, self.closes)
+        return PhoneGraph(
+            phones.senones[hmms], stay, move, self.arc_starts, self.sources, reach, self.opens, self.closes
+        )
 
 
 class _Slots:
@@ -99,15 +107,13 @@ class _Slots:
     def __init__(self, transcript: Transcript, sounds: Sounds) -> None:
         self.phones: list[int] = []
         self.positions: list[int] = []
-        self.before: list[list[int]] = []
-        self.plain: list[int] = []
+        self.before: list[list[int]] = []  # the slots that each may follow
+        self.plain: list[int] = []  # the slots of the plain path
         ends = self._with_pause([_EDGE])
         for readings in transcript:
-            ends = [
-                end
-                for rank, words in enumerate(readings)
-                for end in self._add_words(map(sounds, words), ends, rank == 0)
-            ]
+            starts, ends = ends, []
+            for rank, words in enumerate(readings):
+                ends += self._add_words(map(sounds, words), starts, is_plain=rank == 0)
         self.after: list[list[int]] = [[] for _ in range(len(self.phones) + 1)]  # the last is the start's
         for slot, sources in chain(enumerate(self.before), [(_EDGE, ends)]):
             for source in sources:
@@ -116,7 +122,8 @@ class _Slots:
     def phone(self, slot: int) -> int:
         return SILENCE if slot == _EDGE else self.phones[slot]
 
-    def _add_words(self, words: "map[Sequence[Sequence[int]]]", ends: list[int], is_plain: bool) -> list[int]:
+    def _add_words(self, words: Iterable[Sequence[Sequence[int]]], ends: list[int], is_plain: bool) -> list[int]:
+        """Add words, each as its pronunciations, after the slots `ends`. Return the slots where they may end."""
         for variants in words:
             if is_plain:
                 self.plain += range(len(self.phones), len(self.phones) + len(variants[0]))
@@ -135,24 +142,39 @@ class _Slots:
         return ends[0]
 
 
-def _in_context(slots: _Slots) -> list[tuple]:
-    """Copy each slot for each pair of neighbours. A row holds the context, is_plain, the arcs, opens and closes."""
-    plain_path = [_EDGE, *slots.plain, _EDGE]
-    plain = {own: (slots.phone(left), slots.phone(right)) for (left, own), (_, right) in pairwise(pairwise(plain_path))}
-    rows: list[tuple] = []
-    leaving: dict[tuple[int, int], list[int]] = {}  # the copies of a slot that a given phone may follow
+class _Node(NamedTuple):
+    """A slot between two given neighbours."""
+
+    context: tuple[int, int, int, int]
+    is_plain: bool
+    sources: list[int]  # how many nodes back each arc starts
+    opens: bool
+    closes: bool
+
+
+def _in_context(slots: _Slots) -> list[_Node]:
+    """Copy each slot for each pair of neighbouring phones. A pause sounds the same anywhere, and has one copy."""
+    path = [_EDGE, *slots.plain, _EDGE]
+    plain_neighbours = {
+        own: (slots.phone(left), slots.phone(right)) for left, own, right in zip(path, path[1:], path[2:], strict=False)
+    }
+    nodes: list[_Node] = []
+    leaving: dict[tuple[int, int], list[int]] = {}  # by slot and phone, the copies of the slot that it may follow
     for slot, phone in enumerate(slots.phones):
-        before, after = slots.before[slot], slots.after[slot]
-        is_pause = phone == SILENCE  # which needs no copies
-        lefts, rights = ([SILENCE] if is_pause else sorted({*map(slots.phone, near)}) for near in (before, after))
-        for left in lefts:
+        before, after, is_pause = slots.before[slot], slots.after[slot], phone == SILENCE
+        preceding, following = (sorted({*map(slots.phone, near)}) for near in (before, after))
+        for left in [SILENCE] if is_pause else preceding:
             sources = [source for source in before if is_pause or slots.phone(source) == left]
-            nodes = [node for source in sources if source != _EDGE for node in leaving[source, phone]]
-            for right in rights:
-                for following in {*map(slots.phone, after)} if is_pause else [right]:
-                    leaving.setdefault((slot, following), []).append(len(rows))
-                context = (INSIDE if is_pause else slots.positions[slot], phone, left, right)
-                is_plain = slot in plain and (is_pause or plain[slot] == (left, right))
-                arcs = [len(rows) - node for node in nodes]
-                rows.append((context, is_plain, arcs, _EDGE in sources, _EDGE in after and right == SILENCE))
-    return rows
+            entered_from = [node for source in sources if source != _EDGE for node in leaving[source, phone]]
+            for right in [SILENCE] if is_pause else following:
+                for follower in following if is_pause else [right]:
+                    leaving.setdefault((slot, follower), []).append(len(nodes))
+                copy = _Node(
+                    context=(INSIDE if is_pause else slots.positions[slot], phone, left, right),
+                    is_plain=slot in plain_neighbours and (is_pause or plain_neighbours[slot] == (left, right)),
+                    sources=[len(nodes) - node for node in entered_from],
+                    opens=_EDGE in sources,
+                    closes=_EDGE in after and right == SILENCE,
+                )
+                nodes.append(copy)
+    return nodes

@@ -1,12 +1,23 @@
 """The corpus, its recordings and texts, and the output file, as training and adaptation take them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from cortivox.engine.batch.corpus import Utterance, files_behind, read_corpus
+from cortivox.engine.batch.corpus import (
+    TRANSCRIPT_SUFFIXES,
+    Utterance,
+    files_behind,
+    find_utterances,
+    listing_of,
+    matched_to,
+    read_corpus,
+    read_table,
+    with_transcript,
+)
 from cortivox.engine.batch.pipeline import open_recording
 from cortivox.errors import AudioError, InputError
 from cortivox.files import PathLike, overwritten_input
@@ -17,32 +28,76 @@ from cortivox.models.words.text import Reading
 
 Corpus = PathLike | Iterable[Utterance]
 
+_SPHINX_FILES = ("mdef", "means", "variances", "mixture_weights", "sendump", "transition_matrices", "feat.params")
+
 
 def listed_utterances(corpus: Corpus) -> list[Utterance]:
     """Return the utterances of a corpus."""
     if isinstance(corpus, str | os.PathLike):
         return read_corpus(corpus)
-    utterances = list(corpus)
+    utterances = list(corpus) if isinstance(corpus, Iterable) else []
     if not utterances or not all(isinstance(utterance, Utterance) for utterance in utterances):
         raise InputError("the corpus must be a folder, or one or more `Utterance`s")
     return utterances
 
 
-def checked_output(
-    output: PathLike, overwrite: bool, corpus: Corpus, utterances: Sequence[Utterance], *others: object
-) -> Path:
-    """Return the path of the model to write, unless it is taken. Any of `others` may be the path of an input."""
+def partly_transcribed(corpus: Corpus) -> list[Utterance]:
+    """Return the utterances of a corpus, a folder or a recording, of which any may lack a transcript.
+
+    A transcript that is there but cannot be read is an error, never taken for a missing one.
+    """
+    if not isinstance(corpus, str | os.PathLike):
+        return listed_utterances(corpus)
+    found = list(find_utterances(corpus))
+    if (listing := listing_of(Path(corpus))) is None:
+        return [with_transcript(utterance) if _has_text_beside(utterance) else utterance for utterance in found]
+    table = listing.with_name("text")
+    texts = matched_to(map(name_of, found), read_table(table)) if os.path.exists(table) else {}  # noqa: PTH110
+    return [replace(utterance, text=texts.get(name_of(utterance))) for utterance in found]
+
+
+def _has_text_beside(utterance: Utterance) -> bool:
+    if utterance.error:
+        return False
+    return any(map(os.path.isfile, map(Path(utterance.usable_path).with_suffix, TRANSCRIPT_SUFFIXES)))
+
+
+def name_of(utterance: Utterance) -> str:
+    """Return what messages call an utterance."""
+    return str(utterance.id or utterance.path)
+
+
+def checked_output(output: PathLike, overwrite: bool, utterances: Sequence[Utterance], *sources: object) -> Path:
+    """Return the path of the model to write, unless it is taken or out of reach.
+
+    Any of `sources` may be the path of a further input: the corpus, a dictionary, a model.
+    """
     path = Path(output)
     if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
         raise InputError(f"{path}: is a folder; a model is one file")
     if not os.path.exists(path):  # noqa: PTH110
-        return path
-    paths = [source for source in (corpus, *others) if isinstance(source, str | os.PathLike)]
-    if overwritten_input([path], files_behind(paths, utterances)):
+        _require_writable(path)
+    elif overwritten_input([path], _input_files(utterances, sources)):
         raise InputError(f"{path}: is also an input; choose another output")
-    if not overwrite:
+    elif not overwrite:
         raise InputError(f"{path}: exists; give --overwrite to replace it")
     return path
+
+
+def _require_writable(path: Path) -> None:
+    """Refuse now, rather than when the work is done."""
+    nearest = next(filter(os.path.exists, path.absolute().parents))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{path}: cannot be written: {nearest} is not a folder that you may write to")
+
+
+def _input_files(utterances: Sequence[Utterance], sources: Iterable[object]) -> Iterator[PathLike]:
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    yield from files_behind(paths, utterances)
+    yield from (utterance.path for utterance in utterances if utterance.path and utterance.error)
+    for folder in (*paths, *(path / "hmm" for path in paths)):
+        if os.path.exists(folder / "mdef"):  # noqa: PTH110
+            yield from (folder / name for name in _SPHINX_FILES)
 
 
 def spoken_part(utterance: Utterance, target_rate: int, sample_rate: float | None, max_seconds: float) -> np.ndarray:
@@ -72,4 +127,7 @@ def readings_of_text(pronouncer: Pronouncer, text: str) -> list[tuple[Reading, .
 
 def why_skipped(skipped: Mapping[str, str]) -> str:
     """Return the end of a message that says how many utterances were skipped, and the reason for one."""
-    return "; {:,} skipped, such as {}: {}".format(len(skipped), *min(skipped.items())) if skipped else ""
+    if not skipped:
+        return ""
+    name, reason = min(skipped.items())
+    return f"; {len(skipped):,} skipped, such as {name}: {reason}"

@@ -30,16 +30,15 @@ class Language:
     def __init__(self, texts: Sequence[str], dictionary: Dictionary, graphemes: bool, tag: str | None) -> None:
         if graphemes and dictionary is not None:
             raise InputError("give a dictionary or train on graphemes, not both")
-        self._is_builtin, self._is_spelling = dictionary is None and not graphemes, graphemes
+        if not isinstance(tag, str | None):
+            raise InputError(f"language is {tag!r}, expected a tag such as 'de'")
+        self._is_builtin = dictionary is None and not graphemes
         if self._is_builtin and tag and not TextReader(language=tag).is_english:
             raise InputError(f"the built-in dictionary is English; for {tag!r} give --dict or --graphemes")
         self.tag = "en" if self._is_builtin else tag or None
         source = _spellings(texts, self.tag) if graphemes else dictionary
         self.lexicon = source if isinstance(source, Lexicon) else read_lexicon(source or builtin_dictionary_path())
-        if len(self.lexicon.phones) > MAX_PHONES:
-            raise InputError(f"there are {len(self.lexicon.phones)} different phones; the limit is {MAX_PHONES}")
-        silence = next((phone for phone in self.lexicon.phones if phone.upper() == SILENCE_NAME), SILENCE_NAME)
-        self.phones = (silence, *(phone for phone in self.lexicon.phones if phone != silence))
+        self.phones = _silence_first(self.lexicon.phones)
         self._numbers = {phone: number for number, phone in enumerate(self.phones)}
         self.pronouncer = Pronouncer(self.lexicon, self.tag)
         self.sounds = cache(self._sounds)
@@ -74,6 +73,16 @@ class Language:
                 f"{name} lacks {len(unlisted):,} of the {len(words):,} words of the transcripts, such as {examples}; "
                 "give a --dict that has them, or train with --graphemes"
             )
+
+
+def _silence_first(phones: Sequence[str]) -> tuple[str, ...]:
+    """Return a model's phones: the dictionary's silence or a new one, and then those of speech."""
+    if len(phones) > MAX_PHONES:
+        raise InputError(f"there are {len(phones)} different phones; the limit is {MAX_PHONES}")
+    silence = next((phone for phone in phones if phone.upper() == SILENCE_NAME), SILENCE_NAME)
+    if not (speech := [phone for phone in phones if phone != silence]):
+        raise InputError("the dictionary has no phones other than silence")
+    return (silence, *speech)
 
 
 def _first_reading(transcript: Transcript) -> list[str]:

@@ -27,8 +27,10 @@ def transformed(codebook: Codebook, counts: Counts, phones: PhoneSet, block_size
     frames, usage = by_feature(codebook, book_frames(codebook, counts.frames)), _usage(codebook)
     means, owners = codebook.means.astype(np.float64), _owners(codebook, phones)
     classes = [(np.arange(len(means)), _GLOBAL_PRIOR)]
-    classes += [(np.flatnonzero(owners == phone), _PHONE_PRIOR) for phone in np.unique(owners) if len(means) > 1]
+    if len(means) > 1:
+        classes += [(np.flatnonzero(owners == phone), _PHONE_PRIOR) for phone in np.unique(owners)]
     for books, prior in classes:
+        # The prior's frames lie exactly on the means so far, so it pulls the map towards the identity.
         imagined = prior * usage[books] / usage[books].sum(axis=(0, 1))
         seen, sums = frames[books] + imagined, counts.sums[books] + imagined * means[books]
         precisions = 1 / codebook.variances[books]
@@ -59,7 +61,8 @@ def _owners(codebook: Codebook, phones: PhoneSet) -> np.ndarray:
     """Return the phone that each codebook belongs to."""
     owners = np.zeros(len(codebook.means), int)
     for phone in range(len(phones.names)):
-        owners[codebook.books[phones.senones[np.append(phones.triphones[:, phone], phone)]]] = phone
+        hmms = np.append(phones.triphones[:, phone], phone)
+        owners[codebook.books[phones.senones[hmms]]] = phone
     return owners
 
 

@@ -8,6 +8,8 @@ from cortivox.engine.training.workshop import Workshop
 from cortivox.errors import InputError
 from cortivox.models.acoustic.model import AcousticModel
 
+NETWORK_PASSES = 1000  # about how many passes over the Gaussians take as long; it only paces the progress
+
 _log = logging.getLogger(__name__)
 
 
@@ -17,19 +19,24 @@ def require_torch() -> None:
         raise InputError("--network needs PyTorch; install Cortivox with its extra: pip install '.[neural]'")
 
 
-def with_network(model: AcousticModel, workshop: Workshop, passes: float) -> AcousticModel:
-    """Return the model with a quantiser trained on the workshop's last alignment, which counts as `passes` of work."""
+def with_network(model: AcousticModel, workshop: Workshop) -> AcousticModel:
+    """Return the model with a quantiser trained on the workshop's last alignment."""
     from cortivox.engine.neural.training import train_quantiser
 
     _log.info("Training the network.")
-    examples, n_reported = workshop.examples(model), 0
+    examples, reported = workshop.examples(model), 0.0
 
-    def on_step(n_done: int, n_steps: int, _loss: float) -> None:
-        nonlocal n_reported
-        workshop.on_work(passes * (n_done - n_reported) / n_steps)
-        n_reported = n_done
+    def report(share: float) -> None:
+        nonlocal reported
+        workshop.on_work((NETWORK_PASSES - 1) * (share - reported))  # making the examples was the first pass
+        reported = share
 
-    rate, checkpoint = model.features.sample_rate, workshop.folder / "network.checkpoint"
-    return replace(
-        model, quantiser=train_quantiser(examples, model.phones, rate, checkpoint=checkpoint, on_step=on_step)
+    quantiser = train_quantiser(
+        examples,
+        model.phones,
+        model.features.sample_rate,
+        checkpoint=workshop.folder / "network.checkpoint",
+        on_step=lambda n_done, n_steps, _: report(n_done / n_steps),
     )
+    report(1.0)  # a finished checkpoint leaves no step to take
+    return replace(model, quantiser=quantiser)

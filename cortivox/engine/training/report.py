@@ -55,7 +55,8 @@ def _chart(likelihoods: Mapping[str, Sequence[float]]) -> Iterator[str]:
         for stage, history in likelihoods.items()
         for number in range((len(history) - 1) % 3, len(history), 3)
     ]
-    low, high = min(row[2] for row in rows), max(row[2] for row in rows)
+    values = [value for _, _, value in rows]
+    low, high, name_width = min(values), max(values), max(map(len, likelihoods))
     for stage, number, value in rows:
         bar = "#" * (1 + round((_BAR_WIDTH - 1) * (value - low) / max(high - low, 1e-9)))
-        yield f"  {stage:<{max(map(len, likelihoods))}} {number:>3} {value:>8.2f} {bar}"
+        yield f"  {stage:<{name_width}} {number:>3} {value:>8.2f} {bar}"

@@ -2,35 +2,28 @@
 
 import math
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 
-from cortivox.engine.training.graphs import LEFT, PHONE, POSITION, RIGHT
-from cortivox.engine.training.statistics import estimate_gaussians, reestimate
-from cortivox.engine.training.trees import (
-    STATE,
-    Moments,
-    grouped_sums,
-    monophones,
-    parent_senones,
-    split_moments,
-    tie_states,
-)
+from cortivox.engine.training.checkpoints import Checkpoint, Record
+from cortivox.engine.training.first_codebooks import global_codebook, single_gaussians, suitable_size
+from cortivox.engine.training.flat_start import chain_transitions
+from cortivox.engine.training.graphs import PHONE, SILENCE
+from cortivox.engine.training.misfits import misfit_mask
+from cortivox.engine.training.moments import Moments
+from cortivox.engine.training.statistics import reestimate
+from cortivox.engine.training.training_set import TrainingSet
+from cortivox.engine.training.trees import parent_senones, tie_states
 from cortivox.engine.training.workshop import LISTENING_PASSES, Expectation, Workshop
-from cortivox.frontend.settings import FeatureSettings
-from cortivox.kernels.training import N_STATES
-from cortivox.models.acoustic.codebook import Codebook
+from cortivox.errors import InputError
 from cortivox.models.acoustic.model import AcousticModel
-from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.toolkit.baum_welch import Fitted, baum_welch
-from cortivox.models.toolkit.kmeans import kmeans
 
-CODEBOOKS = ("global", "phone", "state")
 MAX_SENONES, MAX_GAUSSIANS = 20_000, 1024
 
 _SCALES = {"global": 1.1, "phone": 0.9, "state": 0.7}  # the fewer Gaussians are shared, the sharper the scores
 _MOVE_PRIOR = np.array([1.4, 0.6])  # stays and moves
-_KMEANS_FRAMES = 20_000
 
 
 @dataclass(frozen=True)
@@ -47,100 +40,89 @@ class Stage:
     n_gaussians: int | None = None  # in each codebook
 
     @property
+    def n_passes(self) -> int:
+        """How often the model is re-estimated."""
+        return self.growing_passes + self.settling_passes
+
+    @property
     def work(self) -> int:
-        """How long it takes, in passes."""
-        return LISTENING_PASSES + 1 + self.growing_passes + self.settling_passes
+        """How long it takes, in passes: listening, gathering moments and re-estimating."""
+        return LISTENING_PASSES + 1 + self.n_passes
 
 
-def recipe(codebook: str, n_senones: int | None, n_gaussians: int | None) -> list[Stage]:
-    """Return the stages that lead to a model with this kind of codebook."""
+def recipe(codebook: str, senones: int | None, gaussians: int | None) -> list[Stage]:
+    """Return the stages that lead to a model with this kind of codebook, and at most these sizes."""
+    if codebook not in _SCALES:
+        raise InputError(f"codebook is {codebook!r}, expected one of {', '.join(_SCALES)}")
+    for name, size, most in (("senones", senones, MAX_SENONES), ("gaussians", gaussians, MAX_GAUSSIANS)):
+        if size is not None and not (isinstance(size, Integral) and 1 <= size <= most):
+            raise InputError(f"{name} is {size!r}, expected a whole number from 1 to {most}")
     return [
         Stage("monophones", "state", 16, 4, is_flat=True, n_words=12_000, n_gaussians=8),
         Stage("triphones", "state", 6, 3, n_words=30_000, n_gaussians=8),
-        Stage("final triphones", codebook, 12, 6, n_senones=n_senones, n_gaussians=n_gaussians),
+        Stage("final triphones", codebook, 12, 6, n_senones=senones, n_gaussians=gaussians),
     ]
 
 
-def flat_model(name: str, phone_names: tuple[str, ...], features: FeatureSettings) -> AcousticModel:
-    """Return a model that knows nothing."""
-    phones, shape = monophones(phone_names), (1, 1, features.n_features)
-    weights, books = np.ones((phones.n_senones, 1, 1)), np.zeros(phones.n_senones)
-    return AcousticModel(
-        name, phones, features, Codebook(np.zeros(shape), np.ones(shape), weights, books, np.zeros(shape[2]))
+def run_stage(stage: Stage, before: Checkpoint, speech: TrainingSet, workshop: Workshop) -> Checkpoint:
+    """Listen with the model so far, leave out what does not fit its text, and train a new model on that alignment."""
+    heard = workshop.listen(before.model, stage.is_flat)
+    faults = [(number, outcome.fault) for number, outcome in enumerate(heard) if outcome.fault]
+    n_frames, fits = np.array([(outcome.n_frames, outcome.fit) for outcome in heard]).T
+    is_misfit = misfit_mask(fits, n_frames)
+    seconds = float(n_frames[~is_misfit].sum()) / before.model.features.frame_rate
+    speech.require_speech(seconds, faults)
+
+    moments = workshop.gather(left_out=is_misfit)
+    fitted = _fit(stage, before.model, moments, workshop)
+    seen = {SILENCE, *moments.keys[:, PHONE].tolist()}
+    record = Record(
+        likelihoods=before.record.likelihoods | {stage.name: list(fitted.training.history)},
+        faults=faults,
+        misfits=sorted(np.flatnonzero(is_misfit).tolist(), key=fits.__getitem__),
+        seconds=seconds,
+        unseen_phones=[name for number, name in enumerate(fitted.model.phones.names) if number not in seen],
     )
+    return Checkpoint(before.n_stages + 1, fitted.model, record)
 
 
-def run_stage(stage: Stage, previous: AcousticModel, moments: Moments, workshop: Workshop) -> Fitted[AcousticModel]:
-    """Train a model on the alignment that the `previous` one made, whose triphones have these `moments`."""
+def _fit(stage: Stage, previous: AcousticModel, moments: Moments, workshop: Workshop) -> Fitted[AcousticModel]:
+    """Tie the states and start a codebook from `moments`, and run the stage's passes."""
     n_frames, phones = moments.values[:, 0].sum(), previous.phones
     if not stage.is_flat:
         phones = tie_states(phones, moments, stage.n_senones or round(1.2 * math.sqrt(n_frames)))
-    n_gaussians = stage.n_gaussians or _suitable_gaussians(stage.codebook, n_frames, phones)
+    hours = n_frames / (3600 * previous.features.frame_rate)
+    n_gaussians = stage.n_gaussians or suitable_size(stage.codebook, hours, phones)
     if stage.codebook == "global":
-        codebook = _clustered_codebook(phones, previous.features, n_gaussians, workshop)
+        codebook = global_codebook(n_gaussians, phones.n_senones, previous.features, workshop.shards)
     else:
-        codebook = _single_gaussians(phones, moments, stage.codebook)
-    parents, n_passes = parent_senones(phones), stage.growing_passes + stage.settling_passes
-    passes, updates = iter(range(n_passes)), iter(range(1, n_passes + 1))
-    first_size = codebook.means.shape[1]
-
-    def expect(model: AcousticModel) -> tuple[float, Expectation]:
-        return workshop.expect(model, realign=next(passes) >= (1 if stage.is_flat else stage.growing_passes))
-
-    def maximise(model: AcousticModel, seen: Expectation) -> AcousticModel:
-        grown = next(updates) / stage.growing_passes
-        size = round(first_size * (n_gaussians / first_size) ** grown) if grown <= 1 else 0
-        codebook = reestimate(model.codebook, seen.counts, parents, size)
-        return replace(model, phones=_with_moves(model.phones, seen.moves), codebook=codebook)
-
+        codebook = single_gaussians(stage.codebook, phones, moments)
     start = replace(previous, phones=phones, codebook=codebook, scale=_SCALES[stage.codebook])
-    return baum_welch(start, expect, maximise, iterations=n_passes)
+    passes = _Passes(stage, start, n_gaussians, workshop)
+    return baum_welch(start, passes.expect, passes.maximise, iterations=stage.n_passes)
 
 
-def _suitable_gaussians(codebook: str, n_frames: float, phones: PhoneSet) -> int:
-    """Return the size of a codebook: a multiple of four, which is how many Gaussians are scored at once."""
-    hours, parents = n_frames / 360_000, parent_senones(phones)
-    if codebook == "global":
-        size = min(256 * hours**0.25, 512)
-    else:
-        n_leaves = phones.n_senones - len(np.unique(parents[parents != np.arange(len(parents))]))
-        size = 8000 * hours**0.6 / (n_leaves if codebook == "state" else len(phones.names))
-    return int(np.clip(4 * round(size / 4), 4, MAX_GAUSSIANS // 2))
+class _Passes:
+    """The two steps of a stage's expectation-maximisation, which change as its passes go by."""
 
+    def __init__(self, stage: Stage, start: AcousticModel, n_gaussians: int, workshop: Workshop) -> None:
+        self._stage, self._workshop, self._parents = stage, workshop, parent_senones(start.phones)
+        self._first_size, self._last_size = start.codebook.means.shape[1], n_gaussians
+        self._n_done = 0
 
-def _single_gaussians(phones: PhoneSet, moments: Moments, codebook: str) -> Codebook:
-    """Return one Gaussian for each phone or senone; that of all frames where there are none."""
-    keys, parents = moments.keys.T, parent_senones(phones)
-    left, right = phones.left_contexts[keys[LEFT]], phones.right_contexts[keys[RIGHT]]
-    senones = phones.senones[phones.triphones[keys[POSITION], keys[PHONE], left, right], keys[STATE]]
-    values = grouped_sums(moments.values, senones, phones.n_senones)
-    books = np.arange(phones.n_senones)
-    if codebook == "phone":
-        books = np.searchsorted(phones.senones[: len(phones.names), 0], books, "right") - 1
-        values = grouped_sums(values, books, len(phones.names))
-    else:
-        values = np.where((parents == books)[:, None], grouped_sums(values, parents, len(parents)), values)
-    values[values[:, 0] == 0] = moments.values.sum(axis=0)
-    means, variances = estimate_gaussians(*split_moments(values[:, None]))
-    return Codebook(means, variances, np.ones((len(books), 1, 1)), books, np.zeros(means.shape[2]))
+    def expect(self, model: AcousticModel) -> tuple[float, Expectation]:
+        # The alignment by the last stage's model is better than any by a codebook that has yet to grow.
+        n_kept = 1 if self._stage.is_flat else self._stage.growing_passes
+        return self._workshop.expect(model, realign=self._n_done >= n_kept)
 
+    def maximise(self, model: AcousticModel, seen: Expectation) -> AcousticModel:
+        self._n_done += 1
+        codebook = reestimate(model.codebook, seen.counts, self._parents, self._size_to_split_to())
+        moves = seen.moves + _MOVE_PRIOR
+        phones = replace(model.phones, transitions=chain_transitions(moves / moves.sum(axis=2, keepdims=True)))
+        return replace(model, phones=phones, codebook=codebook)
 
-def _clustered_codebook(phones: PhoneSet, features: FeatureSettings, n_gaussians: int, workshop: Workshop) -> Codebook:
-    """Return one codebook for cepstra, one for deltas and one for second deltas, by k-means on a sample of frames."""
-    rng, share = np.random.default_rng(0), _KMEANS_FRAMES // len(workshop.shards) + 1
-    frames = np.concatenate([rng.permutation(shard.read("features")["features"])[:share] for shard in workshop.shards])
-    streams, spreads = np.arange(features.n_features) // features.n_cepstra, frames.std(axis=0) + 1e-3
-    means, variances = np.empty((2, 1, n_gaussians, features.n_features))
-    for stream in range(streams.max() + 1):
-        own = streams == stream
-        centres, labels = kmeans(frames[:, own] / spreads[own], n_gaussians, rng, iterations=5)
-        means[0][:, own] = centres * spreads[own]
-        variances[0][:, own] = np.square(frames[:, own] - means[0][labels][:, own]).mean(axis=0) + 1e-3
-    weights = np.full((phones.n_senones, streams.max() + 1, n_gaussians), 1 / n_gaussians)
-    return Codebook(means, variances, weights, np.zeros(phones.n_senones), streams)
-
-
-def _with_moves(phones: PhoneSet, moves: np.ndarray) -> PhoneSet:
-    chances = (moves + _MOVE_PRIOR) / (moves + _MOVE_PRIOR).sum(axis=2, keepdims=True)
-    chain = chances[..., :1] * np.eye(N_STATES, N_STATES + 1) + chances[..., 1:] * np.eye(N_STATES, N_STATES + 1, 1)
-    return replace(phones, transitions=chain.astype(np.float32))
+    def _size_to_split_to(self) -> int:
+        """Grow by the same factor in each growing pass; after them, 0 asks for no splits."""
+        grown = self._n_done / self._stage.growing_passes
+        return round(self._first_size * (self._last_size / self._first_size) ** grown) if grown <= 1 else 0

@@ -79,44 +79,48 @@ def reestimate(codebook: Codebook, counts: Counts, parents: np.ndarray, n_gaussi
     parent's weights are those of all its children, and smooth theirs. What saw no frames keeps its values.
     """
     pooled = book_frames(codebook, counts.frames)
-    means, variances = estimate_gaussians(by_feature(codebook, pooled), counts.sums, counts.squares)
-    is_seen = pooled.max(axis=2, keepdims=True) >= _FEWEST_FRAMES
     is_used = pooled >= _FEWEST_FRAMES
+    means, variances = estimate_gaussians(by_feature(codebook, pooled), counts.sums, counts.squares)
     means[~by_feature(codebook, is_used)] = SPARE_MEAN
-    is_new = by_feature(codebook, is_seen)
-    means, variances = np.where(is_new, means, codebook.means), np.where(is_new, variances, codebook.variances)
+    is_heard = by_feature(codebook, is_used.max(axis=2, keepdims=True))
+    fitted = replace(
+        codebook,
+        means=np.where(is_heard, means, codebook.means),
+        variances=np.where(is_heard, variances, codebook.variances),
+        weights=_smoothed_weights(codebook, counts.frames * is_used[codebook.books], parents),
+    )
+    return _split(fitted, pooled * is_used, n_gaussians)
 
-    frames = counts.frames * is_used[codebook.books]
+
+def _smoothed_weights(codebook: Codebook, frames: np.ndarray, parents: np.ndarray) -> np.ndarray:
     shares_book = codebook.books[parents] == codebook.books
-    family = np.zeros(frames.shape)
-    np.add.at(family, parents[shares_book], frames[shares_book])
-    family = normalise_counts(family, family)[parents] * shares_book[:, None, None]
-    weights = normalise_counts(frames + _WEIGHT_PRIOR_FRAMES * family, codebook.weights)
-    grown = replace(codebook, means=means, variances=variances, weights=weights)
-    return _split(grown, pooled * is_used, n_gaussians)
+    families = np.zeros(frames.shape)
+    np.add.at(families, parents[shares_book], frames[shares_book])
+    priors = normalise_counts(families, families)[parents] * shares_book[:, None, None]
+    return normalise_counts(frames + _WEIGHT_PRIOR_FRAMES * priors, codebook.weights)
 
 
 def _split(codebook: Codebook, pooled: np.ndarray, n_gaussians: int) -> Codebook:
-    """Split each codebook's busiest Gaussians into its spare ones, of which there are made more if need be."""
-    added = [(0, 0), (0, max(0, n_gaussians - pooled.shape[2])), (0, 0)]
-    means, variances = (
-        np.pad(codebook.means, added, constant_values=SPARE_MEAN),
-        np.pad(codebook.variances, added, "edge"),
-    )
-    weights, pooled = (np.pad(array, [added[0], *added[:0:-1]]) for array in (codebook.weights, pooled))
+    """Split each codebook's busiest Gaussians into its spare ones, of which more are made if need be."""
+    kept, added = (0, 0), (0, max(0, n_gaussians - pooled.shape[2]))
+    means = np.pad(codebook.means, [kept, added, kept], constant_values=SPARE_MEAN)
+    variances = np.pad(codebook.variances, [kept, added, kept], "edge")
+    weights, pooled = np.pad(codebook.weights, [kept, kept, added]), np.pad(pooled, [kept, kept, added])
+
     n_used = np.count_nonzero(pooled, axis=2)
-    wanted = np.minimum(pooled.sum(axis=2) // FRAMES_PER_GAUSSIAN, n_gaussians).astype(int)
-    n_splits = np.clip(wanted - n_used, 0, n_used)
-    busiest = np.argsort(-pooled, axis=2, kind="stable")
-    bounds = np.searchsorted(codebook.books, np.arange(len(means) + 1))
+    n_wanted = np.minimum(pooled.sum(axis=2) // FRAMES_PER_GAUSSIAN, n_gaussians).astype(int)
+    n_splits = np.clip(n_wanted - n_used, 0, n_used)
+    busiest_first = np.argsort(-pooled, axis=2, kind="stable")
+    senone_starts = np.searchsorted(codebook.books, np.arange(len(means) + 1))
     rng = np.random.default_rng(n_gaussians)
     for book, stream in np.argwhere(n_splits):
-        old, new = (busiest[book, stream, first:][: n_splits[book, stream]] for first in (0, n_used[book, stream]))
+        ranked, count = busiest_first[book, stream], n_splits[book, stream]
+        busy, spare = ranked[:count], ranked[n_used[book, stream] :][:count]
         columns = np.flatnonzero(codebook.streams == stream)
-        parent, child = (book, old[:, None], columns), (book, new[:, None], columns)
-        shift = _SPLIT_DISTANCE * np.sqrt(variances[parent]) * rng.standard_normal((len(old), len(columns)))
-        means[child], variances[child] = means[parent] + shift, variances[parent]
-        means[parent] -= shift
-        own = weights[bounds[book] : bounds[book + 1], stream]
-        own[:, new] = own[:, old] = own[:, old] / 2
+        old, new = (book, busy[:, None], columns), (book, spare[:, None], columns)
+        shift = _SPLIT_DISTANCE * np.sqrt(variances[old]) * rng.standard_normal((count, len(columns)))
+        means[new], variances[new] = means[old] + shift, variances[old]
+        means[old] -= shift
+        own_weights = weights[senone_starts[book] : senone_starts[book + 1], stream]
+        own_weights[:, spare] = own_weights[:, busy] = own_weights[:, busy] / 2
     return replace(codebook, means=means, variances=variances, weights=weights)

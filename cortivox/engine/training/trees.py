@@ -4,68 +4,29 @@ The questions are the clusters that the phones' own sounds fall into, so any pho
 """
 
 import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
+from cortivox.engine.training.flat_start import monophones
 from cortivox.engine.training.graphs import LEFT, PHONE, POSITION, RIGHT, SILENCE
+from cortivox.engine.training.moments import STATE, Moments, grouped_sums, split_moments, variances_of
 from cortivox.kernels.training import N_STATES
-from cortivox.models.acoustic.phones import PhoneSet
+from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
 
-STATE = 4  # the column that follows those of a phone in context
 MAX_CONTEXT_CLASSES = 64
 
 _FEWEST_LEAF_FRAMES = 60
 _VARIANCE_FLOOR = 0.1  # as a share of the variance of all frames
+_SENONE_DIGITS = (1 << 20) ** np.arange(N_STATES)  # make one number of an HMM's senones
+_POSITIONS = np.arange(4)
 _POSITION_QUESTIONS = np.array(
-    [[0, 1, 0, 1], [0, 0, 1, 1], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], bool
+    [_POSITIONS & BEGIN, _POSITIONS & END, *(place == _POSITIONS for place in _POSITIONS)], bool
 )
-
-
-class Moments(NamedTuple):
-    """What each state of each triphone that occurs has seen."""
-
-    keys: np.ndarray  # (n_rows, 5) position, phone, left, right and state
-    values: np.ndarray  # (n_rows, 1 + 2 * n_features) the number of frames, their sum and the sum of their squares
-
-    @classmethod
-    def pooled(cls, keys: np.ndarray, values: np.ndarray) -> "Moments":
-        """Add up the rows with equal keys."""
-        codes = np.ravel_multi_index(tuple(keys.T), keys.max(axis=0, initial=0) + 1)
-        _, firsts, groups = np.unique(codes, return_index=True, return_inverse=True)
-        return cls(keys[firsts], grouped_sums(values, groups, len(firsts)))
-
-
-def grouped_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """Return the sum of the rows of `values` in each group."""
-    columns = np.arange(len(groups) + 1)
-    return sparse.csc_array((np.ones(len(groups)), groups, columns), shape=(n_groups, len(groups))) @ values
-
-
-def split_moments(values: np.ndarray) -> list[np.ndarray]:
-    """Return the frames (..., 1), the sums and the squares (..., n_features) in rows of moments."""
-    return np.split(values, [1, 1 + values.shape[-1] // 2], axis=-1)
-
-
-def monophones(names: tuple[str, ...]) -> PhoneSet:
-    """Return phones that ignore their context."""
-    numbers, anywhere = np.arange(len(names), dtype=np.int32), np.zeros(len(names), np.int32)
-    chain = 0.7 * np.eye(N_STATES, N_STATES + 1) + 0.3 * np.eye(N_STATES, N_STATES + 1, 1)
-    return PhoneSet(
-        names,
-        (SILENCE,),
-        anywhere,
-        anywhere,
-        triphones=np.tile(numbers[:, None, None], (4, 1, 1, 1)),
-        senones=np.arange(len(names) * N_STATES, dtype=np.int32).reshape(-1, N_STATES),
-        matrices=numbers,
-        transitions=np.tile(chain.astype(np.float32), (len(names), 1, 1)),
-    )
 
 
 def parent_senones(phones: PhoneSet) -> np.ndarray:
@@ -86,26 +47,36 @@ def tie_states(phones: PhoneSet, moments: Moments, n_leaves: int) -> PhoneSet:
     roots = grower.grow(n_phones, n_leaves)
     if not any(root.children for root in roots):
         return replace(monophones(phones.names), transitions=phones.transitions)
+    return _with_trees(phones, classes, roots)
 
-    grid = np.indices((4, 1, sounds.shape[1], sounds.shape[1])).reshape(4, -1).T
-    plain, hmms, triphones, owners, numbers = [], [], [], list(range(n_phones)), count()
+
+def _with_trees(phones: PhoneSet, classes: np.ndarray, roots: list["_Node"]) -> PhoneSet:
+    """Return the phones with an HMM for each distinct way in which a context can fall through their trees."""
+    n_phones, n_classes = len(phones.names), classes.max() + 1
+    shape = (len(_POSITIONS), 1, n_classes, n_classes)
+    contexts = np.indices(shape).reshape(len(shape), -1).T
+    triphones = np.empty((len(_POSITIONS), n_phones, n_classes, n_classes), np.int32)
+    plain_hmms, tied_hmms, owners, numbers = [], [], list(range(n_phones)), count()
     for phone in range(n_phones):
-        tied = np.empty((len(grid), N_STATES), np.int64)
-        for state in range(N_STATES):
-            plain.append(next(numbers))
-            tied[:, state] = plain[-1]
-            if (root := roots[phone * N_STATES + state]).children:
-                root.number_leaves(grid, np.arange(len(grid)), tied[:, state], numbers)
-        _, firsts, which = np.unique(tied @ (1 << 20) ** np.arange(N_STATES), return_index=True, return_inverse=True)
+        trees = roots[phone * N_STATES : (phone + 1) * N_STATES]
+        plain, by_state = zip(*(root.numbered(contexts, numbers) for root in trees), strict=True)
+        plain_hmms.append(plain)
+        senones = np.column_stack(by_state)
+        _, firsts, kinds = np.unique(senones @ _SENONE_DIGITS, return_index=True, return_inverse=True)
         if len(firsts) == 1:
-            triphones.append(which + phone)
+            triphones[:, phone] = phone
         else:
-            triphones.append(which + len(owners))
-            hmms += tied[firsts].ravel().tolist()
+            triphones[:, phone] = len(owners) + kinds.reshape(triphones[:, phone].shape)
+            tied_hmms += senones[firsts].tolist()
             owners += [phone] * len(firsts)
-    table = np.reshape(triphones, (n_phones, 4, sounds.shape[1], -1)).swapaxes(0, 1).astype(np.int32, order="C")
-    senones, matrices = np.array(plain + hmms, np.int32).reshape(-1, N_STATES), np.array(owners, np.int32)
-    return PhoneSet(phones.names, phones.fillers, classes, classes, table, senones, matrices, phones.transitions)
+    return replace(
+        phones,
+        left_contexts=classes,
+        right_contexts=classes,
+        triphones=triphones,
+        senones=np.array(plain_hmms + tied_hmms, np.int32),
+        matrices=np.array(owners, np.int32),
+    )
 
 
 @dataclass
@@ -115,9 +86,11 @@ class _Node:
     answers: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # and the answer for each value
     children: tuple["_Node", ...] = ()
 
-    def number_leaves(self, contexts: np.ndarray, chosen: np.ndarray, senones: np.ndarray, numbers: count) -> None:
-        """Give each leaf the next number, and write it to `senones` for those `chosen` contexts that end there."""
-        pending = [(self, chosen)]
+    def numbered(self, contexts: np.ndarray, numbers: Iterator[int]) -> tuple[int, np.ndarray]:
+        """Give this root the next number, and then its leaves. Return its senone, and that of each context."""
+        plain = next(numbers)
+        senones = np.full(len(contexts), plain)
+        pending = [(self, np.arange(len(contexts)))] if self.children else []
         while pending:
             node, chosen = pending.pop()
             if node.children:
@@ -125,6 +98,7 @@ class _Node:
                 pending += zip(node.children, (chosen[yes], chosen[~yes]), strict=True)
             else:
                 senones[chosen] = next(numbers)
+        return plain, senones
 
 
 class _Grower:
@@ -132,7 +106,7 @@ class _Grower:
 
     def __init__(self, moments: Moments, questions: dict[int, np.ndarray]) -> None:
         self._keys, self._values, self._questions = moments.keys, moments.values, questions
-        self._floor = _VARIANCE_FLOOR * _variances(moments.values.sum(axis=0)) + 1e-6
+        self._floor = _VARIANCE_FLOOR * variances_of(moments.values.sum(axis=0)) + 1e-6
         self._offers: list[tuple[float, int, _Node]] = []
         self._serials = count()
 
@@ -141,7 +115,7 @@ class _Grower:
         roots = [_Node(np.flatnonzero(trees == tree)) for tree in range(n_phones * N_STATES)]
         for root in roots:
             self._offer(root)
-        for _ in range(n_leaves - len(np.unique(trees))):
+        for _ in range(n_leaves - len(np.unique(trees))):  # each split adds one leaf
             if not self._offers:
                 break
             node = heapq.heappop(self._offers)[2]
@@ -152,6 +126,7 @@ class _Grower:
         return roots
 
     def _offer(self, node: _Node) -> None:
+        """Find a leaf's best question, and queue the split if both halves have enough frames."""
         values = self._values[node.rows]
         whole, best = values.sum(axis=0), 0.0
         if whole[0] < 2 * _FEWEST_LEAF_FRAMES:
@@ -167,13 +142,7 @@ class _Grower:
 
     def _log_likelihood(self, values: np.ndarray) -> np.ndarray:
         """Return, but for a constant for each frame, the log-likelihood of frames under their own Gaussian."""
-        return -0.5 * values[..., 0] * np.log(np.maximum(_variances(values), self._floor)).sum(axis=-1)
-
-
-def _variances(values: np.ndarray) -> np.ndarray:
-    frames, sums, squares = split_moments(values)
-    frames = np.maximum(frames, 1)
-    return squares / frames - np.square(sums / frames)
+        return -0.5 * values[..., 0] * np.log(np.maximum(variances_of(values), self._floor)).sum(axis=-1)
 
 
 def _state_means(moments: Moments, classes: np.ndarray) -> np.ndarray:
@@ -181,7 +150,7 @@ def _state_means(moments: Moments, classes: np.ndarray) -> np.ndarray:
     groups = classes[moments.keys[:, PHONE]] * N_STATES + moments.keys[:, STATE]
     frames, sums, _ = split_moments(grouped_sums(moments.values, groups, (classes.max() + 1) * N_STATES))
     offsets = (sums - frames * sums.sum(axis=0) / frames.sum()) / (frames + 1)
-    spreads = np.sqrt(np.maximum(_variances(moments.values.sum(axis=0)), 1e-6))
+    spreads = np.sqrt(np.maximum(variances_of(moments.values.sum(axis=0)), 1e-6))
     return (offsets / spreads).reshape(-1, N_STATES, len(spreads))
 
 

@@ -8,19 +8,22 @@ import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import partial, reduce
+from itertools import pairwise
 from operator import call
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.neural.labels import Example
-from cortivox.engine.training.graphs import Graphs, Sounds, Transcript
+from cortivox.engine.training.checkpoints import RECORD_SUFFIX
+from cortivox.engine.training.graphs import Graphs, Sounds
+from cortivox.engine.training.moments import Moments
 from cortivox.engine.training.shards import Heard, Shard
-from cortivox.engine.training.trees import Moments
+from cortivox.engine.training.training_set import TrainingSet
 from cortivox.kernels.training import Counts
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.cache import file_digest
@@ -42,36 +45,29 @@ class Expectation(NamedTuple):
 
 
 class Workshop:
-    """A folder beside `output`, named after a `key` of all that the model depends on. Another key's is removed."""
+    """A folder beside `output`, named after a `key` of all that the model depends on."""
 
     def __init__(
         self, output: Path, key: str, executor: Executor | None, jobs: int | None, on_work: Callable[[float], None]
     ) -> None:
         self.folder = output.absolute().with_name(f"{output.name}.{key[:_KEY_LENGTH]}.work")
-        for stale in self.folder.parent.glob(f"{glob.escape(output.name)}.{'[0-9a-f]' * _KEY_LENGTH}.work"):
-            if stale != self.folder:
-                shutil.rmtree(stale, ignore_errors=True)
+        self._pattern = f"{glob.escape(output.name)}.{'[0-9a-f]' * _KEY_LENGTH}.work"
         self._executor, self._jobs, self.on_work = executor, jobs, on_work
         self.shards: list[Shard] = []  # those chosen for this stage
         self._all_shards: list[Shard] = []
         self._n_utterances, self._shard_words = 0, 1.0
 
-    def stock(
-        self,
-        utterances: Sequence[Utterance],
-        transcripts: Sequence[Transcript],
-        sounds: Sounds,
-        sample_rate: int | None,
-    ) -> None:
+    def stock(self, speech: TrainingSet, sounds: Sounds, sample_rate: int | None) -> None:
         """Deal the utterances out to shards, so that each shard is a sample of the whole corpus."""
-        n_words = sum(len(transcript) + _UTTERANCE_WORDS for transcript in transcripts)
+        self._n_utterances = len(speech.utterances)
+        n_words = sum(len(transcript) + _UTTERANCE_WORDS for transcript in speech.transcripts)
         size = np.clip(n_words // _SHARDS, _FEWEST_SHARD_WORDS, _MOST_SHARD_WORDS)
-        self._n_utterances, n_shards = len(utterances), int(np.clip(n_words // size, 1, len(utterances)))
+        n_shards = int(np.clip(n_words // size, 1, self._n_utterances))
         self._all_shards = [Shard(self.folder, number) for number in range(n_shards)]
         self._shard_words = n_words / n_shards
         for shard in self._all_shards:
-            graphs = Graphs.of(transcripts[shard.number :: n_shards], sounds)
-            shard.create(utterances[shard.number :: n_shards], graphs, sample_rate)
+            own = self._share_of(shard)
+            shard.create(speech.utterances[own], Graphs.of(speech.transcripts[own], sounds), sample_rate)
 
     def choose(self, n_words: float) -> None:
         """Work from now on with as many shards as hold about `n_words`."""
@@ -81,43 +77,52 @@ class Workshop:
         """Make the features of the chosen shards and align them. Return what became of every utterance."""
         heard = [Heard()] * self._n_utterances
         for shard, part in self._with_model(model, Shard.listen, LISTENING_PASSES, is_flat=is_flat):
-            heard[shard.number :: len(self._all_shards)] = part
+            heard[self._share_of(shard)] = part
         return heard
 
     def gather(self, left_out: np.ndarray) -> Moments:
         """Leave the utterances of a mask out of this stage, and return the moments of the others."""
-        masks = (left_out[shard.number :: len(self._all_shards)] for shard in self.shards)
         tasks = [
-            partial(shard.gather, np.flatnonzero(mask).tolist()) for shard, mask in zip(self.shards, masks, strict=True)
+            partial(shard.gather, np.flatnonzero(left_out[self._share_of(shard)]).tolist()) for shard in self.shards
         ]
-        parts = (Moments(**shard.read("moments")) for shard, _ in self._run(tasks, 1))
-        return reduce(lambda *pair: Moments.pooled(*map(np.concatenate, zip(*pair, strict=True))), parts)
+        return reduce(Moments.joined, (Moments(**shard.take("moments")) for shard, _ in self._run(tasks, 1)))
 
     def expect(self, model: AcousticModel, realign: bool) -> tuple[float, Expectation]:
         """Return the log-likelihood of an average frame, and the counts."""
         totals: dict[str, Any] = {}
         for shard, _ in self._with_model(model, Shard.expect, 1, realign=realign):
-            for name, array in shard.read("counts").items():
+            for name, array in shard.take("counts").items():
                 totals[name] = np.add(totals.get(name, 0), array, dtype=np.float64)
         log_likelihood, moves = totals.pop("log_likelihood")[0], totals.pop("moves")
         return log_likelihood / moves.sum(), Expectation(Counts(**totals), moves)
 
     def examples(self, model: AcousticModel) -> list[Example]:
         """Return the last alignment, which `model` was trained on, as a network's examples."""
-        arrays = [
-            array
-            for shard, _ in self._with_model(model, Shard.label, 1)
-            for _, array in sorted(shard.read("examples").items())
-        ]
-        return [Example(energies, senones) for energies, senones in zip(arrays[::2], arrays[1::2], strict=True)]
+        examples = []
+        for shard, _ in self._with_model(model, Shard.label, 1):
+            stored = shard.take("examples")
+            for first, stop in pairwise(stored["starts"]):
+                examples.append(Example(stored["energies"][first:stop], stored["senones"][first:stop]))
+        return examples
 
     def remove(self) -> None:
         """Delete the folder."""
-        shutil.rmtree(self.folder, ignore_errors=True)
+        _remove(self.folder)
+
+    def remove_superseded(self) -> None:
+        """Delete the folders that runs with other keys left beside the same output."""
+        for folder in self.folder.parent.glob(self._pattern):
+            if folder != self.folder:
+                _remove(folder)
+
+    def _share_of(self, shard: Shard) -> slice:
+        """Return the numbers of a shard's utterances."""
+        return slice(shard.number, None, len(self._all_shards))
 
     def _with_model(
         self, model: AcousticModel, task: Callable[..., Value], passes: int, **options: bool
     ) -> Iterator[tuple[Shard, Value]]:
+        """Run a task on each chosen shard. Workers get the model as a file, named by its content."""
         draft = self.folder / "next.model"
         model.save(draft)
         path = draft.replace(self.folder / f"{file_digest(draft)}.model")
@@ -129,3 +134,11 @@ class Workshop:
         for shard, value in zip(self.shards, values, strict=True):
             self.on_work(passes / len(tasks))
             yield shard, value
+
+
+def _remove(folder: Path) -> None:
+    """Delete the records first, so that a kill midway leaves no stage that seems done but lacks its files."""
+    with suppress(OSError):
+        for record in list(folder.glob(f"*{RECORD_SUFFIX}")):
+            record.unlink()
+    shutil.rmtree(folder, ignore_errors=True)

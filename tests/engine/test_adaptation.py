@@ -12,10 +12,11 @@ from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.audio import read_samples
-from cortivox.models.builtin import builtin_dictionary_path
+from cortivox.models.builtin import builtin_acoustic_path, builtin_dictionary_path
 
-SAMPLES = Path(__file__).parents[3] / "samples"
+SAMPLES = Path(__file__).parents[2] / "samples"
 GAUSSIAN = "en-us-gaussian"
+LETTERS = Path(__file__).parent / "training" / "graphemes.safetensors"
 
 
 def fit_to_a_new_sentence(model):
@@ -71,7 +72,7 @@ def test_unusable_utterances_are_named_and_none_left_is_an_error(tmp_path):
 
 
 def test_a_trained_model_keeps_its_words(tmp_path):
-    report = adapt(SAMPLES / "corpus", tmp_path / "model", model=Path(__file__).parent / "graphemes.safetensors")
+    report = adapt(SAMPLES / "corpus", tmp_path / "model", model=LETTERS)
     assert report.method == "MLLR and MAP" and report.model.language is None
     assert (
         Recognizer(tmp_path / "model").transcribe(SAMPLES / "corpus" / "01.flac").text
@@ -103,3 +104,28 @@ def test_a_single_recording_uses_the_transcript_beside_it(tmp_path):
     report = adapt(SAMPLES / "sample.flac", tmp_path / "model", model=GAUSSIAN)
     assert report.transcribed_seconds > 1
     assert report.recognised_seconds == 0
+
+
+def test_a_transcript_that_cannot_be_read_is_not_taken_for_a_missing_one(tmp_path):
+    corpus = Path(shutil.copytree(SAMPLES / "corpus", tmp_path / "corpus"))
+    (corpus / "01.txt").write_bytes("Café".encode("latin-1"))
+    (corpus / "02.txt").unlink()
+    report = adapt(corpus, tmp_path / "model", model=LETTERS)
+    assert list(report.skipped) == ["01"] and "not UTF-8" in report.skipped["01"] and report.recognised_seconds > 0
+
+
+def test_a_data_folder_may_lack_its_text_but_not_have_a_faulty_one(tmp_path):
+    (tmp_path / "wav.scp").write_text("".join(f"u{n} {SAMPLES}/corpus/0{n}.flac\n" for n in (1, 2)))
+    assert adapt(tmp_path, tmp_path / "none", model=LETTERS).transcribed_seconds == 0
+    (tmp_path / "text").write_text("U1 please call me when you get home\n")
+    report = adapt(tmp_path, tmp_path / "some", model=LETTERS)
+    assert report.transcribed_seconds > 1 and report.recognised_seconds > 1
+    (tmp_path / "text").write_text("u1 please\nu1 call\n")
+    with pytest.raises(InputError, match="used twice"):
+        adapt(tmp_path, tmp_path / "faulty", model=LETTERS)
+
+
+def test_a_file_of_a_sphinx_model_is_never_the_output(tmp_path):
+    folder = Path(shutil.copytree(builtin_acoustic_path(), tmp_path / "sphinx"))
+    with pytest.raises(InputError, match="also an input"):
+        adapt(SAMPLES / "corpus", folder / "means", model=folder, overwrite=True)

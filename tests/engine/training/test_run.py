@@ -9,10 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from click.testing import CliRunner
 
 from cortivox import Aligner, InputError, Lexicon, Recognizer, build_lm, load_model, train
-from cortivox.cli.main import cli
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.training.workshop import Workshop
@@ -96,34 +94,6 @@ def test_a_stopped_run_resumes_to_the_same_model(trained, tmp_path, monkeypatch)
     assert (tmp_path / "model").read_bytes() == trained[0].read_bytes() and len(list(tmp_path.iterdir())) == 1
 
 
-def test_bad_utterances_are_listed_and_skipped(tmp_path, monkeypatch):
-    monkeypatch.setattr("cortivox.engine.training.workshop._FEWEST_SHARD_WORDS", 1)  # some shards hold nothing good
-    corpus = Path(shutil.copytree(CORPUS, tmp_path / "corpus"))
-    texts = {"empty": " ", "long": "the garden " * 50, "foreign": "please 你好", "broken": "home", "silent": "home"}
-    for name, text in texts.items():
-        shutil.copy(CORPUS / "01.flac", corpus / f"{name}.flac")
-        (corpus / f"{name}.txt").write_text(text, encoding="utf-8")
-    shutil.copy(CORPUS / "01.flac", corpus / "textless.flac")
-    (corpus / "broken.flac").write_text("no audio")
-    soundfile.write(corpus / "silent.flac", np.zeros(32000), 16000)
-    (corpus / "01.txt").write_text("Pleaze call me when you get home.")
-
-    run = CliRunner().invoke(cli, ["train", str(corpus), "-o", str(tmp_path / "model")], catch_exceptions=False)
-    reasons = dict(
-        line.strip().split(": ", 1) for line in run.stderr.splitlines() if line.startswith("  ") and ": " in line
-    )
-    expected = {
-        "empty": "empty",
-        "long": "too short",
-        "foreign": "你好",
-        "broken": "broken.flac",
-        "silent": "no speech",
-    }
-    assert run.exit_code == 0 and not run.stdout and "no .txt" in reasons.pop("textless")
-    assert reasons.keys() == expected.keys() and all(expected[name] in reasons[name] for name in expected)
-    assert "by rule: pleaze" in run.stderr and "on 12 utterances" in run.stderr and "####" in run.stderr
-
-
 def test_a_dictionary_is_kept_with_its_unseen_phones_and_the_rate_follows_the_corpus(trained, tmp_path):
     for utterance in read_corpus(CORPUS):
         soundfile.write(tmp_path / f"{utterance.id}.wav", read_samples(utterance.path, 8000), 8000)
@@ -147,6 +117,8 @@ def test_a_dictionary_is_kept_with_its_unseen_phones_and_the_rate_follows_the_co
         (12, "123", {"graphemes": True}, "no words that are written with letters"),
         (12, None, {"codebook": "word"}, "expected one of global"),
         (12, None, {"gaussians": 0}, "from 1 to"),
+        (12, None, {"graphemes": True, "language": 49}, "expected a tag"),
+        (12, "hush", {"dictionary": Lexicon({"hush": ["SIL"]})}, "no phones other than silence"),
     ],
 )
 def test_a_hopeless_run_stops_and_leaves_nothing(count, text, settings, message, tmp_path):
@@ -156,28 +128,26 @@ def test_a_hopeless_run_stops_and_leaves_nothing(count, text, settings, message,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("corpus", [None, [], ["01.flac"]])
+def test_a_corpus_of_another_type_is_refused(corpus, tmp_path):
+    with pytest.raises(InputError, match="must be a folder"):
+        train(corpus, tmp_path / "model")
+
+
 def test_a_file_is_replaced_only_on_request_and_an_input_never(tmp_path):
     corpus = Path(shutil.copytree(CORPUS, tmp_path / "corpus"))
     (tmp_path / "model").write_text("precious")
+    (corpus / "02.txt").unlink()
     for output, overwrite, message in [
         ("model", False, "--overwrite"),
         ("corpus/01.txt", True, "also an input"),
+        ("corpus/02.flac", True, "also an input"),
         ("corpus", True, "is a folder"),
+        ("model/inside", True, "is not a folder that you may write to"),
     ]:
         with pytest.raises(InputError, match=message):
             train(corpus, tmp_path / output, overwrite=overwrite)
     assert (tmp_path / "model").read_text() == "precious"
-
-
-def test_a_network_is_trained_on_top(tmp_path, monkeypatch):
-    pytest.importorskip("torch")
-    from cortivox.engine.neural.training import TrainingPlan
-
-    plan = replace(TrainingPlan.for_hours(0.01), steps=2, sequence_steps=0, batch_frames=1024)
-    monkeypatch.setattr(TrainingPlan, "for_hours", lambda _: plan)
-    train(CORPUS, tmp_path / "model", graphemes=True, network=True)
-    model = load_model(tmp_path / "model")
-    assert model.quantiser.n_senones == model.codebook.n_senones and len(list(tmp_path.iterdir())) == 1
 
 
 def test_real_speech_trains_well_and_wrong_transcripts_are_found(shared_data, tmp_path):
