@@ -19,6 +19,7 @@ _PARTS = ("errors", "chunks", "delay", "cpu", "endurance")
 _TEN_MS = RATE // 100
 _CHUNK_SIZES = (37, _TEN_MS, 4096, 10**9)
 _FEW = 10  # utterances for the parts that need no more
+_BEAT_SECONDS = 0.25
 _SAMPLE = Path(__file__).parents[1] / "samples" / "sample.flac"
 _PERIOD_SECONDS = 6  # of the sample and a pause, in the endurance run
 
@@ -85,16 +86,23 @@ def _is_the_same_for_any_chunks(recognizer: Recognizer, samples: np.ndarray) -> 
 
 def _delay_rows(model: str, utterances: list[Utterance]) -> Iterator[list[Any]]:
     """Time the last result of each utterance, and a hit on its longest word, against the aligned ends of the words."""
-    recognizer, finals, hits = Recognizer(model), [], []
+    recognizer, finals, noisy_finals, hits = Recognizer(model), [], [], []
+    rng = np.random.default_rng(0)
     for utterance, alignment in zip(utterances, Aligner(model).align_many(utterances), strict=True):
         if not (words := [word for word in alignment.words if word.end is not None]):
             continue
         samples = _with_pause(_pcm(utterance))
         finals += [time - words[-1].end for time, _ in _arrivals(recognizer, samples)][-1:]
+        noisy = _with_knocks_and_tune(samples, words[-1].end, rng)
+        noisy_finals += [time - words[-1].end for time, _ in _arrivals(recognizer, noisy)][-1:]
         keyword = max(words[:-1] or words, key=lambda word: len(word.word))
         arrivals = _arrivals(KeywordSpotter(keyword.word, model), samples)
         hits += [time - keyword.end for time, hit in arrivals if hit.words[0].start < keyword.end < time][:1]
-    for name, delays in (("the last utterance", finals), ("a keyword, while the talk goes on", hits)):
+    for name, delays in (
+        ("the last utterance", finals),
+        ("the same, with knocks and a tune after it", noisy_finals),
+        ("a keyword, while the talk goes on", hits),
+    ):
         yield [name, len(delays), *np.percentile(delays, [50, 95, 100]).tolist()]
 
 
@@ -102,6 +110,17 @@ def _with_pause(samples: np.ndarray) -> np.ndarray:
     """Append two seconds of the recording's own quietest tenth of a second."""
     tenths = samples[: len(samples) // (10 * _TEN_MS) * 10 * _TEN_MS].reshape(-1, 10 * _TEN_MS)
     return np.concatenate([samples, np.tile(tenths[tenths.std(axis=1).argmin()], 20)])
+
+
+def _with_knocks_and_tune(samples: np.ndarray, speech_end: float, rng: np.random.Generator) -> np.ndarray:
+    """Add a knock and a random note on every beat from the end of the speech on, 6 dB below the recording."""
+    first = round(speech_end * RATE)
+    beats, since_beat = np.divmod(np.arange(len(samples) - first) / RATE, _BEAT_SECONDS)
+    pitches = 220 * 2 ** (rng.integers(24, size=int(beats[-1]) + 1)[beats.astype(int)] / 12)
+    tune = sum(np.sin(2 * np.pi * harmonic * pitches * since_beat) / harmonic for harmonic in (1, 2, 3))
+    noise = tune * np.exp(-6 * since_beat) + rng.normal(size=len(beats)) * np.exp(-60 * since_beat)
+    noise *= samples.std() / noise.std() / 2
+    return np.clip(samples + np.pad(noise, (first, 0)), -32768, 32767).astype(np.int16)
 
 
 def _arrivals(listener: Recognizer | KeywordSpotter, samples: np.ndarray) -> list[tuple[float, Result]]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 PAUSE_SECONDS = 0.65  # longer than the segmenter's, so that in a quiet room the segmenter decides
 _RECHECK_SECONDS = 0.7  # while the rows end in speech; any sooner, and the network would get half as much at a time
-_SHORTEST_SPEECH_SECONDS = 0.3
+_SHORTEST_SPEECH_SECONDS = 0.3  # no word ends sooner after the start of its utterance
 _SPEECH_LEAD = 4.0  # nats by which a row's best senone must beat the best filler
 _SPEECH_ROWS = bytes([True] * 3)  # so many in a row; a knock may pass for one or two
 
@@ -49,6 +49,11 @@ class Endpointer:
         """All that the utterance has been fed."""
         return np.concatenate(self._chunks)
 
+    @property
+    def has_speech(self) -> bool:
+        """Whether the rows of the utterance so far hold any speech."""
+        return _SPEECH_ROWS in self._is_speech
+
     def start(self) -> None:
         """Begin an utterance."""
         self._scorer.start()
@@ -71,17 +76,18 @@ class Endpointer:
 
         Any time between the last sample that was fed and `now` counts as pause.
         """
-        end = self._earliest_end(self._is_speech)
+        end = self._end_after(self._is_speech)
         if end <= now:
             previewed = ready_rows(self._network.finished_copy(), self._n_senones)
-            end = self._earliest_end(self._is_speech + self._speech_in(previewed))
+            end = self._end_after(self._is_speech + self._speech_in(previewed))
         return end
 
     def wait_for_more(self, now: float) -> None:
-        """Let no pause end the utterance until there has been speech after `now`."""
-        self._n_dismissed = round((now - PAUSE_SECONDS / 2) / self.step_seconds)
+        """Pass over the pause that has lasted until `now`: only one after further speech can end the utterance."""
+        middle_of_pause = now - PAUSE_SECONDS / 2
+        self._n_dismissed = round(middle_of_pause / self.step_seconds)
 
-    def _earliest_end(self, is_speech: bytes) -> float:
+    def _end_after(self, is_speech: bytes) -> float:
         found = is_speech.rfind(_SPEECH_ROWS, self._n_dismissed)
         if found < 0:
             return max(len(is_speech) * self.step_seconds, _SHORTEST_SPEECH_SECONDS) + _RECHECK_SECONDS

@@ -43,11 +43,15 @@ class Stream(LiveSignal[Search]):
         return heard - searched >= _BATCH_SECONDS
 
     def _results(self, clock: Clock, final: bool) -> list[Result]:
-        if not final:
+        if not final or self._is_noise_for_a_grammar():
             return []
         readings = self._decoder.readings(self._search.finish(max(self._alternatives, 1)), *clock)
         result = result_of([readings], self._alternatives, offset=clock.start, duration=clock.end - clock.start)
         return [result] if result.words else []
+
+    def _is_noise_for_a_grammar(self) -> bool:
+        """A grammar's search must find a command, and a short one often fits noise too well to be rejected."""
+        return self._decoder.vocabulary.is_closed and self._endpointer is not None and not self._endpointer.has_speech
 
     def _hear(self, samples: np.ndarray) -> list[Result]:
         self._held.append(samples)

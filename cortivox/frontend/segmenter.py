@@ -22,11 +22,12 @@ _LOUD = 10**-1.5  # likewise; speech never stays below this for long, but a brea
 _PEAK_DECAY = 10**-0.05  # 10 dB a second
 _DIGITAL_SILENCE = 1e-24
 
-_MARGIN = 5
+_MARGIN = 5  # kept on either side of speech
+_ONSET = 2  # speech is confirmed this long after it began
 _OPENING = 20  # speech may have been there from the first sample, before any background was heard
-_FILE_PAUSE, _LIVE_PAUSE, _HURRIED_PAUSE = 20, 11, 4
+_FILE_PAUSE, _LIVE_PAUSE, _HURRIED_PAUSE = 20, 11, 4  # each ends an utterance; the last, a long live one
 _LIVE_LULL = 15  # without a loud step; it ends a live utterance as a pause does
-_LONG, _LONGEST = 400, 600
+_LONG, _LONGEST = 400, 600  # an utterance is cut at a good moment after the first, and by the second at any
 _SHORTEST_REST = 30  # a forced cut leaves at least this much for the next utterance
 
 
@@ -57,8 +58,8 @@ class Segmenter:
         self._kept_from = self._n_samples = 0
         self._now = 0  # steps judged so far
         self._energies: deque[float] = deque(maxlen=_LONGEST)
-        self._peak = 0.0
-        self._rising = False
+        self._peak = 0.0  # the loudest recent energy, fading
+        self._rising = False  # whether the latest step stood out from the background
         self._start: int | None = None  # the first step of the open utterance
         self._speech_end = 0  # the step after the latest speech
         self._loud_end = 0  # likewise, after the latest that was loud or began an utterance
@@ -83,7 +84,8 @@ class Segmenter:
         self._kept = [np.concatenate(self._kept, dtype=np.float32)]
         pieces = []
         for energy, contrast in self._measure_new_steps():
-            if self._is_speech(energy, contrast):
+            self._now += 1
+            if self._judge_step(energy, contrast):
                 self._hear_speech()
             elif self._start == 0 and self._now <= _BACKGROUND_STEPS:
                 self._judge_opening_again()
@@ -115,6 +117,7 @@ class Segmenter:
         return self._rising or measures[0, 0] > _RISE * self._energies[-1]
 
     def _measure_new_steps(self) -> list[list[float]]:
+        """Return the energy of each whole step that has not been judged, and its contrast with the background."""
         first, stop = self._now * self._step, self._n_samples // self._step * self._step
         steps = self._kept[0][first - self._kept_from : stop - self._kept_from].reshape(-1, self._step)
         if not self._now:
@@ -123,8 +126,8 @@ class Segmenter:
         measure_steps(self._detector, steps, self._now, measures)
         return measures.tolist()
 
-    def _is_speech(self, energy: float, contrast: float) -> bool:
-        self._now += 1
+    def _judge_step(self, energy: float, contrast: float) -> bool:
+        """Take in the measures of the latest step, and say whether it is speech."""
         self._energies.append(energy)
         self._peak = max(energy, self._peak * _PEAK_DECAY, _DIGITAL_SILENCE)
         was_rising = self._rising
@@ -133,7 +136,7 @@ class Segmenter:
 
     def _opening_has_faded(self) -> bool:
         """Whether the signal began louder than it is now, as one does that starts in the middle of a word."""
-        if not 4 <= self._now <= _OPENING:
+        if not 2 * _ONSET <= self._now <= _OPENING:
             return False
         energies = self._energies
         return min(energies[0], energies[1]) > _RISE * max(energies[-1], energies[-2], _DIGITAL_SILENCE)
@@ -141,7 +144,7 @@ class Segmenter:
     def _hear_speech(self) -> None:
         if self._start is None:
             from_the_top = not self._speech_end and self._now <= _OPENING
-            self._start = 0 if from_the_top else max(self._now - 2 - _MARGIN, self._passed // self._step)
+            self._start = 0 if from_the_top else max(self._now - _ONSET - _MARGIN, self._passed // self._step)
             self._passed, self._loud_end = self._start * self._step, self._now
         self._speech_end = self._now
         if self._energies[-1] > _LOUD * self._peak:
@@ -169,6 +172,7 @@ class Segmenter:
         return None
 
     def _quietest_late_step(self) -> int:
+        """Return where best to cut an utterance that has reached the longest length without a pause."""
         levels = np.log(np.array(self._energies)[_LONG:-_SHORTEST_REST])
         window = np.hanning(2 * _MARGIN + 2)
         return self._now - _LONGEST + _LONG + int(np.convolve(levels, window, "valid").argmin()) + len(window) // 2
@@ -182,6 +186,7 @@ class Segmenter:
         return Piece(first, self._kept[0][first - self._kept_from : stop - self._kept_from], final)
 
     def _forget(self) -> None:
+        """Drop the samples that no utterance can still claim."""
         needed = self._passed
         if self._start is None:
             needed = max(needed, (self._now - _OPENING) * self._step)

@@ -127,6 +127,14 @@ def test_cuts_in_noise_lose_no_sound_and_depend_on_neither_chunks_nor_guesses(de
     assert results + stream.finish() == whole == [result for _, result in arrivals(recognizer.stream(), samples)]
 
 
+@pytest.mark.parametrize("kind", ["breaths", "fan", "tune"])
+def test_noise_after_a_command_is_not_a_second_command(default, kind):
+    phrases = ["turn on the kitchen light", "yes", "no", "up", "off", "on", "two", "eight", "it"]
+    samples = np.concatenate([spoken(default, COMMAND), noise(kind, 4), np.zeros(RATE)])
+    results = streamed(default.with_grammar(phrases=phrases).stream(), [samples])
+    assert [result.text for result in results] == phrases[:1]
+
+
 def test_a_noisy_pause_does_not_cut_a_command_in_half(default):
     first_half = spoken(default, COMMAND, 3)
     samples = np.concatenate([first_half, noise("knocks", 2), spoken(default, COMMAND)[len(first_half) :]])

@@ -1,6 +1,7 @@
 """The beam search on a graph of keywords: every phrase that it finishes is a candidate, on the best path or not."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,15 @@ _HANDICAP_SECONDS = 3.0  # of a perfect fit; a phrase that gains more than this 
 _WAIT_SECONDS = 0.16  # for a better end of the same phrase, and to hear whether a pause follows
 _LOOKAHEAD_SECONDS = 0.06
 _ACTIVE_HMMS, _ACTIVE_PER_KEYWORD = 500, 20
+
+
+class _End(NamedTuple):
+    """A path that has just finished a keyword."""
+
+    boundary: int
+    keyword: int
+    gain: float  # on the background
+    record: int
 
 
 class KeywordSearch(BeamSearch):
@@ -44,49 +54,51 @@ class KeywordSearch(BeamSearch):
         super().start(history)
         self._n_read = 0
         self._background = np.zeros(0, np.float32)  # the best score without a keyword, at each boundary
-        self._peaks: dict[int, tuple[int, float, int]] = {}  # the boundary, gain and record of a keyword's best end
+        self._peaks: dict[int, _End] = {}  # by keyword, its best end that is not yet settled
 
     def sightings(self, final: bool) -> list[Sighting]:
         """Return those that are settled and were not returned before, in order of their ends."""
         if final:
             self._search(final=True)
         settled = []
-        for keyword, boundary, gain, record in self._new_ends():
-            peak = self._peaks.get(keyword)
-            if peak and boundary > peak[0] + self._wait:
-                settled.append((keyword, self._peaks.pop(keyword)))
-            elif peak and gain <= peak[1]:
+        for end in self._new_ends():
+            peak = self._peaks.get(end.keyword)
+            if peak and end.boundary > peak.boundary + self._wait:
+                settled.append(peak)
+            elif peak and end.gain <= peak.gain:
                 continue
-            self._peaks[keyword] = (boundary, gain, record)
-        due = [key for key, peak in self._peaks.items() if final or peak[0] + self._wait < len(self._background)]
-        settled += [(keyword, self._peaks.pop(keyword)) for keyword in due]
-        settled.sort(key=lambda found: (found[1][0], found[0]))
-        return [self._sighting(keyword, record) for keyword, (_, _, record) in settled]
+            self._peaks[end.keyword] = end
+        due = [peak for peak in self._peaks.values() if final or peak.boundary + self._wait < len(self._background)]
+        settled += [self._peaks.pop(peak.keyword) for peak in due]
+        return [self._sighting(peak.keyword, peak.record) for peak in sorted(settled)]
 
-    def _new_ends(self) -> list[tuple[int, int, float, int]]:
-        """Read the new records. Return the keyword, boundary, gain on the background and record of each phrase end."""
+    def _new_ends(self) -> list[_End]:
+        """Read the records of the newly searched boundaries, and return the phrase ends that may be hits."""
+        n_searched = int(self._paths.progress["boundary"][0])
+        if n_searched == len(self._background):
+            return []
         first, records = self._n_read, self._records()[self._n_read :]
         self._n_read += len(records)
-        n_known, n_searched = len(self._background), int(self._paths.progress["boundary"][0])
-        if n_searched == n_known:
-            self._n_read = first
-            return []
-        histories, boundaries, scores = records["history"], records["boundary"], records["score"]
-        garbage_alone = np.arange(n_known, n_searched, dtype=np.float32) * -self._weights.garbage_cost
-        self._background = np.concatenate([self._background, garbage_alone])
-        plain = np.flatnonzero(histories == BACKGROUND)
-        np.maximum.at(self._background, boundaries[plain], scores[plain])
+        self._extend_background(records, n_searched)
 
+        histories, boundaries, scores = records["history"], records["boundary"], records["score"]
         ends = np.flatnonzero((histories >= FIRST_END) & (histories < FIRST_END + self._n_keywords))
         if not len(ends):
             return []
         gains = scores[ends] + self._handicap - self._background[boundaries[ends]]
         hopeful = (gains > -self._spotting.beam / 2) & (records["word"][ends] != FILLER)
         ends, gains = ends[hopeful], gains[hopeful]
-        columns = histories[ends] - FIRST_END, boundaries[ends], gains, first + ends
-        return list(zip(*(column.tolist() for column in columns), strict=True))
+        columns = boundaries[ends], histories[ends] - FIRST_END, gains, first + ends
+        return list(map(_End, *(column.tolist() for column in columns)))
+
+    def _extend_background(self, records: np.ndarray, n_searched: int) -> None:
+        garbage_alone = np.arange(len(self._background), n_searched, dtype=np.float32) * -self._weights.garbage_cost
+        self._background = np.concatenate([self._background, garbage_alone])
+        plain = np.flatnonzero(records["history"] == BACKGROUND)
+        np.maximum.at(self._background, records["boundary"][plain], records["score"][plain])
 
     def _sighting(self, keyword: int, last: int) -> Sighting:
+        """Follow a phrase back from its last record to where it left the background."""
         records, words, n_phones = self._records(), [], 0
         record = records[last]
         end = int(record["boundary"])
@@ -98,8 +110,16 @@ class KeywordSearch(BeamSearch):
                 n_phones += len(self._graph.spoken(int(record["word"]))[1])
             record = before
         start = int(record["boundary"])
-        quiet = map(self._quietness, (start - self._wait, start, end), (start, end, end + self._wait))
-        return Sighting(keyword, start, end, n_phones, tuple(words[::-1]), *quiet)
+        return Sighting(
+            keyword,
+            start,
+            end,
+            n_phones,
+            tuple(words[::-1]),
+            quiet_before=self._quietness(start - self._wait, start),
+            quiet_within=self._quietness(start, end),
+            quiet_after=self._quietness(end, end + self._wait),
+        )
 
     def _quietness(self, first: int, last: int) -> float:
         """Return the share of garbage's cost that pauses saved. Beyond the utterance there is only pause."""
