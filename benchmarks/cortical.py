@@ -17,8 +17,8 @@ from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.setup import Setup
 from cortivox.engine.vocabulary import vocabulary_of
 from cortivox.frontend.audio import read_samples
-from cortivox.models.cortical.gated import pooled
-from cortivox.models.cortical.synchronous import Coupling, SynchronousRecursion
+from cortivox.models.cortical.inference.synchronous import Coupling, SynchronousRecursion
+from cortivox.models.cortical.matrices import pooled
 
 PARTS = ("flat", "search", "modes", "frames")
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]

@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from cortivox.cli import options
 from cortivox.cli.messages import tell
 from cortivox.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from cortivox.engine.results import Word
 
 _LONGEST_SECONDS = 20
 
@@ -26,7 +31,7 @@ _LONGEST_SECONDS = 20
 @options.language
 @options.preset
 @options.search
-@click.option("--cortical-mode", metavar="MODE", help="gated (the default), fused, bottom_up or literal.")
+@click.option("--cortical-mode", type=click.Choice(["gated", "fused", "bottom_up", "literal"]), help="Default: gated.")
 @options.rate
 def command(
     audio: Path, output: Path, text: Path | None, start: float, end: float | None, sample_rate: int | None, **given: Any
@@ -37,11 +42,11 @@ def command(
     given = options.given(**given)
     if len(given.keys() & {"lm", "grammar", "phrases"}) + (text is not None) > 1:
         raise click.UsageError("Give only one of --lm, --grammar, --phrases and --text.")
-    if not 0 < (_LONGEST_SECONDS if end is None else end - start) <= _LONGEST_SECONDS or not start >= 0:
+    seconds = _LONGEST_SECONDS if end is None else round(end - start, 6)
+    if not (start >= 0 and 0 < seconds <= _LONGEST_SECONDS):  # NaN fails too
         raise click.UsageError(f"--end must be after --start, by at most {_LONGEST_SECONDS} s.")
     refuse_overwriting([output], [path for path in (audio, text, *given.values()) if isinstance(path, Path)])
 
-    from cortivox.engine.aligner import Aligner
     from cortivox.engine.cortical.plot import SUFFIXES, draw_beliefs, save_figure
     from cortivox.engine.recognizer import Recognizer
     from cortivox.frontend.audio import read_samples
@@ -53,18 +58,27 @@ def command(
     recognizer = Recognizer(**given)
     rate = recognizer.sample_rate
     samples = read_samples(audio, rate, sample_rate, start, start + _LONGEST_SECONDS + 1 if end is None else end)
-    if len(samples) > _LONGEST_SECONDS * rate:
+    if end is None and len(samples) > _LONGEST_SECONDS * rate:
         if text:
             raise click.UsageError(f"--text needs a part of at most {_LONGEST_SECONDS} s; give --start and --end.")
         tell(f"Drawing {_LONGEST_SECONDS} s from {start:g} s; choose another part with --start and --end.")
         samples = samples[: _LONGEST_SECONDS * rate]
     if text:
-        aligner = Aligner(**{name: given[name] for name in given.keys() & {"model", "dictionary", "words"}})
-        try:
-            spoken = tuple(word for word in aligner.align(samples, text, rate).words if word.start is not None)
-        except InputError as error:
-            raise InputError(f"cannot align {audio} with {text}: {error}") from error
+        spoken = _aligned_words(audio, text, samples, rate, given)
         beliefs = replace(recognizer.beliefs(samples, rate, text=" ".join(w.word for w in spoken)), heard=spoken)
     else:
         beliefs = recognizer.beliefs(samples, rate)
     save_figure(draw_beliefs(samples, rate, beliefs, start), output)
+
+
+def _aligned_words(
+    audio: Path, text: Path, samples: "np.ndarray", rate: int, given: dict[str, Any]
+) -> "tuple[Word, ...]":
+    """Return the words of a text that are heard in the samples, with their times."""
+    from cortivox.engine.aligner import Aligner
+
+    aligner = Aligner(**{name: given[name] for name in given.keys() & {"model", "dictionary", "words", "preset"}})
+    try:
+        return tuple(word for word in aligner.align(samples, text, rate).words if word.start is not None)
+    except InputError as error:
+        raise InputError(f"cannot align {audio} with {text}: {error}") from error

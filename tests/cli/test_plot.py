@@ -1,6 +1,4 @@
 import shutil
-import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +7,7 @@ import soundfile
 from click.testing import CliRunner
 from matplotlib.image import imread
 
-from cortivox import Recognizer, Word
 from cortivox.cli.main import cli
-from cortivox.engine.cortical.plot import draw_beliefs, save_figure
-from cortivox.frontend.audio import read_samples
 
 COMMAND = Path(__file__).parents[2] / "samples" / "command.flac"
 
@@ -43,15 +38,11 @@ def test_silence_is_drawn_too(tmp_path, n_samples):
     assert "no words recognised" in (tmp_path / "a.svg").read_text()
 
 
-def test_words_are_never_read_as_formulas_and_pyplot_stays_unloaded(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    beliefs, odd = Recognizer("en-us-gaussian", phrases=["light"]).beliefs(COMMAND), r"$\frac{$ 砸"
-    words = replace(beliefs.words, labels=(odd, odd))
-    figure = draw_beliefs(
-        read_samples(COMMAND, 16000), 16000, replace(beliefs, words=words, heard=(Word(odd, 0, 1),)), 5
-    )
-    save_figure(figure, tmp_path / "a.png")
-    assert {panel.get_xlim()[0] for panel in figure.axes} == {5}
+def test_a_part_of_exactly_the_longest_length_is_drawn(tmp_path):
+    soundfile.write(tmp_path / "quiet.wav", np.zeros(13 * 16000), 16000)
+    assert 32.2 - 12.2 > 20
+    result = plot(tmp_path / "quiet.wav", "--start", 12.2, "--end", 32.2, "-o", tmp_path / "a.svg")
+    assert result.exit_code == 0, result.output
 
 
 def test_wrong_calls_are_refused(tmp_path):
@@ -60,6 +51,8 @@ def test_wrong_calls_are_refused(tmp_path):
         ((disguised, "-o", disguised), "overwrite"),
         ((COMMAND, "-o", tmp_path / "a.txt"), "must end in"),
         ((COMMAND, "-o", tmp_path / "a.png", "--start", 2, "--end", 1), "after --start"),
+        ((COMMAND, "-o", tmp_path / "a.png", "--start", "nan"), "after --start"),
+        ((COMMAND, "-o", tmp_path / "a.png", "--cortical-mode", "quick"), "not one of"),
         ((COMMAND, "-o", tmp_path / "a.png", "--text", COMMAND, "--lm", COMMAND), "only one of"),
     ]:
         result = plot(*arguments)

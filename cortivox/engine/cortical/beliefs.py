@@ -11,12 +11,13 @@ from cortivox.engine.cortical.vocabulary import cortical_graph, ngram_counts, pr
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.results import Word
 from cortivox.engine.search.paths import Path
-from cortivox.engine.vocabulary import vocabulary_of
+from cortivox.engine.vocabulary import ClosedVocabulary
 from cortivox.errors import InputError
 from cortivox.frontend.segmenter import Piece, whole_utterances
 from cortivox.models.automaton import WordAutomaton
-from cortivox.models.cortical.beliefs import LayerBeliefs
-from cortivox.models.cortical.word_layer import PAUSE_NAME
+from cortivox.models.cortical.results import LayerBeliefs
+from cortivox.models.cortical.speech.words import PAUSE_NAME
+from cortivox.models.grammar.model import Grammar
 from cortivox.models.word_graph import WordGraph
 
 MAX_SECONDS = 600
@@ -50,13 +51,11 @@ def speech_beliefs(decoder: Decoder, samples: np.ndarray, text: str | None = Non
     if text is not None and not (isinstance(text, str) and text.strip()):
         raise InputError(f"text is {text!r:.60}, expected the words that were spoken")
     if text is None:
-        listener, pieces = _Listener(decoder), list(whole_utterances([samples], setup.sample_rate))
+        pieces = list(whole_utterances([samples], setup.sample_rate))
     else:
-        transcript = vocabulary_of(setup, None, None, [" ".join(text.split())], None)
-        listener, pieces = (
-            _Listener(Decoder(setup, transcript, "cortical", decoder.cortical_mode)),
-            [Piece(0, samples, True)],
-        )
+        transcript = ClosedVocabulary(setup, Grammar.from_phrases([" ".join(text.split())]), decoder.vocabulary.added)
+        decoder, pieces = Decoder(setup, transcript, "cortical", decoder.cortical_mode), [Piece(0, samples, True)]
+    listener = _Listener(decoder)
     n_steps = int(np.ceil(len(samples) / setup.sample_rate / setup.step_seconds))
     parts, heard = [], list[Word]()
     for piece in pieces:
@@ -81,6 +80,7 @@ class _Listener:
             self._decoder = Decoder(decoder.acoustic_setup, decoder.vocabulary, "viterbi", decoder.cortical_mode)
 
     def listen(self, piece: Piece) -> tuple[tuple[LayerBeliefs, ...], tuple[Word, ...]]:
+        """Return the three layers' beliefs, or none if there is nothing to believe in, and the words."""
         setup, decoder = self._setup, self._decoder
         paths = decoder.paths(setup.new_scorer(), piece.samples, 1 if self._whole else _N_RIVALS)
         start, end = piece.start_sample, piece.start_sample + len(piece.samples)
@@ -89,13 +89,13 @@ class _Listener:
         graph = self._whole or self._rivals(paths)
         if graph is None or not len(rows):
             return (), words
-        return graph.model.beliefs(rows / setup.preset.search.language_weight), words
+        rows /= setup.preset.search.language_weight
+        return graph.model.beliefs(rows), words
 
     def _rivals(self, paths: Sequence[Path]) -> CorticalGraph | None:
         setup, settings = self._setup, self._setup.preset.search
-        automaton = _automaton_of(
-            paths, self._decoder.vocabulary.graph, settings.word_penalty / settings.language_weight
-        )
+        word_cost = settings.word_penalty / settings.language_weight
+        automaton = _automaton_of(paths, self._decoder.vocabulary.graph, word_cost)
         if not automaton.words:
             return None
         pronounce = pronouncing(setup, self._decoder.vocabulary)

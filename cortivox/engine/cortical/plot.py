@@ -1,7 +1,8 @@
 """A picture of the CBHMM at work: the spectrogram, the words, and each layer's prediction against its belief."""
 
-import warnings
+import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from cortivox.engine.cortical.beliefs import SpeechBeliefs
+from cortivox.engine.cortical.lettering import Lettering
 from cortivox.engine.results import Word
 from cortivox.errors import InputError
 from cortivox.files import PathLike, atomic_path
-from cortivox.models.cortical.beliefs import LayerBeliefs
+from cortivox.models.cortical.results import LayerBeliefs
 
 SUFFIXES = (".png", ".svg", ".pdf")
 _KINDS = {
@@ -23,24 +25,25 @@ _KINDS = {
 }
 _MOST_LABELS = {"words": 80, "phones": 45, "states": 135}
 _LEAST_BELIEF = 0.2  # a label that never reaches this is left out
-_LONGEST_LABEL = 24
 _WINDOW_SECONDS, _HOP_SECONDS, _RANGE_DECIBELS = 0.02, 0.005, 70
 _MARGIN_INCHES, _SPECTROGRAM_INCHES, _WORDS_INCHES = 1.2, 1.4, 0.45
 _ROW_INCHES = {"words": 0.2, "phones": 0.15, "states": 0.095}
 
 
 def draw_beliefs(samples: np.ndarray, sample_rate: int, beliefs: SpeechBeliefs, start: float = 0.0) -> Figure:
-    """Return the figure for mono samples and their beliefs, with the time axis beginning at `start` seconds."""
+    """Return the figure for (n_samples,) mono samples and their beliefs. Its time axis begins at `start` seconds."""
     end = start + max(len(samples) / sample_rate, beliefs.step_seconds)
     shown = {name: _shown_columns(getattr(beliefs, name), most) for name, most in _MOST_LABELS.items()}
     heights = [_WORDS_INCHES, _SPECTROGRAM_INCHES, *(max(_ROW_INCHES[name] * len(shown[name]), 0.5) for name in shown)]
     width = float(np.clip(5 + 2.7 * (end - start), 10, 60))
     figure = Figure(figsize=(width, sum(heights) + _MARGIN_INCHES), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
-    _draw_words(panels[0], beliefs.heard, start)
+    labels = [str(getattr(beliefs, name).labels[column]) for name, columns in shown.items() for column in columns]
+    lettering = Lettering([*labels, *(word.word for word in beliefs.heard)])
+    _draw_words(panels[0], beliefs.heard, start, lettering)
     _draw_spectrogram(panels[1], samples, sample_rate, start)
     for panel, (name, columns) in zip(panels[2:], shown.items(), strict=True):
-        _draw_layer(panel, getattr(beliefs, name), columns, start, beliefs.step_seconds)
+        _draw_layer(panel, getattr(beliefs, name), columns, start, beliefs.step_seconds, lettering)
         panel.tick_params(axis="y", length=0, labelsize=min(9, 66 * _ROW_INCHES[name]))
         panel.set_ylabel(name)
     boundaries = {start + time for word in beliefs.heard for time in (word.start, word.end) if time is not None}
@@ -54,33 +57,39 @@ def draw_beliefs(samples: np.ndarray, sample_rate: int, beliefs: SpeechBeliefs, 
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
-    """Write a figure in the format that the path's suffix names."""
-    with atomic_path(path) as draft, warnings.catch_warnings():
-        if draft.suffix.lower() not in SUFFIXES:
-            raise InputError(f"{path}: expected a name that ends in {', '.join(SUFFIXES)}")
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # such a letter is drawn as a box
-        figure.savefig(draft, dpi=100)
+    """Write a figure, whole or not at all, in the format that the path's suffix names."""
+    suffix, picture = Path(path).suffix.lower(), io.BytesIO()
+    if suffix not in SUFFIXES:
+        raise InputError(f"{path}: expected a name that ends in {', '.join(SUFFIXES)}")
+    figure.savefig(picture, format=suffix[1:], dpi=100)  # in memory, so that no writer meets a full disk halfway
+    with atomic_path(path) as draft:
+        draft.write_bytes(picture.getvalue())
 
 
 def _shown_columns(layer: LayerBeliefs, most: int) -> np.ndarray:
     """Choose the labels that were most believed, in the order in which they come up."""
-    strength = np.vstack([np.maximum(layer.filtered, layer.smoothed), np.zeros(len(layer.labels))])
-    rank = np.minimum(layer.smoothed.sum(axis=0), 1) + strength.max(axis=0)
-    chosen = np.argsort(-rank, kind="stable")[: np.clip((strength.max(axis=0) >= _LEAST_BELIEF).sum(), 1, most)]
-    was_right = layer.smoothed.max(axis=0, initial=0) > 0.5
-    strength[:-1, was_right] = layer.smoothed[:, was_right]
+    if not len(layer.smoothed):
+        return np.arange(1)
+    strength = np.maximum(layer.filtered, layer.smoothed)
+    peaks = strength.max(axis=0)
+    rank = np.minimum(layer.smoothed.sum(axis=0), 1) + peaks
+    n_shown = np.clip((peaks >= _LEAST_BELIEF).sum(), 1, most)
+    chosen = np.argsort(-rank, kind="stable")[:n_shown]
+
+    was_right = layer.smoothed.max(axis=0) > 0.5  # such a label comes up where it was said, not where it was guessed
+    strength[:, was_right] = layer.smoothed[:, was_right]
     onsets = (strength >= 0.5 * strength.max(axis=0)).argmax(axis=0)
     families = np.unique([str(layer.labels[column]).rsplit(".", 1)[0] for column in chosen], return_inverse=True)[1]
     firsts = [onsets[chosen[families == family]].min() for family in families]  # the states of a phone stay together
     return chosen[np.lexsort((chosen, families, firsts))]
 
 
-def _draw_words(panel: Any, words: Sequence[Word], start: float) -> None:
+def _draw_words(panel: Any, words: Sequence[Word], start: float, lettering: Lettering) -> None:
     for word in words:
         if word.start is not None and word.end is not None:
             panel.axvspan(start + word.start, start + word.end, facecolor="#dcebf5", edgecolor="white", linewidth=2)
             middle = start + (word.start + word.end) / 2
-            text = panel.text(middle, 0.5, word.word[:_LONGEST_LABEL], ha="center", va="center", parse_math=False)
+            text = panel.text(middle, 0.5, lettering.label(word.word), ha="center", va="center", **lettering.style)
             text.set_in_layout(False)
     if not words:
         panel.text(0.5, 0.5, "no words recognised", ha="center", va="center", transform=panel.transAxes, color="0.4")
@@ -100,7 +109,9 @@ def _draw_spectrogram(panel: Any, samples: np.ndarray, sample_rate: int, start: 
     panel.set_ylabel("kHz")
 
 
-def _draw_layer(panel: Any, layer: LayerBeliefs, columns: np.ndarray, start: float, step: float) -> None:
+def _draw_layer(
+    panel: Any, layer: LayerBeliefs, columns: np.ndarray, start: float, step: float, lettering: Lettering
+) -> None:
     """Give each label a row of three stripes, whose colour deepens with the probability."""
     stripes = np.ones((len(columns), 2 * len(_KINDS) + 1, max(len(layer.filtered), 1), 3))
     for index, (kind, (colour, _)) in enumerate(_KINDS.items()):
@@ -108,6 +119,6 @@ def _draw_layer(panel: Any, layer: LayerBeliefs, columns: np.ndarray, start: flo
         stripes[:, 2 * index : 2 * index + 2, : shade.shape[2]] -= shade * (1 - np.array(to_rgb(colour)))
     extent = (start, start + stripes.shape[2] * step, len(columns), 0)
     panel.imshow(stripes.reshape(-1, *stripes.shape[2:]), aspect="auto", extent=extent, interpolation="nearest")
-    names = [str(layer.labels[column])[:_LONGEST_LABEL] for column in columns]
-    panel.set_yticks(np.arange(len(columns)) + 0.45, names, parse_math=False)
+    names = [lettering.label(str(layer.labels[column])) for column in columns]
+    panel.set_yticks(np.arange(len(columns)) + 0.45, names, **lettering.style)
     panel.hlines(np.arange(1, len(columns)) - 0.07, *extent[:2], colors="0.92", linewidth=0.5)

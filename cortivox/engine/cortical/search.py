@@ -16,11 +16,11 @@ from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cortical.cbhmm import CBHMM, check_mode
 from cortivox.models.cortical.circuit import Circuit
-from cortivox.models.cortical.paths import Route, RouteMap, RouteSearch
+from cortivox.models.cortical.inference.recursion import Filtered
+from cortivox.models.cortical.inference.routes import Route, RouteMap, RouteSearch
+from cortivox.models.cortical.inference.synchronous import Coupling, SynchronousRecursion
 from cortivox.models.cortical.projection import project
-from cortivox.models.cortical.recursion import Filtered
 from cortivox.models.cortical.speech import Pronounce, SpeechLayers
-from cortivox.models.cortical.synchronous import Coupling, SynchronousRecursion
 
 _BLOCK_STEPS = 32
 _SLOT_LAYER = 1
@@ -35,6 +35,11 @@ class CorticalGraph:
     """What may be said, as layers ready for searching. It never changes, so threads may share it.
 
     The layers weigh everything in the language model's nats; scores are `language_weight` times that.
+
+    Attributes:
+        cascade: the filter of a synchronous mode, whose slot layer alone is searched; None in the gated mode.
+        slots: the slot of `speech` that each searched slot stands for; the first of them starts at `first_node`.
+        slot_words, leaf_words: the word layer's label for each slot of `speech`, and for each searched leaf.
     """
 
     def __init__(
@@ -54,12 +59,9 @@ class CorticalGraph:
         self._moves = np.concatenate([np.pad(entering, ((0, 0), (0, 1)))[:, None], moving], axis=1)
         slots = self.speech.slots.layer
         if mode == "gated":
-            self.cascade, circuit = None, Circuit(self.speech.weighted(self._moves ** (1 / scale)))
-            nodes, self.slots, leaf_slots = (
-                circuit.nodes[_SLOT_LAYER],
-                np.arange(len(slots)),
-                circuit.layers[-1].parents,
-            )
+            self.cascade, self.slots = None, np.arange(len(slots))
+            circuit = Circuit(self.speech.weighted(self._moves ** (1 / scale)))
+            nodes, leaf_slots = circuit.nodes[_SLOT_LAYER], circuit.layers[-1].parents
         else:
             self.cascade, self.slots = self._projected()
             circuit = self.cascade.layer_circuit(_SLOT_LAYER)
@@ -111,14 +113,15 @@ class CorticalSearch:
 
     def partial(self) -> list[Span]:
         """Return the finished words of the best path so far."""
-        return self._spans(self._search.best(ended=False))[0][:-1]
+        return self._spans(self._search.best(ended=False))[:-1]
 
     def finish(self, n_best: int = 1) -> list[Path]:
         """End the utterance and return its best path; this search offers no others."""
         route = self._search.best()
-        spans, labels = self._spans(route)
+        spans = self._spans(route)
         if spans:
-            wanted = np.repeat(labels, [span.end - span.start for span in spans])
+            slots, bounds = self._slots_of(route)
+            wanted = np.repeat(self._graph.slot_words[slots], np.diff(bounds))
             beliefs = self._search.beliefs_in(wanted, self._graph.leaf_words, self._graph.settings.lattice_beam)
             spans = [span._replace(posterior=float(beliefs[span.start : span.end].mean())) for span in spans]
         return [Path(spans, route.log_probability, not route.partial)]
@@ -130,30 +133,32 @@ class CorticalSearch:
         self._filtered = filtered.last()
         return np.ascontiguousarray(scale * cascade.log_innovations(filtered, _SLOT_LAYER), np.float32)
 
-    def _spans(self, route: Route) -> tuple[list[Span], np.ndarray]:
-        """Return the words and fillers of a route, whose records alternate: a slot starts, then it finishes."""
+    def _slots_of(self, route: Route) -> tuple[np.ndarray, list[int]]:
+        """Return a route's slots and the steps between them. Its records alternate: a slot starts, then it finishes."""
+        slots = self._graph.slots[route.nodes[::2] - self._graph.first_node]
+        return slots, [*route.frames[::2].tolist(), self._search.n_frames]
+
+    def _spans(self, route: Route) -> list[Span]:
+        """Return the words and fillers of a route. The literal mode may begin inside a word, which is left out."""
         graph, speech, settings = self._graph, self._graph.speech, self._graph.settings
-        slots, frames = (
-            graph.slots[route.nodes[::2] - graph.first_node],
-            [*route.frames[::2].tolist(), self._search.n_frames],
-        )
-        before, after = route.scores[::2], np.append(route.scores[1::2], route.last_score)
+        slots, bounds = self._slots_of(route)
+        entered, left = route.scores[::2], np.append(route.scores[1::2], route.last_score)  # each slot's two scores
         # A synchronous slot starts anew at every step, so there only a change of slot is a new phone.
         is_new = np.ones(len(slots), bool) if graph.cascade is None else np.diff(slots, prepend=-1) != 0
         firsts = np.flatnonzero(is_new & graph.begins_word[slots])
         spans = []
         for first, end in pairwise([*firsts.tolist(), len(slots)]):
             position, label = speech.slots.layer.parents[slots[first]], graph.slot_words[slots[first]]
-            word = None if label == speech.words.labels[-1] else str(speech.words.name_of(label))
-            paid = before[first] - (after[first - 1] if first else 0.0) - settings.word_penalty
+            is_pause = label == speech.words.labels[-1]
+            paid = entered[first] - (left[first - 1] if first else 0.0) - settings.word_penalty
             span = Span(
-                word,
+                None if is_pause else str(speech.words.name_of(label)),
                 tuple(speech.slots.layer.labels[slots[first:end][is_new[first:end]]].tolist()),
-                frames[first],
-                frames[end],
+                bounds[first],
+                bounds[end],
                 int(speech.histories[position]),
-                acoustic=float((after[first:end] - before[first:end]).sum()),
-                language=0.0 if word is None else min(float(paid) / settings.language_weight, 0.0),
+                acoustic=float((left[first:end] - entered[first:end]).sum()),
+                language=0.0 if is_pause else min(float(paid) / settings.language_weight, 0.0),
             )
             spans.append(span)
-        return spans, graph.slot_words[slots[firsts]]
+        return spans

@@ -2,17 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from cortivox.engine.cortical.search import CorticalGraph
 from cortivox.engine.setup import Setup
 from cortivox.engine.vocabulary import OpenVocabulary, Vocabulary, unigrams_of
-from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.cortical.cbhmm import check_mode
 from cortivox.models.cortical.speech import Pronounce
-from cortivox.models.cortical.word_layer import MAX_ARCS, MAX_WORDS, refuse_past
+from cortivox.models.cortical.speech.limits import MAX_ARCS, MAX_WORDS, refuse_past
 from cortivox.models.formats.ngram_rows import MARKERS
 from cortivox.models.ngram.model import NGramModel, stated_counts
 
@@ -43,20 +39,9 @@ def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalG
     automaton, pronounce = vocabulary.automaton, pronouncing(setup, vocabulary)
     refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
     if isinstance(vocabulary, OpenVocabulary):
-        automaton = _with_unigrams(automaton, unigrams_of(vocabulary.added))
+        added = unigrams_of(vocabulary.added)
+        automaton = automaton.with_unigrams(added.words, added.log_probs)
     if silent := [word for word in automaton.words if not pronounce(word)]:
         message = "%d of the %d words have no pronunciation and cannot be recognised, such as %s"
         _log.warning(message, len(silent), len(automaton.words), ", ".join(silent[:5]))
     return CorticalGraph(automaton, pronounce, setup.phones, setup.preset.search, mode)
-
-
-def _with_unigrams(automaton: WordAutomaton, added: WordAutomaton) -> WordAutomaton:
-    empty = np.full(len(added.labels), np.argmax(automaton.shorter == NO_HISTORY), np.int32)
-    return replace(
-        automaton,
-        words=[*automaton.words, *added.words],
-        sources=np.append(automaton.sources, empty),
-        labels=np.append(automaton.labels, added.labels + len(automaton.words)),
-        targets=np.append(automaton.targets, empty),
-        log_probs=np.append(automaton.log_probs, added.log_probs),
-    )

@@ -12,6 +12,7 @@ Each state has a node where it finishes and one where it starts. Leaves finish e
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from cortivox.errors import InputError
-from cortivox.models.cortical.layer import Layer, sparse_matrix
+from cortivox.models.cortical.layer import Layer
+from cortivox.models.cortical.matrices import sparse_matrix
 
 MAX_JUNCTION_DEPTH = 64
 MAX_FLAT_ROUTES = 20_000_000
@@ -55,7 +57,10 @@ class FlatHMM(NamedTuple):
 
 
 class Circuit:
-    """The graph of gated layers, whose weights need not be normalised."""
+    """The graph of gated layers, whose weights need not be normalised.
+
+    Its nodes are numbered: leaves that finish, `start`, upper layers and junctions, `end`, leaves that start.
+    """
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = layers
@@ -94,7 +99,10 @@ class Circuit:
             )
         system = sparse.eye_array(len(reachable)) - loop[reachable][:, reachable]
         visits = np.zeros(self.end + 1)
-        visits[reachable] = linalg.spsolve(system.T.tocsc(), (reachable == self.start).astype(np.float64))
+        with suppress(RuntimeError):  # a singular system, which leaves no visits
+            visits[reachable] = linalg.splu(system.T.tocsc()).solve((reachable == self.start).astype(np.float64))
+        if not (np.isfinite(visits).all() and visits[self.end] > 0):
+            raise InputError("the end is too unlikely for durations to be known; let each row and its end sum to 1")
         return np.maximum(visits[: self.n_leaves], 0)
 
     def _number_nodes(self) -> list[Nodes]:
@@ -117,6 +125,7 @@ class Circuit:
         return numbered
 
     def _join_nodes(self) -> sparse.csr_array:
+        """Return the weight of the arc from each node to each other."""
         arcs = []
         for layer, nodes in zip(self.layers, self.nodes, strict=True):
             moves = layer.transitions.tocoo()
@@ -142,7 +151,9 @@ class Circuit:
         return stages
 
     def _count_routes(self) -> float:
-        arcs, routes, n_routes = self.weights.sign(), (np.arange(self.n_nodes) > self.end).astype(np.float64), 0.0
+        """Return the number of routes from a leaf that finishes to one that starts."""
+        arcs, n_routes = self.weights.sign(), 0.0
+        routes = (np.arange(self.n_nodes) > self.end).astype(np.float64)
         while routes.any():
             routes = arcs @ routes
             n_routes += routes[: self.n_leaves].sum()

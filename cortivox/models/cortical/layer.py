@@ -1,6 +1,6 @@
 """One layer of a CBHMM, and the checks that a stack of them must pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from cortivox.errors import InputError
-from cortivox.models.toolkit.trellis import TOLERANCE, as_floats, canonical_csr, check_shape
+from cortivox.models.cortical.matrices import row_sums
+from cortivox.models.toolkit.checks import TOLERANCE, as_floats, check_shape
+from cortivox.models.toolkit.trellis import canonical_csr
 
 MAX_LAYERS = 16
 
@@ -31,6 +33,10 @@ class Layer:
         ties: (N,) gated states with one number are copies, and `fit` pools their transitions and ends.
         labels: (N,) a number that states with one meaning share; by default each state's own.
         names: the name of each label.
+
+    >>> weather = Layer([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], names=["sun", "rain"])
+    >>> len(weather), weather.name_of(1)
+    (2, 'rain')
     """
 
     initial: Any
@@ -57,37 +63,12 @@ class Layer:
 
 
 def is_tree(layers: Sequence[Layer]) -> bool:
-    """Return whether the layers are gated ones. A single layer without junctions suits every mode."""
+    """Return whether the layers are gated ones, which have parents in place of links."""
     return all(layer.link is None for layer in layers)
 
 
-def sparse_matrix(shape: tuple[int, ...], *entries: tuple[Any, Any, Any]) -> sparse.csr_array:
-    """Return the sum of groups of (rows, columns, values), without zeros. A group may have one value for all."""
-    rows, columns, values = zip(*(np.broadcast_arrays(*group) for group in entries), strict=True)
-    places = np.concatenate(rows, dtype=np.int32), np.concatenate(columns, dtype=np.int32)
-    matrix = sparse.csr_array((np.concatenate(values), places), shape=shape)
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def row_sums(matrix: Any) -> np.ndarray:
-    """Return the sum of each row of a sparse matrix."""
-    return matrix @ np.ones(matrix.shape[1])
-
-
-def scale_rows(matrix: Any, factors: np.ndarray) -> sparse.csr_array:
-    """Return a sparse matrix with each row multiplied by its factor."""
-    return sparse.csr_array(sparse.diags_array(factors) @ matrix)
-
-
-def ratio(numerators: Any, denominators: np.ndarray) -> np.ndarray:
-    """Divide, with x / 0 = 0."""
-    shape = np.broadcast_shapes(np.shape(numerators), denominators.shape)
-    return np.divide(numerators, denominators, out=np.zeros(shape), where=denominators > 0)
-
-
 def checked_layers(layers: Sequence[Layer]) -> tuple[Layer, ...]:
-    """Return private copies of the layers, with float64 vectors and CSR matrices, or raise InputError."""
+    """Return private copies of the layers, with read-only vectors and CSR matrices, or raise InputError."""
     if not isinstance(layers, Sequence) or not all(isinstance(layer, Layer) for layer in layers):
         raise InputError(f"layers is {layers!r:.60}, expected a list of Layer objects")
     if not 1 <= len(layers) <= MAX_LAYERS:
@@ -111,7 +92,7 @@ def _converted(layer: Layer) -> Layer:
     end = None if layer.end is None else check_shape("end", _weights("end", layer.end, ndim=1), (n_states,))
     sums = row_sums(transitions)
     if end is not None and (end == 1).all() and np.allclose(sums, 1, atol=TOLERANCE):
-        end = None
+        end = None  # an end of ones beside full rows is the textbook way to say "stop anywhere"
     if end is not None:
         sums[:n_states] += end
     _check_sums("row {} of transitions" + ("" if end is None else ", with its end,"), sums)
@@ -119,7 +100,10 @@ def _converted(layer: Layer) -> Layer:
         name: _numbers(name, getattr(layer, name), n_states) for name in ("parents", "columns", "ties", "labels")
     }
     link = None if layer.link is None else _weights("link", layer.link, ndim=2)
-    names = None if layer.names is None else tuple(map(str, layer.names))
+    for vector in (initial, end, *numbers.values()):
+        if vector is not None:
+            vector.flags.writeable = False  # kernels index by these without checking again
+    names = _names(layer.names)
     layer = replace(layer, initial=initial, transitions=transitions, end=end, link=link, names=names, **numbers)
     if names is not None and len(names) <= layer.numbers("labels").max():
         raise InputError(f"there are {len(names)} names, expected {layer.numbers('labels').max() + 1}")
@@ -151,12 +135,15 @@ def _check_place(layers: Sequence[Layer], tree: bool, is_bottom: bool) -> None:
 
 
 def _weights(name: str, value: Any, ndim: int) -> Any:
-    array: Any = canonical_csr(value) if sparse.issparse(value) and ndim == 2 else as_floats(name, value).copy()
+    """Return a copy of a vector, or of a matrix as CSR, whose values are finite and not negative."""
+    array: Any = value if sparse.issparse(value) and ndim == 2 else as_floats(name, value)
     if array.ndim != ndim or 0 in array.shape:
-        raise InputError(f"{name} has shape {array.shape}, expected a non-empty {('vector', 'matrix')[ndim - 1]}")
+        raise InputError(f"{name} has shape {array.shape}, expected a non-empty {'matrix' if ndim == 2 else 'vector'}")
     if ndim == 2:
-        array = sparse.csr_array(array)
+        array = sparse.csr_array(canonical_csr(array) if sparse.issparse(array) else array)
         array.eliminate_zeros()
+    else:
+        array = array.copy()
     values = array.data if ndim == 2 else array
     wrong = ~(np.isfinite(values) & (values >= 0))
     if wrong.any():
@@ -167,13 +154,22 @@ def _weights(name: str, value: Any, ndim: int) -> Any:
 def _numbers(name: str, value: Any, n_states: int) -> np.ndarray | None:
     if value is None:
         return None
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"{name} is not rectangular, expected integers of shape ({n_states},)") from None
     if array.dtype.kind not in "iu" or array.shape != (n_states,):
         raise InputError(f"{name} is {array.dtype} of shape {array.shape}, expected integers of shape ({n_states},)")
     wrong = (array < 0) | (array > np.iinfo(np.int32).max)
     if wrong.any():
         raise InputError(f"{name} holds {array[wrong][0]}, expected numbers from 0 that fit 32 bits")
     return array.astype(np.int32)
+
+
+def _names(value: Any) -> tuple[str, ...] | None:
+    if value is not None and not isinstance(value, Iterable):
+        raise InputError(f"names is {value!r:.60}, expected a name for each label")
+    return None if value is None else tuple(map(str, value))
 
 
 def _check_sums(subject: str, sums: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 import doctest
 import pickle
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,9 +8,12 @@ import numpy as np
 import pytest
 
 from cortivox import CBHMM, InputError, Layer, ModelError
-from cortivox.models.cortical import cbhmm
+from cortivox.models.cortical import cbhmm, layer
+from cortivox.models.cortical.inference import recursion
+from cortivox.models.cortical.speech import layers as speech_layers
+from cortivox.models.cortical.training import counts
 from cortivox.models.formats.archive import load_archive, save_archive
-from tests.models.cortical.cases import EXAMPLE_FRAMES, EXAMPLE_GATED, EXAMPLE_SYNCHRONOUS, close, random_tree
+from tests.models.cortical.cases import EXAMPLE_FRAMES, EXAMPLE_GATED, EXAMPLE_SYNCHRONOUS, close, dense, random_tree
 
 TOP, LEAVES = EXAMPLE_GATED
 FRAMES = np.random.default_rng(0).normal(size=(14, 7))
@@ -20,8 +24,56 @@ def model(request):
     return CBHMM(random_tree(np.random.default_rng(1), (2, 4, 7)), request.param)
 
 
-def test_docstring_example():
-    assert doctest.testmod(cbhmm).failed == 0
+@pytest.mark.parametrize("module", [cbhmm, layer, speech_layers])
+def test_docstring_examples(module):
+    outcome = doctest.testmod(module)
+    assert outcome.attempted and not outcome.failed
+
+
+def everything(model, frames):
+    decoded, trained = model.decode(frames), pickle.loads(pickle.dumps(model)).fit(frames, n_iter=1)
+    tables = [
+        *model.filter(frames).filtered,
+        *model.smooth(frames, lag=2).posteriors,
+        *model.smooth(frames, mirrored=model.mode != "gated").posteriors,
+        *decoded.paths,
+        [decoded.log_probability, *(segment.confidence for segment in decoded.segments[1])],
+        dense(trained.layers[0].transitions if model.mode == "gated" else trained.layers[0].link),
+    ]
+    return np.concatenate(list(map(np.ravel, tables)))
+
+
+def test_blocks_change_nothing(model, monkeypatch):
+    whole = everything(model, FRAMES)
+    monkeypatch.setattr(recursion, "_BLOCK_BELIEFS", 1)
+    monkeypatch.setattr(counts, "_BLOCK_PAIRS", 20)
+    close(everything(model, FRAMES), whole)
+
+
+def test_frames_may_be_single_precision_read_only_and_in_any_order(model):
+    frames = np.asfortranarray(FRAMES, np.float32)[::-1]
+    frames.flags.writeable = False
+    close(everything(model, frames), everything(model, frames.tolist()))
+
+
+@pytest.mark.parametrize("mode", ["gated", "fused"])
+@pytest.mark.parametrize("method", ["decode", "fit"])
+def test_long_input_is_worked_on_in_blocks(monkeypatch, mode, method):
+    monkeypatch.setattr(recursion, "_BLOCK_BELIEFS", 1)
+    steps = 0.9 * np.eye(100) + 0.001
+    model, frames = CBHMM([Layer(np.full(100, 0.01), steps)], mode), np.zeros((5000, 100), np.float32)
+    frames[:, 0] = 9
+    getattr(model, method)(frames[:3])  # compiling takes memory too
+    tracemalloc.start()
+    getattr(model, method)(frames, **({"n_iter": 1} if method == "fit" else {}))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * frames.nbytes  # one float64 for each frame and state
+
+
+def test_what_kernels_index_by_cannot_be_changed():
+    with pytest.raises(ValueError, match="read-only"):
+        CBHMM(EXAMPLE_GATED).layers[1].parents[0] = 10**9
 
 
 def test_scaling_a_frame_changes_no_belief(model):
@@ -101,6 +153,8 @@ def test_a_damaged_file_is_refused(tmp_path, name):
         ([replace(TOP, transitions=[[1, 0]]), LEAVES], r"shape \(1, 2\), expected \(2, 2\)"),
         ([replace(TOP, names=["one"]), LEAVES], "1 names, expected 2"),
         ([TOP, replace(LEAVES, parents=[0, 0, 2])], "parents holds 2, expected 0 to 1"),
+        ([replace(TOP, names=5), LEAVES], "names is 5"),
+        ([TOP, replace(LEAVES, parents=[0, [0], 1])], "parents is not rectangular"),
         ([TOP, replace(LEAVES, parents=None)], "expected either parents"),
         ([TOP, replace(LEAVES, initial=[1, 1, 1])], "children of parent 0, sums to 2"),
         ([TOP, replace(LEAVES, columns=[0, -1, 2])], "columns holds -1"),
@@ -126,6 +180,9 @@ def test_bad_layers_are_named(layers, message):
         (lambda model: model.stream(-1), "lag is -1"),
         (lambda model: model.smooth(EXAMPLE_FRAMES, mirrored=True), "synchronous"),
         (lambda model: model.fit(EXAMPLE_FRAMES, [2, 2]), "lengths sums to 4"),
+        (lambda model: model.stream().feed([[0, 0, 0], [0]]), "not a rectangular array"),
+        (lambda model: model.project(by_label=0), "by_label is 0"),
+        (lambda model: model.project(by_label=[1]), "layer numbers below 1"),
         (lambda model: model.project("quick"), "mode is 'quick'"),
         (lambda model: model.project(feedback=2), "feedback is 2"),
         (lambda model: model.project().flatten(), "expected 'gated'"),

@@ -7,7 +7,7 @@ import numpy as np
 from cortivox.kernels import cbhmm_paths as kernels
 from cortivox.kernels.cbhmm_paths import FOOTPRINT, N_BINS, NO_RECORD, PROGRESS, RECORD, Routes, Tokens
 from cortivox.models.cortical.circuit import Circuit
-from cortivox.models.toolkit.recursions import safe_log
+from cortivox.models.toolkit.trellis import safe_log
 
 _FEWEST_ENTRIES = 1 << 14  # of the records and the trail
 _MOST_FOOTPRINTS = 1 << 22  # a longer trail is dropped, and laid again from a checkpoint when it is needed
@@ -35,7 +35,10 @@ class _Stretch(NamedTuple):
 
 
 class RouteMap:
-    """A circuit prepared for searching, shared by any number of searches. Its log weights are multiplied by `scale`."""
+    """A circuit prepared for searching, shared by any number of searches.
+
+    A route records the nodes among `marks` that it passes. Log weights are multiplied by `scale`.
+    """
 
     def __init__(self, circuit: Circuit, marks: np.ndarray, scale: float = 1.0) -> None:
         marked = np.zeros(circuit.n_nodes, bool)
@@ -69,8 +72,9 @@ class RouteSearch:
         self._map, self._beam, self._most = route_map, float(beam), most
         n_nodes, n_leaves = len(route_map.routes.stages), len(route_map.routes.columns)
         self._futures = np.zeros(n_nodes if smoothing else 0)
-        row_bytes = 4 * int(route_map.routes.columns.max())
-        self._replays = smoothing and min(most, n_leaves) * FOOTPRINT.itemsize > 2 * row_bytes  # if that saves memory
+        # Keeping a frame's emissions, to lay its trail again, pays only if they are much smaller than that trail.
+        row_bytes, trail_bytes = 4 * int(route_map.routes.columns.max()), min(most, n_leaves) * FOOTPRINT.itemsize
+        self._replays = smoothing and trail_bytes > 2 * row_bytes
         self._tokens = Tokens(
             scores=np.full(n_nodes, -np.inf),
             histories=np.empty(n_nodes, np.int32),
@@ -110,11 +114,7 @@ class RouteSearch:
         partial = not ended or bool((self._map.log_ends[leaves] == -np.inf).all())
         totals = tokens.scores[leaves] + (0 if partial else self._map.log_ends[leaves])
         leaf = leaves[totals == totals.max()].min()
-        chain, record, earlier = [], tokens.histories[leaf], tokens.records["earlier"]
-        while record != NO_RECORD:
-            chain.append(record)
-            record = earlier.item(record)
-        found = tokens.records[chain[::-1]]
+        found = self._records_of(leaf)
         last_score = float(tokens.scores[leaf])
         if not partial and self._map.leaf_ends is not None:
             last_score += self._map.routes.scale * float(safe_log(self._map.leaf_ends[leaf]))
@@ -125,6 +125,7 @@ class RouteSearch:
 
         Rivals count as long as they stay within `beam` of those leaves.
         """
+        assert len(wanted) == self.n_frames
         last = self._tokens.trail["leaf"][slice(*self._trail_bounds[-2:])]
         ends = np.exp(self._map.log_ends[last] / self._map.routes.scale)
         self._futures[last] = ends if ends.any() else 1.0
@@ -139,10 +140,20 @@ class RouteSearch:
         self.start()
         return beliefs
 
+    def _records_of(self, leaf: int) -> np.ndarray:
+        """Return the records of the route to a leaf, first to last."""
+        chain, record, earlier = [], self._tokens.histories[leaf], self._tokens.records["earlier"]
+        while record != NO_RECORD:
+            chain.append(record)
+            record = earlier.item(record)
+        return self._tokens.records[chain[::-1]]
+
     def _pass_tokens(self, log_emissions: np.ndarray) -> None:
         while len(log_emissions):
-            limits, ends = (self._beam, self._most, self._map.n_marks), np.empty(len(log_emissions), np.int64)
-            n_taken = kernels.advance_tokens(self._map.routes, self._tokens, log_emissions, *limits, ends)
+            ends = np.empty(len(log_emissions), np.int64)
+            n_taken = kernels.advance_tokens(
+                self._map.routes, self._tokens, log_emissions, self._beam, self._most, self._map.n_marks, ends
+            )
             self._trail_bounds += ends[:n_taken].tolist()
             log_emissions = log_emissions[n_taken:]
             if len(log_emissions):
@@ -172,7 +183,8 @@ class RouteSearch:
         tokens.scores[leaves], tokens.masses[leaves] = stretch.scores, stretch.masses
         tokens.histories[leaves] = NO_RECORD
         tokens.queue[: len(leaves)], tokens.queue_ends[0] = leaves, len(leaves)
-        tokens.progress[0], self._trail_bounds = (stretch.threshold, 0, 0, 0), [0]
+        tokens.progress[0] = (stretch.threshold, 0, 0, 0)
+        self._trail_bounds = [0]  # of each frame's footprints
 
     def _active(self) -> np.ndarray:
         return self._tokens.queue[: self._tokens.queue_ends[0]]

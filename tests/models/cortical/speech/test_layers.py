@@ -6,10 +6,10 @@ import pytest
 from cortivox import CBHMM, InputError, ModelError
 from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, SINGLE, PhoneSet
 from cortivox.models.automaton import WordAutomaton
-from cortivox.models.cortical import word_layer
 from cortivox.models.cortical.circuit import Circuit
-from cortivox.models.cortical.paths import RouteMap, RouteSearch
+from cortivox.models.cortical.inference.routes import RouteMap, RouteSearch
 from cortivox.models.cortical.speech import SpeechLayers
+from cortivox.models.cortical.speech import words as word_layer
 from tests.models.cortical.cases import close
 
 NAMES = ("SIL", "A", "B", "C")

@@ -1,20 +1,18 @@
 """New layers from expected counts: exactly for gated layers, and by a heuristic for synchronous ones."""
 
-import logging
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from cortivox.models.cortical.gated import GatedRecursion, pooled
-from cortivox.models.cortical.layer import Layer, ratio, sparse_matrix
-from cortivox.models.cortical.recursion import Filtered, Smoother
-from cortivox.models.cortical.synchronous import SynchronousRecursion, up
+from cortivox.models.cortical.inference.gated import GatedRecursion
+from cortivox.models.cortical.inference.recursion import Filtered
+from cortivox.models.cortical.inference.synchronous import SynchronousRecursion, parent_given_child
+from cortivox.models.cortical.layer import Layer
+from cortivox.models.cortical.matrices import pooled, ratio, shares, sparse_matrix
 
-_log = logging.getLogger(__name__)
+_BLOCK_PAIRS = 1 << 18  # of parent and child, counted at once
+_UNSEEN_PAIR = 1e-12  # of its old weight: an unseen parent or child must keep its place
 
 
 class GatedCounts:
@@ -48,7 +46,7 @@ class SynchronousCounts:
         self._recursion = recursion
         self.arcs = np.zeros(recursion.n_counts)
         self._starts, self._stays = np.zeros((2, 1, recursion.width))
-        self._links = [up(layer.link).tocoo() for layer in recursion.layers[:-1]]
+        self._links = [parent_given_child(layer.link).tocoo() for layer in recursion.layers[:-1]]
         self._pairs = [np.zeros(link.nnz) for link in self._links]
 
     def add(self, span: slice, filtered: Filtered, smoothed: np.ndarray) -> None:
@@ -58,12 +56,8 @@ class SynchronousCounts:
         if span.start == 0:
             self._starts += smoothed[0]
         diagnoses = split(filtered.plain("priors") * filtered.plain("innovations"))
-        for link, pairs, parents, children in zip(
-            self._links, self._pairs, split(smoothed), diagnoses[1:], strict=False
-        ):
-            for parent, child in zip(parents, children, strict=True):
-                joint = link.data * child[link.col]
-                pairs += parent[link.row] * ratio(joint, np.bincount(link.row, joint)[link.row])
+        for depth, parents in enumerate(split(smoothed)[:-1]):
+            self._pairs[depth] += _pair_counts(self._links[depth], parents, diagnoses[depth + 1])
 
     def layers(self) -> list[Layer]:
         """Return the layers whose tables are the normalised counts."""
@@ -71,40 +65,23 @@ class SynchronousCounts:
         all_moves = np.split(self.arcs, recursion.cascade.moves.bounds[1:-1])
         parts = recursion.layers, recursion.split(self._starts), recursion.split(self._stays), all_moves
         for layer, starts, stays, moves in zip(*parts, strict=True):
-            ends = np.maximum(stays[0] - np.bincount(layer.transitions.tocoo().row, moves, len(layer)), 0)
+            moved_on = np.bincount(layer.transitions.tocoo().row, moves, len(layer))
+            ends = np.maximum(stays[0] - moved_on, 0)
             layers.append(_reestimated(layer, starts[0], moves, ends if layer.end is None else ends * (layer.end > 0)))
         for depth, (link, pairs) in enumerate(zip(self._links, self._pairs, strict=True)):
-            kept = pairs + 1e-12 * link.data  # an unseen parent or child must keep its place
+            kept = pairs + _UNSEEN_PAIR * link.data
             layers[depth] = replace(layers[depth], link=sparse_matrix(link.shape, (link.row, link.col, kept)))
         return layers
 
 
-class Expectation(NamedTuple):
-    """What one pass over the training sequences finds."""
-
-    log_likelihood: float
-    layers: Callable[[], list[Layer]]  # re-estimates them
-    posteriors: np.ndarray  # (T, V) the smoothed belief in each column of emissions
-
-
-def expect(
-    recursion: GatedRecursion | SynchronousRecursion, log_emissions: np.ndarray, bounds: np.ndarray
-) -> Expectation:
-    """Smooth each sequence that has a path, and count."""
-    counts = GatedCounts(recursion) if isinstance(recursion, GatedRecursion) else SynchronousCounts(recursion)
-    columns = recursion.layers[-1].numbers("columns")
-    log_likelihoods, posteriors = [], np.zeros(log_emissions.shape)
-    for first, end in pairwise(bounds):
-        smoother = Smoother(recursion, log_emissions[first:end], detailed=isinstance(counts, SynchronousCounts))
-        if smoother.log_likelihood == -np.inf or smoother.ending.partial:
-            continue
-        log_likelihoods.append(smoother.log_likelihood)
-        for span, filtered, smoothed in smoother.blocks(counts.arcs):
-            counts.add(span, filtered, smoothed)
-            posteriors[first:end][span] = pooled(smoothed[:, -len(columns) :], columns, len(posteriors.T))
-    if n_skipped := len(bounds) - 1 - len(log_likelihoods):
-        _log.warning("No path fits %d of %d sequences, which are skipped.", n_skipped, len(bounds) - 1)
-    return Expectation(sum(log_likelihoods) if log_likelihoods else -np.inf, counts.layers, posteriors)
+def _pair_counts(link: sparse.coo_array, parents: np.ndarray, children: np.ndarray) -> np.ndarray:
+    """Share each frame's belief in a parent among its children, by their diagnoses, and sum it for each link entry."""
+    counts, size = np.zeros(link.nnz), max(_BLOCK_PAIRS // link.nnz, 1)
+    for first in range(0, len(parents), size):
+        joint = link.data * children[first : first + size, link.col]
+        totals = pooled(joint, link.row, link.shape[0])
+        counts += (parents[first : first + size, link.row] * ratio(joint, totals[:, link.row])).sum(axis=0)
+    return counts
 
 
 def _entries(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -118,24 +95,24 @@ def _reestimated(layer: Layer, starts: np.ndarray, moves: np.ndarray, ends: np.n
         ends = np.zeros(len(layer))
     families = np.zeros_like(states) if layer.parents is None else layer.parents
     if layer.ties is not None:
+        # Junctions are never tied. Two moves are the same if they leave tied states and go equally far.
         ties = np.concatenate([layer.ties, -1 - np.arange(arcs.shape[0] - len(layer))])
-        moves, ends = _pooled(moves, ties[arcs.row], arcs.col - arcs.row), _pooled(ends, layer.ties)
+        moves, ends = _tied(moves, ties[arcs.row], arcs.col - arcs.row), _tied(ends, layer.ties)
     old = np.concatenate([arcs.data, np.zeros(len(layer)) if layer.end is None else layer.end])
-    new = _shares(np.concatenate([moves, ends * (old[arcs.nnz :] > 0)]), np.concatenate([arcs.row, states]), old)
+    new = _shares_or_old(np.concatenate([moves, ends * (old[arcs.nnz :] > 0)]), np.concatenate([arcs.row, states]), old)
     return replace(
         layer,
-        initial=_shares(starts, families, layer.initial),
+        initial=_shares_or_old(starts, families, layer.initial),
         transitions=sparse_matrix(arcs.shape, (arcs.row, arcs.col, new[: arcs.nnz])),
         end=None if layer.end is None else new[arcs.nnz :],
     )
 
 
-def _pooled(counts: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+def _tied(counts: np.ndarray, *keys: np.ndarray) -> np.ndarray:
     """Give each count the sum of all that have the same keys."""
     groups = np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
     return np.bincount(groups, counts)[groups]
 
 
-def _shares(counts: np.ndarray, groups: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    totals = np.bincount(groups, counts)[groups]
-    return np.where(totals > 0, ratio(counts, totals), previous)
+def _shares_or_old(counts: np.ndarray, groups: np.ndarray, old: np.ndarray) -> np.ndarray:
+    return np.where(np.bincount(groups, counts)[groups] > 0, shares(counts, groups), old)

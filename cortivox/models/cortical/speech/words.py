@@ -8,21 +8,11 @@ from scipy.sparse import csgraph
 
 from cortivox.errors import InputError
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
-from cortivox.models.cortical.layer import Layer, sparse_matrix
+from cortivox.models.cortical.layer import Layer
+from cortivox.models.cortical.matrices import sparse_matrix
+from cortivox.models.cortical.speech.limits import MAX_POSITIONS, refuse_past
 
-MAX_WORDS = 3_000
-MAX_POSITIONS = 12_000
-MAX_ARCS = 2_000_000
 PAUSE_NAME = "<pause>"
-ALTERNATIVE = "use --search viterbi, or a smaller --lm, --grammar or --phrases"
-
-
-def refuse_past(limit: int, count: int, what: str) -> None:
-    """Raise InputError if the cortical search cannot take `count` of something."""
-    if count > limit:
-        raise InputError(
-            f"the cortical search takes at most {limit:,} {what}, but what may be said has {count:,}; {ALTERNATIVE}"
-        )
 
 
 @dataclass(frozen=True, eq=False)

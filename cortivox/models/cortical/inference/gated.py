@@ -4,15 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from cortivox.kernels import cbhmm_gated as kernels
-from cortivox.kernels.cbhmm_arithmetic import add_by_group
 from cortivox.kernels.cbhmm_gated import DIAGONAL, FAN, SCATTERED, Wiring
 from cortivox.models.cortical.circuit import Circuit
-from cortivox.models.cortical.recursion import Ending, Filtered, scaled_emissions
-from cortivox.models.toolkit.recursions import safe_log
+from cortivox.models.cortical.inference.recursion import NO_BELIEF, Ending, Filtered, scaled_emissions
+from cortivox.models.cortical.matrices import pooled
+from cortivox.models.toolkit.trellis import safe_log
 
 _SHORTEST_RUN = 16  # arcs that repay a vector loop
 _LOG_SMALLEST = -680.0  # of a float64 that still has all its digits, with some room
-_NO_BELIEF = np.zeros(0)
 
 
 class GatedRecursion:
@@ -33,7 +32,7 @@ class GatedRecursion:
         needs_logs = self.wiring.smallest == 1 or (before is not None and before.logs)
         for logs in (True,) if needs_logs else (False, True):
             emissions, offsets = scaled_emissions(log_emissions, logs)
-            previous = _NO_BELIEF if before is None else before.held_as(logs)[-1]
+            previous = NO_BELIEF if before is None else before.held_as(logs)[-1]
             if kernels.filter_frames(self.wiring, emissions, previous, logs, values, beliefs, predictions, likelihoods):
                 break
         return Filtered(beliefs, logs, offsets + (likelihoods if logs else safe_log(likelihoods)), predictions)
@@ -63,7 +62,7 @@ class GatedRecursion:
     def count_start(self, first: np.ndarray, counts: np.ndarray) -> None:
         """Count the arcs into the first frame, given its smoothed belief."""
         values, shares = np.empty(self.circuit.n_nodes), np.zeros(self.circuit.n_nodes)
-        kernels.predict(self.wiring, _NO_BELIEF, True, values)
+        kernels.predict(self.wiring, NO_BELIEF, True, values)
         shares[-self.width :] = first
         kernels.share_back(self.wiring, values, True, shares, counts)
 
@@ -72,36 +71,43 @@ class GatedRecursion:
         return sparse.csr_array((counts, (self.wiring.sources, self.wiring.targets)), self.circuit.weights.shape)
 
 
-def pooled(rows: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """Add up the columns of each group."""
-    sums = np.zeros((len(rows), n_groups))
-    add_by_group(np.ascontiguousarray(rows), groups.astype(np.uint32), sums)
-    return sums
-
-
 def _wire(circuit: Circuit, columns: np.ndarray) -> Wiring:
     """Order the arcs: the well-filled diagonals of the leaves' transitions, then the rest by stage and source."""
     n_leaves, first_start = circuit.n_leaves, circuit.end + 1
     arcs = circuit.weights.tocoo()
-    steps = np.where((arcs.row < n_leaves) & (arcs.col >= first_start), arcs.col - first_start - arcs.row, n_leaves)
-    found, sizes = np.unique(steps[steps < n_leaves], return_counts=True)
+    joins_leaves = (arcs.row < n_leaves) & (arcs.col >= first_start)
+    steps = np.where(joins_leaves, arcs.col - first_start - arcs.row, n_leaves)
+    found, sizes = np.unique(steps[joins_leaves], return_counts=True)
     diagonals = found[sizes >= max(n_leaves // 4, _SHORTEST_RUN)]
+
     parts, runs, n_arcs = [], [], 0
     for step in diagonals:
         leaves = np.arange(max(-step, 0), n_leaves - max(step, 0))
         parts.append((leaves, leaves + first_start + step, circuit.weights.diagonal(first_start + step)[leaves]))
-        runs.append((DIAGONAL, n_arcs, n_arcs := n_arcs + len(leaves)))
+        runs.append((DIAGONAL, n_arcs, n_arcs + len(leaves)))
+        n_arcs += len(leaves)
     rest = np.flatnonzero(~np.isin(steps, diagonals))
     rest = rest[np.argsort(circuit.stages[arcs.row[rest]], kind="stable")]
     parts.append((arcs.row[rest], arcs.col[rest], arcs.data[rest]))
     runs += [(kind, n_arcs + first, n_arcs + end) for kind, first, end in _find_fans(arcs.row[rest], arcs.col[rest])]
+
     sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
-    # No route is weaker than the weakest arc of every stage in a row.
-    weakest = np.ones(circuit.stages.max() + 1)
-    np.minimum.at(weakest, circuit.stages[arcs.row], arcs.data)
-    smallest = float(np.exp(min(_LOG_SMALLEST - np.log(weakest).sum(), 0)))
-    indices = sources.astype(np.uint32), targets.astype(np.uint32)
-    return Wiring(*indices, weights, safe_log(weights), np.array(runs, np.int64), columns, smallest)
+    return Wiring(
+        sources=sources.astype(np.uint32),
+        targets=targets.astype(np.uint32),
+        weights=weights,
+        log_weights=safe_log(weights),
+        runs=np.array(runs, np.int64),
+        columns=columns,
+        smallest=_smallest_safe_belief(circuit.stages[arcs.row], arcs.data),
+    )
+
+
+def _smallest_safe_belief(stages: np.ndarray, weights: np.ndarray) -> float:
+    """Return the least plain belief that survives any route: none is weaker than every stage's weakest arc in a row."""
+    weakest = np.ones(stages.max() + 1)
+    np.minimum.at(weakest, stages, weights)
+    return float(np.exp(min(_LOG_SMALLEST - np.log(weakest).sum(), 0)))
 
 
 def _find_fans(sources: np.ndarray, targets: np.ndarray) -> list[tuple[int, int, int]]:

@@ -9,12 +9,14 @@ import numpy as np
 from cortivox.kernels import cbhmm_synchronous as kernels
 from cortivox.kernels.cbhmm_synchronous import BELIEF, INNOVATION, PREDICTION, PRIOR, Cascade, Table
 from cortivox.models.cortical.circuit import Circuit
-from cortivox.models.cortical.layer import Layer, ratio, row_sums, scale_rows
-from cortivox.models.cortical.recursion import Ending, Filtered, scaled_emissions
-from cortivox.models.toolkit.recursions import safe_log
+from cortivox.models.cortical.inference.recursion import NO_BELIEF, Ending, Filtered, filtered_blocks, scaled_emissions
+from cortivox.models.cortical.layer import Layer
+from cortivox.models.cortical.matrices import ratio, row_sums, scale_rows
+from cortivox.models.toolkit.trellis import safe_log
 
-MODES = {"fused": kernels.FUSED, "bottom_up": kernels.BOTTOM_UP, "literal": kernels.LITERAL}
+_KERNEL_MODES = {"fused": kernels.FUSED, "bottom_up": kernels.BOTTOM_UP, "literal": kernels.LITERAL}
 _SMALLEST_PLAIN_PRODUCT = 1e-200
+_LEAST_LOG_INNOVATION = np.log(1e-30)  # no single frame may forbid a path
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,14 @@ class Coupling:
     up: bool = False
 
 
-def down(link: Any) -> Any:
-    """Return P(child | parent)."""
+def child_given_parent(link: Any) -> Any:
+    """Return P(child | parent): the link with rows that sum to one."""
     return scale_rows(link, 1 / row_sums(link))
 
 
-def up(link: Any) -> Any:
+def parent_given_child(link: Any) -> Any:
     """Return P(parent | child), with parents still in the rows."""
-    return down(link.T).T
+    return child_given_parent(link.T).T
 
 
 class SynchronousRecursion:
@@ -51,9 +53,9 @@ class SynchronousRecursion:
     def filter(self, log_emissions: np.ndarray, before: Filtered | None, detailed: bool = False) -> Filtered:
         trace, likelihoods = np.empty((len(log_emissions), 4, self.width)), np.empty(len(log_emissions))
         emissions, offsets = scaled_emissions(log_emissions[:, self.layers[-1].numbers("columns")], self.logs)
-        previous = np.zeros(0) if before is None else before.beliefs[-1]
+        previous = NO_BELIEF if before is None else before.beliefs[-1]
         work = np.empty((2, self.width))
-        kernels.filter_frames(self.cascade, np.ascontiguousarray(emissions), previous, work, trace, likelihoods)
+        kernels.filter_frames(self.cascade, emissions, previous, work, trace, likelihoods)
         details = (trace[:, plane] for plane in (PREDICTION, PRIOR, INNOVATION) if detailed)
         log_likelihoods = offsets + (likelihoods if self.logs else safe_log(likelihoods))
         return Filtered(trace[:, BELIEF].copy(), self.logs, log_likelihoods, *details)
@@ -85,19 +87,23 @@ class SynchronousRecursion:
         """Return a layer's evidence from each frame alone, as emissions for its best path."""
         assert filtered.innovations is not None
         evidence = self.split(filtered.innovations)[depth]
-        return np.maximum(scaled_emissions(evidence if self.logs else safe_log(evidence), logs=True)[0], np.log(1e-30))
+        scaled, _ = scaled_emissions(evidence if self.logs else safe_log(evidence), logs=True)
+        return np.maximum(scaled, _LEAST_LOG_INNOVATION)
 
-    def mirror(self, log_emissions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Smooth by joining the filter's beliefs with the predictions of a second filter that runs backwards."""
+    def mirror(self, log_emissions: np.ndarray) -> np.ndarray:
+        """Return rows smoothed by joining the filter's beliefs with the predictions of one that runs backwards."""
         visits = [Circuit([layer]).visits() for layer in self.layers]
         backwards = SynchronousRecursion(list(map(_reversed, self.layers, visits)), self.coupling)
-        future = backwards.filter(log_emissions[::-1], None, detailed=True)
-        assert future.predictions is not None
-        predictions = future.predictions[::-1] if self.logs else safe_log(future.predictions[::-1])
-        prior = safe_log(ratio(1.0, np.concatenate(visits)))  # both filters hold it, so it is divided out once
-        joined = self.split(self.filter(log_emissions, None).held_as(logs=True) + predictions + prior)
-        scaled = (scaled_emissions(part, logs=False)[0] for part in joined)
-        return tuple(ratio(part, part.sum(axis=1, keepdims=True)) for part in scaled)
+        rows = np.empty((len(log_emissions), self.width))
+        for span, future in filtered_blocks(backwards, log_emissions[::-1], detailed=True):
+            assert future.predictions is not None
+            rows[::-1][span] = future.predictions if self.logs else safe_log(future.predictions)
+        rows += safe_log(ratio(1.0, np.concatenate(visits)))  # both filters hold the prior, so divide it out once
+        for span, past in filtered_blocks(self, log_emissions):
+            for joined, beliefs in zip(self.split(rows[span]), self.split(past.held_as(logs=True)), strict=True):
+                scaled, _ = scaled_emissions(joined + beliefs, logs=False)
+                joined[:] = ratio(scaled, scaled.sum(axis=1, keepdims=True))
+        return rows
 
     def _first_prior(self, layer: Layer) -> np.ndarray:
         """Return a layer's prediction of the first frame. As published (6.1), `initial` is the belief before it."""
@@ -106,8 +112,8 @@ class SynchronousRecursion:
 
     def _cascade(self) -> Cascade:
         mode, links = self.coupling.mode, [layer.link for layer in self.layers[:-1]]
-        downward = map(up if mode == "fused" else down, links)
-        upward = map(up if mode == "fused" or self.coupling.up else down, links)
+        downward = map(parent_given_child if mode == "fused" else child_given_parent, links)
+        upward = map(parent_given_child if mode == "fused" or self.coupling.up else child_given_parent, links)
         first_prior = np.concatenate([self._first_prior(layer) for layer in self.layers])
         return Cascade(
             bounds=self.bounds,
@@ -115,7 +121,7 @@ class SynchronousRecursion:
             moves=self._table([layer.transitions for layer in self.layers], 0, 0),
             downward=self._table(list(downward), 0, 1),
             upward=self._table([link.T for link in upward], 1, 0),
-            mode=MODES[mode],
+            mode=_KERNEL_MODES[mode],
             floor=float(self.coupling.floor),
             feedback=float(self.coupling.feedback),
             logs=bool(self.logs),

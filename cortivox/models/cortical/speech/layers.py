@@ -1,7 +1,8 @@
-"""The three gated layers of speech: words, the phone slots of their pronunciations, and phone states."""
+"""Words, slots and phone states as one stack of layers, with the weights of recognition or as probabilities."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -9,9 +10,11 @@ from scipy import sparse
 from cortivox.errors import ModelError
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
-from cortivox.models.cortical.layer import Layer, ratio, row_sums, scale_rows, sparse_matrix
-from cortivox.models.cortical.slot_layer import SlotBuilder, Slots
-from cortivox.models.cortical.word_layer import MAX_ARCS, MAX_WORDS, Positions, refuse_past
+from cortivox.models.cortical.layer import Layer
+from cortivox.models.cortical.matrices import ratio, row_sums, scale_rows, shares, sparse_matrix
+from cortivox.models.cortical.speech.limits import MAX_ARCS, MAX_WORDS, refuse_past
+from cortivox.models.cortical.speech.slots import SlotBuilder, Slots
+from cortivox.models.cortical.speech.words import Positions
 
 Pronounce = Callable[[str], Sequence[Sequence[str]]]
 _SWEEPS = 64  # carry a word's successors back to its first phone
@@ -35,7 +38,17 @@ class SpeechLayers:
         word_weight: float = 1.0,
         filler_weights: Sequence[float] | None = None,
     ) -> "SpeechLayers":
-        """Build the layers, without the words that have no pronunciation. Each word and filler pays its weight."""
+        """Build the layers of what an automaton lets be said, without the words that have no pronunciation.
+
+        Each word is multiplied by `word_weight`, and each of the phone set's fillers by its own weight.
+
+        >>> from cortivox import load_model
+        >>> zero, one = np.zeros(1, np.int32), np.ones(1, np.int32)
+        >>> automaton = WordAutomaton.without_backoff(["no"], (zero, zero, one), np.zeros(1), np.array([-np.inf, 0]))
+        >>> speech = SpeechLayers.build(load_model("en-us-gaussian").phones, automaton, lambda _: [["N", "OW"]])
+        >>> [layer.name_of(layer.labels[0]) for layer in speech.normalised()]
+        ['no', 'N', 'N.1']
+        """
         refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
         refuse_past(MAX_ARCS, len(automaton.labels), "n-grams or grammar arcs")
         numbers = {name: number for number, name in enumerate(phones.names)}
@@ -61,27 +74,25 @@ class SpeechLayers:
         Each copy of a last phone is entered in proportion to the words that may follow it, so that the product along
         a path stays the language model's.
         """
-        words, slots = self.words, self.slots.layer
-        entered = np.bincount(
-            slots.parents[self.slots.firsts], self._first_shares(None) * slots.initial[self.slots.firsts]
-        )
-        words, _, leaving = _pushed(words, np.ones(len(words)), np.arange(len(words)), lambda _: entered)
-        slots, worth, _ = _pushed(slots, leaving[slots.parents], self.slots.firsts, self._first_shares)
-        first_words, first_slots = words.initial * entered, slots.initial * worth
-        if moves is None:
-            entries = np.zeros_like(self.phones.transitions[:, :1])
-            entries[:, 0, 0] = 1
-            moves = np.concatenate([entries, self.phones.transitions], axis=1)
+        words, slots, firsts = self.words, self.slots.layer, self.slots.firsts
+        rival_shares = partial(shares, groups=self.slots.rivals)
+        word_worths = np.bincount(slots.parents[firsts], rival_shares(np.ones(len(firsts))) * slots.initial[firsts])
+        words, _, leaving = _pushed(words, np.ones(len(words)), np.arange(len(words)), lambda _: word_worths)
+        slots, slot_worths, _ = _pushed(slots, leaving[slots.parents], firsts, rival_shares)
+        first_words = words.initial * word_worths
+        moves = _own_moves(self.phones) if moves is None else moves
         return [
             replace(words, initial=first_words / first_words.sum()),
-            replace(slots, initial=ratio(first_slots, np.bincount(slots.parents, first_slots)[slots.parents])),
+            replace(slots, initial=shares(slots.initial * slot_worths, slots.parents)),
             _state_layer(self.phones, self.slots, ratio(moves, moves.sum(axis=2, keepdims=True, dtype=np.float64))),
         ]
 
-    def _first_shares(self, masses: np.ndarray | None) -> np.ndarray:
-        rivals = self.slots.rivals
-        masses = np.ones(len(rivals)) if masses is None else masses
-        return ratio(masses, np.bincount(rivals, masses)[rivals])
+
+def _own_moves(phones: PhoneSet) -> np.ndarray:
+    """Return a phone set's transitions as `moves`, with every HMM entered at its first state."""
+    entries = np.zeros_like(phones.transitions[:, :1])
+    entries[:, 0, 0] = 1
+    return np.concatenate([entries, phones.transitions], axis=1)
 
 
 def _numbered(word: str, pronunciation: Sequence[str], numbers: dict[str, int]) -> list[int]:

@@ -8,13 +8,14 @@ import pytest
 
 from cortivox import InputError, Recognizer
 from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.cortical.search import CorticalSearch
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.vocabulary import OpenVocabulary
 from cortivox.frontend.audio import read_samples
 from cortivox.models.ngram.kneser_ney import kneser_ney
 from cortivox.models.ngram.sentences import Sentences
 
-COMMAND = Path(__file__).parents[2] / "samples" / "command.flac"
+COMMAND = Path(__file__).parents[3] / "samples" / "command.flac"
 SPOKEN = "turn on the kitchen light"
 PHRASES = [SPOKEN, "turn off the kitchen light", "turn on the bedroom light", "open the door"]
 MODEL = "en-us-gaussian"
@@ -49,6 +50,17 @@ def test_synchronous_modes_recognise(mode):
         Recognizer(MODEL, phrases=PHRASES[::3], search="cortical", cortical_mode=mode).transcribe(COMMAND).text
         == SPOKEN
     )
+
+
+def test_a_route_that_begins_inside_a_word_has_true_confidences():
+    decoder = Recognizer(MODEL, phrases=["kitchen"], search="cortical", cortical_mode="literal")._decoder
+    graph, search = decoder.cortical_graph, CorticalSearch(decoder.cortical_graph)
+    is_word = graph.leaf_words == 0
+    inside = is_word & ~graph.begins_word[graph.slots]
+    rows = np.where([inside] * 12 + [~is_word] * 5, 0, -1000).astype(np.float32)
+    search._search.advance(rows)
+    (pause,) = search.finish()[0].spans
+    assert (pause.word, pause.start, pause.posterior) == (None, 12, pytest.approx(1))
 
 
 def test_takes_an_ngram_model_with_added_words():
@@ -100,21 +112,6 @@ def test_a_thousand_words_in_five_thousand_positions(cortical):
     large = cortical.with_grammar(phrases=[*phrases, *PHRASES])
     assert len(large._decoder.cortical_graph.speech.words) > 2 * 5000  # each position has its pause
     assert large.transcribe(COMMAND).text == SPOKEN
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"phrases": PHRASES}, {"phrases": PHRASES, "search": "cortical", "cortical_mode": "fused"}]
-)
-def test_beliefs_follow_the_words(options, samples):
-    beliefs = Recognizer(MODEL, **options).beliefs(np.concatenate([np.zeros(32000, np.float32), samples]), 16000)
-    (kitchen,) = (word for word in beliefs.heard if word.word == "kitchen")
-    middle = round((kitchen.start + kitchen.end) / 2 / beliefs.step_seconds)
-    for layer, expected in ((beliefs.words, "kitchen"), (beliefs.phones, "CH"), (beliefs.states, "CH.")):
-        assert layer.labels[layer.smoothed[middle].argmax()].startswith(expected)
-        for table in (layer.predicted, layer.filtered, layer.smoothed):
-            assert table.shape == (len(beliefs.words.smoothed), len(layer.labels))
-            np.testing.assert_allclose(table.sum(axis=1), 1, atol=1e-5)
-    assert beliefs.words.labels[beliefs.words.smoothed[0].argmax()] == "<pause>"
 
 
 def test_errs_as_seldom_as_the_beam_search_on_an4(shared_data):

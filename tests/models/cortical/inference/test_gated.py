@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cortivox import CBHMM, HMM, Layer, forward, forward_backward, viterbi
-from cortivox.models.cortical import recursion
+from cortivox import CBHMM, Layer, forward, forward_backward, viterbi
 from cortivox.models.cortical.circuit import Circuit
-from cortivox.models.cortical.paths import RouteMap, RouteSearch
+from cortivox.models.cortical.inference import recursion
 from tests.models.cortical.cases import (
     EXAMPLE_FRAMES,
     EXAMPLE_GATED,
@@ -44,13 +43,6 @@ def test_worked_example():
     close(dense(model.flatten().transitions), [[0.6, 0.4, 0], [0.05, 0.5, 0.35], [0.15, 0, 0.79]])
     close(Circuit(model.layers).visits(), [5.535714, 4.428571, 9.285714], 1e-6)
     close(dense(model.project().layers[0].transitions), [[0.8, 0.155556], [0.15, 0.79]], 1e-6)
-
-
-def test_move_counts_of_the_worked_example():
-    model = CBHMM(EXAMPLE_GATED)
-    stops = model.smooth(EXAMPLE_FRAMES).posteriors[0][-1]
-    top = model.fit(EXAMPLE_FRAMES, n_iter=1).layers[0]
-    close(dense(top.transitions) * (stops / top.end)[:, None], [[0, 0.186169], [0.015954, 0.044768]], 1e-6)
 
 
 @pytest.mark.parametrize("spread", [1, 900])
@@ -157,19 +149,6 @@ def test_smoothing_in_blocks_changes_nothing(monkeypatch):
         close(whole, blocked)
 
 
-def test_em_never_lowers_the_likelihood():
-    rng = np.random.default_rng(4)
-    model = CBHMM(random_tree(rng, (2, 4, 7))).fit(rng.normal(size=(90, 7)), [20, 30, 40], n_iter=12, tol=None)
-    assert np.diff(model.training.history).min() > 0
-
-
-def test_tied_copies_share_their_transitions_and_unseen_states_keep_theirs():
-    leaves = Layer([1, 1, 1], np.diag([0.5, 0.5, 0.3]), end=[0.5, 0.5, 0.7], parents=[0, 1, 2], ties=[0, 0, 1])
-    model = CBHMM([Layer([1, 0, 0], np.diag([1, 0], k=1), end=[0, 1, 1]), leaves])
-    model.fit(np.where(np.eye(3)[[0, 0, 0, 0, 1]], 0, -np.inf), n_iter=1)
-    close(model.layers[1].end, [0.4, 0.4, 0.7])
-
-
 def test_too_few_frames_to_finish_is_partial_and_skipped_in_training(caplog):
     model, frames = CBHMM(chain(3)), np.zeros((2, 3))
     assert model.filter(frames).partial and model.smooth(frames).partial and model.decode(frames).partial
@@ -183,74 +162,3 @@ def test_a_sequence_longer_than_the_model_stands_still():
     assert model.filter(frames).dead_frames.tolist() == [2]
     close(model.smooth(frames).posteriors[0], [[1, 0], [0, 1], [0, 1]])
     assert not model.decode(frames).has_path
-
-
-def test_projected_rows_sum_to_one_and_unreachable_states_are_dropped():
-    layers = random_tree(np.random.default_rng(5), (3, 5, 11))
-    for layer in CBHMM(layers).project().layers:
-        close(layer.transitions.sum(axis=1) + layer.end, 1)
-    unreachable = replace(EXAMPLE_GATED[0], initial=[0, 1], transitions=[[0.1, 0.7], [0, 0.8]])
-    projected = CBHMM([unreachable, EXAMPLE_GATED[1]], mode="fused")
-    assert projected.decode(EXAMPLE_FRAMES).labels == (["short"], [2])
-    merged = CBHMM([replace(layers[0], labels=[0, 1, 1]), *layers[1:]]).project(by_label=[0])
-    assert [len(layer) for layer in merged.layers] == [2, 5, 11]
-
-
-def test_a_pruned_search_keeps_its_records_few_and_finds_the_best_route():
-    rng = np.random.default_rng(6)
-    model, frames = CBHMM(random_tree(rng, (5, 30), across_parents=False)), 4 * rng.normal(size=(2000, 30))
-    circuit = Circuit(model.layers)
-    search = RouteSearch(RouteMap(circuit, marks=circuit.nodes[0].starts), beam=40, most=20)
-    for _ in range(2):
-        search.start()
-        for block in np.array_split(frames, 7):
-            search.advance(block)
-        assert search.best().frames.tolist() == [segment.start for segment in model.decode(frames).segments[0]]
-
-
-def test_smoothing_along_an_unpruned_trail_is_exact():
-    rng = np.random.default_rng(7)
-    model, frames = CBHMM(random_tree(rng, (3, 6, 40))), -3 * rng.random((600, 40))
-    search = RouteSearch(RouteMap(Circuit(model.layers), marks=np.zeros(0, int), scale=8), beam=1e4, smoothing=True)
-    wanted = rng.integers(6, size=len(frames), dtype=np.int32)
-    for _ in range(2):
-        search.advance(8 * frames)
-        beliefs = search.beliefs_in(wanted, model.layers[2].parents)
-        close(beliefs, model.smooth(frames).posteriors[1][np.arange(len(frames)), wanted], 1e-6)
-
-
-@pytest.mark.parametrize("n_blocks", [9, 600])
-def test_a_trail_that_is_laid_again_gives_the_same_beliefs_in_little_room(monkeypatch, n_blocks):
-    rng = np.random.default_rng(7)
-    model, frames = CBHMM(random_tree(rng, (3, 6, 40))), -12 * rng.random((600, 40))
-    circuit, wanted = Circuit(model.layers), rng.integers(6, size=len(frames), dtype=np.int32)
-    search = RouteSearch(RouteMap(circuit, marks=circuit.nodes[0].starts), beam=40, most=30, smoothing=True)
-
-    def run():
-        for block in np.array_split(frames, n_blocks):
-            search.advance(block)
-        n_prints, route = search._tokens.progress["n_prints"][0], search.best()
-        return n_prints, route.frames.tolist(), search.beliefs_in(wanted, model.layers[2].parents, beam=5)
-
-    n_prints, starts, beliefs = run()
-    assert n_prints > 10 * len(frames) and beliefs[:50].any()
-    monkeypatch.setattr("cortivox.models.cortical.paths._MOST_FOOTPRINTS", 100)
-    for n_held, same_starts, same_beliefs in (run(), run()):
-        assert n_held < n_prints / 5 and same_starts == starts
-        close(same_beliefs, beliefs, 1e-9)
-
-
-@pytest.mark.parametrize("mode", ["gated", "fused"])
-def test_emissions_are_trained_with_the_layers(mode):
-    values = np.tile(np.repeat([0.0, 4, 8], 5), 10)[:, None] + np.random.default_rng(8).normal(size=(150, 1)) / 3
-    sounds = HMM(3, covars_prior=0)
-    sounds.startprob_, sounds.transmat_, sounds.means_, sounds.covars_ = (
-        [1, 0, 0],
-        np.eye(3),
-        [[1], [3], [9]],
-        [[2]] * 3,
-    )
-    model = CBHMM(EXAMPLE_GATED, mode).fit(values, emissions=sounds, n_iter=4, tol=None)
-    assert np.diff(model.training.history).min() > -1e-9 or mode == "fused"
-    close(sounds.means_[:, 0], [0, 4, 8], 0.15)
-    assert model.decode(sounds.log_emissions(values)).labels[0] == ["long", "short"] * 10

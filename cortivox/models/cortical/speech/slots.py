@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, SINGLE, PhoneSet
-from cortivox.models.cortical.layer import Layer, sparse_matrix
-from cortivox.models.cortical.word_layer import Positions, refuse_past
-
-MAX_PHONES = 200_000
+from cortivox.models.cortical.layer import Layer
+from cortivox.models.cortical.matrices import sparse_matrix
+from cortivox.models.cortical.speech.limits import MAX_PHONES, refuse_past
+from cortivox.models.cortical.speech.words import Positions
 
 Pronunciations = Sequence[Sequence[int]]
 Arcs = tuple[np.ndarray, np.ndarray, np.ndarray | float]
@@ -55,13 +55,12 @@ class SlotBuilder:
         self._sounds = sounds = _spell_out(positions, pronunciations)
         self._n_left, self._n_right = phones.triphones.shape[2:]
         ends = np.zeros((len(positions.finals), self._n_left))
-        ends[
-            positions.targets[sounds.positions[sounds.is_last]], phones.left_contexts[sounds.phones[sounds.is_last]]
-        ] = 1
+        ended_histories = positions.targets[sounds.positions[sounds.is_last]]
+        ends[ended_histories, phones.left_contexts[sounds.phones[sounds.is_last]]] = 1
         starts = np.zeros((len(positions.words), self._n_right))
         starts[sounds.positions[sounds.is_first], phones.right_contexts[sounds.phones[sounds.is_first]]] = 1
         self._before = positions.with_backoff(ends, to_shorter=True) > 0  # the classes that can precede each history
-        self._after = positions.with_backoff(positions.successors @ starts, to_shorter=False) > 0
+        self._after = positions.with_backoff(positions.successors @ starts, to_shorter=False) > 0  # or follow it
         self._junctions = np.flatnonzero(self._before[:, :, None] & self._after[:, None, :])
         self._contexts, self._slot_sounds, self._hmms, self._rivals = self._copy_sounds()
 
@@ -105,6 +104,7 @@ class SlotBuilder:
         return _Contexts(sounds, lefts, rights, slots), sounds[firsts], hmms[firsts], rivals
 
     def _list_contexts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the sound, left class and right class of every context that can occur."""
         phones, positions, (spoken, owners, is_first, is_last) = self._phones, self._positions, self._sounds
         lefts = np.eye(self._n_left, dtype=bool)[phones.left_contexts[np.roll(spoken, 1)]]
         lefts[is_first] = (positions.successors.T @ self._before > 0)[owners[is_first]]
@@ -117,11 +117,12 @@ class SlotBuilder:
         return sounds[rows], left[rows], right
 
     def _junction(self, histories: np.ndarray, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
-        return np.searchsorted(
-            self._junctions, (histories.astype(np.int64) * self._n_left + lefts) * self._n_right + rights
-        )
+        """Return the number of the junction in which each history meets each pair of classes."""
+        keys = (histories.astype(np.int64) * self._n_left + lefts) * self._n_right + rights
+        return np.searchsorted(self._junctions, keys)
 
     def _within_words(self) -> Arcs:
+        """Join each copy of a phone to each copy of the next."""
         slots, shape = np.arange(len(self._hmms)), (len(self._hmms), len(self._sounds.phones))
         going_on = slots[~self._sounds.is_last[self._slot_sounds]]
         next_sounds = sparse_matrix(shape, (going_on, self._slot_sounds[going_on] + 1, 1.0))
@@ -129,6 +130,7 @@ class SlotBuilder:
         return arcs.row, arcs.col, 1.0
 
     def _out_of_words(self, first_junction: int) -> Arcs:
+        """Join each copy of a last phone to the junctions of the next phones that it was made for."""
         sounds, contexts = self._sounds, self._contexts
         keys = (contexts.slots * self._n_right + contexts.rights)[sounds.is_last[contexts.sounds]]
         slots, rights = np.divmod(np.unique(keys), self._n_right)
@@ -138,6 +140,7 @@ class SlotBuilder:
         return slots[wanted], first_junction + self._junction(histories, lefts, rights)[wanted], 1.0
 
     def _backing_off(self, first_junction: int) -> Arcs:
+        """Join each junction to the shorter history's one for the same classes."""
         histories, lefts, rights = np.unravel_index(self._junctions, (*self._before.shape, self._n_right))
         arcs = self._positions.backoffs[histories].tocoo()
         wanted = self._after[arcs.col, rights[arcs.row]]
@@ -145,6 +148,7 @@ class SlotBuilder:
         return first_junction + arcs.row[wanted], first_junction + targets[wanted], arcs.data[wanted]
 
     def _into_words(self, first_junction: int) -> Arcs:
+        """Join each junction to the first slots that suit it, by (history, left) -> (position, left) -> slot."""
         sounds, contexts, n_left = self._sounds, self._contexts, self._n_left
         successors = self._positions.successors.tocoo()
         arcs, lefts = np.nonzero(self._before[successors.row])
