@@ -21,6 +21,7 @@ PAUSE_SECONDS = 0.65  # longer than the segmenter's, so that in a quiet room the
 _RECHECK_SECONDS = 0.7  # while the rows end in speech; any sooner, and the network would get half as much at a time
 _SHORTEST_SPEECH_SECONDS = 0.3  # no word ends sooner after the start of its utterance
 _SPEECH_LEAD = 4.0  # nats by which a row's best senone must beat the best filler
+_FAINT_LEAD = 2.0  # even a short, muffled word reaches this
 _SPEECH_ROWS = bytes([True] * 3)  # so many in a row; a knock may pass for one or two
 
 
@@ -50,15 +51,15 @@ class Endpointer:
         return np.concatenate(self._chunks)
 
     @property
-    def has_speech(self) -> bool:
-        """Whether the rows of the utterance so far hold any speech."""
-        return _SPEECH_ROWS in self._is_speech
+    def is_only_noise(self) -> bool:
+        """Whether the rows of the utterance so far hold not even faint speech."""
+        return _SPEECH_ROWS not in (self._leads > _FAINT_LEAD).tobytes()
 
     def start(self) -> None:
         """Begin an utterance."""
         self._scorer.start()
         self._chunks: list[np.ndarray] = []
-        self._is_speech = b""  # a byte for each row that was taken
+        self._leads = np.zeros(0, np.float32)  # of the rows that were taken
         self._n_dismissed = 0  # rows whose speech can no longer end the utterance
 
     def feed(self, samples: np.ndarray, final: bool) -> None:
@@ -69,17 +70,17 @@ class Endpointer:
     def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
         """Pass on the next rows of scores, which must be wanted as they are: with weight 1, and added to nothing."""
         self._scorer.fill(rows, weight, add)
-        self._is_speech += self._speech_in(rows)
+        self._leads = self._leads_with(rows)
 
     def earliest_end(self, now: float) -> float:
         """Return when to ask again, or a time up to `now` if speech has been followed by a whole pause.
 
         Any time between the last sample that was fed and `now` counts as pause.
         """
-        end = self._end_after(self._is_speech)
+        end = self._end_after(self._leads)
         if end <= now:
             previewed = ready_rows(self._network.finished_copy(), self._n_senones)
-            end = self._end_after(self._is_speech + self._speech_in(previewed))
+            end = self._end_after(self._leads_with(previewed))
         return end
 
     def wait_for_more(self, now: float) -> None:
@@ -87,13 +88,14 @@ class Endpointer:
         middle_of_pause = now - PAUSE_SECONDS / 2
         self._n_dismissed = round(middle_of_pause / self.step_seconds)
 
-    def _end_after(self, is_speech: bytes) -> float:
-        found = is_speech.rfind(_SPEECH_ROWS, self._n_dismissed)
+    def _end_after(self, leads: np.ndarray) -> float:
+        found = (leads > _SPEECH_LEAD).tobytes().rfind(_SPEECH_ROWS, self._n_dismissed)
         if found < 0:
-            return max(len(is_speech) * self.step_seconds, _SHORTEST_SPEECH_SECONDS) + _RECHECK_SECONDS
+            return max(len(leads) * self.step_seconds, _SHORTEST_SPEECH_SECONDS) + _RECHECK_SECONDS
         speech_end = found + len(_SPEECH_ROWS)
-        return speech_end * self.step_seconds + (PAUSE_SECONDS if speech_end < len(is_speech) else _RECHECK_SECONDS)
+        return speech_end * self.step_seconds + (PAUSE_SECONDS if speech_end < len(leads) else _RECHECK_SECONDS)
 
-    def _speech_in(self, rows: np.ndarray) -> bytes:
+    def _leads_with(self, rows: np.ndarray) -> np.ndarray:
+        """Return by how much the best senone beats the best filler, in the rows that were taken and then in these."""
         leads = rows[:, : self._n_senones].max(axis=1) - rows[:, self._fillers].max(axis=1)
-        return (leads > _SPEECH_LEAD).tobytes()
+        return np.concatenate([self._leads, leads])

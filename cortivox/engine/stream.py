@@ -51,7 +51,7 @@ class Stream(LiveSignal[Search]):
 
     def _is_noise_for_a_grammar(self) -> bool:
         """A grammar's search must find a command, and a short one often fits noise too well to be rejected."""
-        return self._decoder.vocabulary.is_closed and self._endpointer is not None and not self._endpointer.has_speech
+        return self._decoder.vocabulary.is_closed and self._endpointer is not None and self._endpointer.is_only_noise
 
     def _hear(self, samples: np.ndarray) -> list[Result]:
         self._held.append(samples)

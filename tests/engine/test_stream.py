@@ -135,6 +135,13 @@ def test_noise_after_a_command_is_not_a_second_command(default, kind):
     assert [result.text for result in results] == phrases[:1]
 
 
+def test_muffled_commands_are_not_taken_for_noise(default, shared_data):
+    recognizer = default.with_grammar(phrases=list("0123456789"))
+    for path in sorted((shared_data / "fsdd" / "test" / "audio").iterdir()):
+        samples = read_samples(path, RATE)
+        assert bool(streamed(recognizer.stream(), [samples])) == bool(recognizer.transcribe(samples, RATE).words)
+
+
 def test_a_noisy_pause_does_not_cut_a_command_in_half(default):
     first_half = spoken(default, COMMAND, 3)
     samples = np.concatenate([first_half, noise("knocks", 2), spoken(default, COMMAND)[len(first_half) :]])
