@@ -23,7 +23,7 @@ class Preset:
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
     tempo: float = 1.0  # stretches the steps of a quantiser that scores alone
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
-    unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack
+    unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack; see `with_rare_words`
     rejection: Rejection = field(default_factory=Rejection)
     spotting: Spotting = field(default_factory=Spotting)
 
@@ -76,9 +76,9 @@ LEARNED_PRESETS = {
     ),
     "balanced": Preset(_LEARNED, _LEARNED_JUDGE, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),
     "accurate": Preset(
-        replace(_LEARNED, language_weight=3.5, word_penalty=-8, beam=66, word_beam=1, max_active=2500),
+        replace(_LEARNED, language_weight=4.1, word_penalty=-7, beam=74, word_beam=1, max_active=2500),
         _LEARNED_JUDGE,
-        codebook_weight=0.25,
+        codebook_weight=0.45,
         quantiser_weight=0.85,
         warps=(0.94, 1.0, 1.06),
         unlisted_probability=3e-7,  # about the median of the words that are listed

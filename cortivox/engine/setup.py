@@ -211,7 +211,7 @@ class Setup(BaseSetup):
             return self.model.lexicon
         if dictionary is None and self.language != "en":
             raise ModelError(f"{self.model.name}: the model lacks the English phones; give its dictionary with --dict")
-        source = dictionary or builtin_dictionary_path()
+        source = builtin_dictionary_path() if dictionary is None else dictionary
         return (source if isinstance(source, Lexicon) else read_lexicon(source)).fitted_to(self.phones.names)
 
     def _knows(self, lexicon: Lexicon) -> bool:

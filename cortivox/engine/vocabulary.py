@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +19,7 @@ from cortivox.models.formats.word_list import AddedWord, WordList
 from cortivox.models.grammar.model import Grammar
 from cortivox.models.grammar.network import Match, quoted
 from cortivox.models.ngram.model import NGramModel, read_ngrams
+from cortivox.models.ngram.rare_words import Widened, with_rare_words
 from cortivox.models.word_graph import LAYOUT_VERSION, WordGraph, compile_graph, with_words
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ Phrases = Iterable[str] | PathLike | None
 
 _ADDED_WORD_PROBABILITY = 3e-4  # that of a common word: whoever adds a name expects it to be said
 _WORTH_MENTIONING = 0.01  # the share of a language model's words that may go unpronounced in silence
-_PLAIN_WORD = re.compile(r"\w[\w']*")  # dictionaries also list abbreviations and compounds
 
 _log = logging.getLogger(__name__)
 
@@ -53,23 +52,17 @@ class OpenVocabulary:
         # A user's dictionary limits the vocabulary; a user's language model extends it.
         self._by_rule = lm is not None and setup.has_own_dictionary
         self._unlisted_probability = setup.preset.unlisted_probability if lm is None else 0.0
+        self._derives = bool(self._unlisted_probability) and setup.has_own_dictionary
 
-    @cached_property
+    @property
     def automaton(self) -> WordAutomaton:
         """The n-gram model's automaton, in lower case."""
-        automaton = (self.lm if isinstance(self.lm, NGramModel) else read_ngrams(self.lm)).automaton()
-        automaton = replace(automaton, words=[word.lower() for word in automaton.words])
-        if not self._unlisted_probability:
-            return automaton
-        listed = set(automaton.words)
-        unlisted = [
-            word for word in self._setup.pronouncer.lexicon if word not in listed and _PLAIN_WORD.fullmatch(word)
-        ]
-        return automaton.with_unigrams(unlisted, math.log(self._unlisted_probability))
+        return self._words.automaton
 
     def pronounce(self, word: str) -> "tuple[Pronunciation, ...]":
         """Return the pronunciations of one of the automaton's words."""
-        return self._setup.pronounce_ngram(word, self._by_rule)
+        listed = self._setup.pronounce_ngram(word, self._by_rule)
+        return listed if listed or not self._derives else self._words.derived.get(word, ())
 
     @cached_property
     def graph(self) -> WordGraph:
@@ -77,7 +70,7 @@ class OpenVocabulary:
         phones, pronouncer = self._setup.phones, self._setup.pronouncer
         digest = self.lm.digest if isinstance(self.lm, NGramModel) else file_digest(self.lm)
         sources = (digest, pronouncer.lexicon.digest, pronouncer.language, phones.names)
-        key = (LAYOUT_VERSION, *sources, self._by_rule, self._unlisted_probability)
+        key = (LAYOUT_VERSION, *sources, self._by_rule, self._unlisted_probability, self._derives)
         listed = WordGraph(cached_arrays("graph", key, self._compile))
         graph = self._setup.for_free_speech(listed, self._name)
         self._report_unpronounced(listed)
@@ -90,10 +83,18 @@ class OpenVocabulary:
         """Free speech has no rule."""
         return None
 
+    @cached_property
+    def _words(self) -> Widened:
+        automaton = (self.lm if isinstance(self.lm, NGramModel) else read_ngrams(self.lm)).automaton()
+        automaton = replace(automaton, words=[word.lower() for word in automaton.words])
+        if not self._unlisted_probability:
+            return Widened(automaton, {})
+        return with_rare_words(automaton, self._setup.pronouncer.lexicon, self._unlisted_probability, self._derives)
+
     def _compile(self) -> dict[str, np.ndarray]:
         _log.info("Preparing the vocabulary; later runs load it from a cache.")
         arrays = compile_graph(self.automaton, self.pronounce, self._setup.phones).arrays
-        del self.automaton  # large, and needed no more
+        del self._words  # large, and needed no more
         return dict(arrays)
 
     def _report_unpronounced(self, graph: WordGraph) -> None:

@@ -42,7 +42,7 @@ class WordAutomaton:
         shorter, backoffs = np.full(len(finals), NO_HISTORY, np.int32), np.zeros(len(finals), np.float32)
         return cls(words, sources, labels, targets, log_probs, finals, shorter, backoffs, start)
 
-    def with_unigrams(self, words: Sequence[str], log_prob: float) -> "WordAutomaton":
+    def with_unigrams(self, words: Sequence[str], log_probs: np.ndarray) -> "WordAutomaton":
         """Return an n-gram model's automaton with new words, each a loop on history 0, the empty one."""
         loops = np.zeros(len(words), np.int32)
         return replace(
@@ -51,5 +51,5 @@ class WordAutomaton:
             sources=np.append(self.sources, loops),
             labels=np.append(self.labels, len(self.words) + np.arange(len(words), dtype=np.int32)),
             targets=np.append(self.targets, loops),
-            log_probs=np.append(self.log_probs, np.full(len(words), log_prob, np.float32)),
+            log_probs=np.append(self.log_probs, log_probs.astype(np.float32)),
         )
