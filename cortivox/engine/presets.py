@@ -23,7 +23,7 @@ class Preset:
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
     tempo: float = 1.0  # stretches the steps of a quantiser that scores alone
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
-    unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack; see `with_rare_words`
+    unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack: `with_rare_words`
     rejection: Rejection = field(default_factory=Rejection)
     spotting: Spotting = field(default_factory=Spotting)
 
@@ -61,9 +61,9 @@ LEARNED_PRESETS = {
             _LEARNED,
             language_weight=2.5,
             word_penalty=-3,
-            beam=26,
-            min_active=16,
-            max_active=80,
+            beam=31,
+            min_active=28,
+            max_active=180,
             lattice_beam=20,
             lookahead_steps=8,
             block_steps=16,

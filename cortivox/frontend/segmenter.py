@@ -6,6 +6,7 @@ moment of the last second and a half. Silence, steady noise and tones never do. 
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -203,9 +204,14 @@ def whole_utterances(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator
 
 
 def _new_detector(sample_rate: int) -> Detector:
-    """Design a second-order band-pass filter for each band, by the bilinear transform."""
+    return Detector(*_band_filters(sample_rate), np.zeros((N_BANDS + 1, 2)), np.zeros((_BACKGROUND_STEPS, N_BANDS)))
+
+
+@lru_cache(maxsize=8)
+def _band_filters(sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the feedback and gain of a second-order band-pass filter for each band, by the bilinear transform."""
     low, high = np.tan(np.pi * _BANDS_HZ.T / max(sample_rate, 8000))
     width, centre_squared = high - low, low * high
     scale = 1 + width + centre_squared
     feedback = np.stack((2 * (1 - centre_squared) / scale, (width - 1 - centre_squared) / scale), axis=1)
-    return Detector(feedback, (width / scale) ** 2, np.zeros((N_BANDS + 1, 2)), np.zeros((_BACKGROUND_STEPS, N_BANDS)))
+    return feedback, (width / scale) ** 2

@@ -6,14 +6,28 @@ Every part is causal. A block looks ahead by holding back its residual path for 
 many steps as there are such blocks. `cortivox.engine.neural.network` is the same network in PyTorch.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from cortivox.kernels.jit import kernel, routine, step
 from cortivox.kernels.network_dense import NORM_FLOOR, Layers, Rows, load_wide, multiply, quantise_row
-from cortivox.kernels.vector_math import exp32, log32
-from cortivox.kernels.vectors import WIDEST, Vector, fma, lane, maximum, minimum, splat_like, square_root, store, total
+from cortivox.kernels.vector_math import log32, rough_exp2
+from cortivox.kernels.vectors import (
+    LANES,
+    WIDEST,
+    Vector,
+    fma,
+    lane,
+    load,
+    maximum,
+    minimum,
+    splat_like,
+    square_root,
+    store,
+    total,
+)
 
 BANDS = 48
 CHANNELS = 4  # log energy less the level, less the band's mean and less the previous frame's; then a constant 1
@@ -33,6 +47,8 @@ SECOND_HEIGHT, SECOND_PLACES = 3, 11
 
 TAPS = 8  # steps that a block's filters read; one more tap reads the running mean
 SUMMARY_RATE = 1 / 64  # of that mean, for each step
+_PAST = TAPS - 1
+_LOG2_E = math.log2(math.e)
 
 FIRST_BLOCK_LAYER = 3  # the stem's layers come first, then two for each block, the head and the senones
 
@@ -55,13 +71,21 @@ class Memory(NamedTuple):
     second: np.ndarray  # (steps * SECOND_PLACES, stem)
     residual: np.ndarray  # (steps, width)
     expanded: np.ndarray  # (steps, 2 * hidden)
-    recent: np.ndarray  # (n_blocks, TAPS + 1, hidden) a ring of gated values, then their running mean
+    gated: np.ndarray  # (TAPS - 1 + steps, hidden)
+    recent: np.ndarray  # (n_blocks * (TAPS - 1), hidden) each block's last gated values
+    means: np.ndarray  # (n_blocks, hidden) their running mean
     held: np.ndarray  # (n_blocks, width)
 
 
 @step
-def _sigmoid(values: Vector) -> Vector:
-    return 1.0 / (exp32(minimum(0.0 - values, 80.0)) + 1.0)
+def _times_sigmoid(values: Vector, gates: Vector) -> Vector:
+    return values / (rough_exp2(minimum(maximum(gates * -_LOG2_E, -100.0), 100.0)) + 1.0)
+
+
+@step
+def _copy_rows(source: np.ndarray, first: int, target: np.ndarray, target_first: int, n_rows: int) -> None:
+    for place in range(0, n_rows * source.shape[1], LANES):
+        store(target, (target_first, place), load(source, (first, place)))
 
 
 @step
@@ -130,23 +154,45 @@ def _dense(
 
 
 @step
-def _gate_and_filter(filters: np.ndarray, block: int, memory: Memory, clock: int, n_steps: int) -> None:
-    """Turn each step's values and gates into the block's activations, in the first half of `expanded`."""
-    hidden = filters.shape[2]
+def _gate(memory: Memory, block: int, n_steps: int) -> None:
+    """Put each step's gated values behind those that the block remembers, and remember the last ones."""
+    hidden = memory.gated.shape[1]
+    _copy_rows(memory.recent, block * _PAST, memory.gated, 0, _PAST)
     for row in range(n_steps):
-        for unit in range(0, hidden, WIDEST):
-            gate = _sigmoid(load_wide(memory.expanded, (row, hidden + unit)))
-            gated = load_wide(memory.expanded, (row, unit)) * gate
-            store(memory.recent, (block, (clock + row) % TAPS, unit), gated)
-            mean = fma(load_wide(memory.recent, (block, TAPS, unit)), 1 - SUMMARY_RATE, gated * SUMMARY_RATE)
-            store(memory.recent, (block, TAPS, unit), mean)
-        for unit in range(0, hidden, WIDEST):
-            mean = load_wide(memory.recent, (block, TAPS, unit))
-            value = fma(load_wide(filters, (block, TAPS, unit)), mean, load_wide(filters, (block, TAPS + 1, unit)))
+        for unit in range(0, hidden, LANES):
+            gated = _times_sigmoid(load(memory.expanded, (row, unit)), load(memory.expanded, (row, hidden + unit)))
+            store(memory.gated, (_PAST + row, unit), gated)
+    _copy_rows(memory.gated, n_steps, memory.recent, block * _PAST, _PAST)
+
+
+@step
+def _four_taps(filters: np.ndarray, block: int, tap: int, unit: int) -> tuple[Vector, ...]:
+    first, second = load(filters, (block, tap, unit)), load(filters, (block, tap + 1, unit))
+    return first, second, load(filters, (block, tap + 2, unit)), load(filters, (block, tap + 3, unit))
+
+
+@step
+def _filter(filters: np.ndarray, block: int, memory: Memory, n_steps: int) -> None:
+    """Filter the gated values over time, into the first half of `expanded`."""
+    for unit in range(0, filters.shape[2], LANES):
+        taps = _four_taps(filters, block, 0, unit) + _four_taps(filters, block, 4, unit)  # all stay in registers
+        mean_tap, bias = load(filters, (block, TAPS, unit)), load(filters, (block, TAPS + 1, unit))
+        mean = load(memory.means, (block, unit))
+        for row in range(n_steps):
+            mean = fma(mean, 1 - SUMMARY_RATE, load(memory.gated, (row + _PAST, unit)) * SUMMARY_RATE)
+            value = fma(mean_tap, mean, bias)
             for tap in range(TAPS):
-                past = load_wide(memory.recent, (block, (clock + row + 1 + tap) % TAPS, unit))
-                value = fma(load_wide(filters, (block, tap, unit)), past, value)
-            store(memory.expanded, (row, unit), value * _sigmoid(value))
+                value = fma(taps[tap], load(memory.gated, (row + tap, unit)), value)
+            store(memory.expanded, (row, unit), value)
+        store(memory.means, (block, unit), mean)
+
+
+@step
+def _activate(memory: Memory, n_steps: int) -> None:
+    for row in range(n_steps):
+        for unit in range(0, memory.gated.shape[1], LANES):
+            value = load(memory.expanded, (row, unit))
+            store(memory.expanded, (row, unit), _times_sigmoid(value, value))
 
 
 @step
@@ -161,8 +207,8 @@ def _delay_residual(memory: Memory, block: int, n_steps: int) -> None:
 
 
 @kernel
-def run_trunk(trunk: Trunk, memory: Memory, rows: Rows, energies: np.ndarray, clock: int, out: np.ndarray) -> None:
-    """Advance by `len(out)` steps, of which `clock` came before. Frames beyond `energies` are past the end."""
+def run_trunk(trunk: Trunk, memory: Memory, rows: Rows, energies: np.ndarray, out: np.ndarray) -> None:
+    """Advance by `len(out)` steps. Frames beyond `energies` are past the end."""
     layers, n_steps = trunk.layers, len(out)
     # Typed values rather than literals, so that each routine is compiled once.
     zero, yes, no = np.int64(0), np.bool_(True), np.bool_(False)
@@ -175,7 +221,9 @@ def run_trunk(trunk: Trunk, memory: Memory, rows: Rows, energies: np.ndarray, cl
     for block in range(len(trunk.delays)):
         layer = FIRST_BLOCK_LAYER + 2 * block
         _dense(layers, layer, memory.residual, rows, memory.expanded, n_steps, yes, no)
-        _gate_and_filter(trunk.filters, block, memory, clock, n_steps)
+        _gate(memory, block, n_steps)
+        _filter(trunk.filters, block, memory, n_steps)
+        _activate(memory, n_steps)
         if trunk.delays[block]:
             _delay_residual(memory, block, n_steps)
         _dense(layers, layer + 1, memory.expanded, rows, memory.residual, n_steps, no, yes)

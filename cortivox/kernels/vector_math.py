@@ -9,6 +9,7 @@ from cortivox.kernels.vectors import Vector, convert, fma, maximum, nearest, rei
 
 _MANTISSA_BITS = 23
 _ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS  # adding it leaves the nearest whole number in the low bits
 _LOG_2 = math.log(2)
 
 
@@ -21,6 +22,15 @@ def exp32(values: Vector) -> Vector:
     series = fma(fma(fma(rest, 1 / 720, 1 / 120), rest, 1 / 24), rest, 1 / 6)
     series = fma(fma(fma(series, rest, 1 / 2), rest, 1.0), rest, 1.0)
     return reinterpret(reinterpret(series, np.int32) + (convert(octaves, np.int32) << _MANTISSA_BITS), np.float32)
+
+
+@step
+def rough_exp2(values: Vector) -> Vector:
+    """Return 2 to the power of values between -126 and 127, to one part in 10,000."""
+    rounded = values + _ROUNDER
+    rest = values - (rounded - _ROUNDER)
+    series = fma(fma(fma(rest, 0.05517166, 0.24261113), rest, 0.69326099), rest, 0.99992807)
+    return reinterpret(reinterpret(series, np.int32) + (reinterpret(rounded, np.int32) << _MANTISSA_BITS), np.float32)
 
 
 @step

@@ -67,7 +67,7 @@ class QuantiserScorer:
         """Begin an utterance, dropping the rows left of the last one."""
         memory = self._memory
         leading = memory.features[: network.STEM_PAST * BANDS], memory.first[: network.STEM_PAST * network.FIRST_PLACES]
-        for array in (memory.band_sums, memory.level_sums, memory.recent, memory.held, *leading):
+        for array in (memory.band_sums, memory.level_sums, memory.recent, memory.means, memory.held, *leading):
             array.fill(0)
         self._stream = EnergyStream(self._bank)
         self._waiting: list[np.ndarray] = []
@@ -117,7 +117,7 @@ class QuantiserScorer:
         for first in range(0, n_steps, _STEPS_PER_PASS):
             last = first + _STEPS_PER_PASS
             frames = energies[first * FRAMES_PER_STEP : last * FRAMES_PER_STEP]
-            network.run_trunk(self._trunk, self._memory, self._rows, frames, self._n_steps + first, out[first:last])
+            network.run_trunk(self._trunk, self._memory, self._rows, frames, out[first:last])
         early_rows = max(shape.delay_steps - self._n_steps, 0) * ROWS_PER_STEP
         late_rows = -len(energies) % FRAMES_PER_STEP * ROWS_PER_STEP // FRAMES_PER_STEP
         heads = out.reshape(-1, shape.head)[early_rows : n_steps * ROWS_PER_STEP - late_rows]
@@ -136,7 +136,9 @@ def _new_memory(shape: NetworkShape) -> network.Memory:
         second=aligned_zeros((steps * network.SECOND_PLACES, shape.stem)),
         residual=aligned_zeros((steps, shape.width)),
         expanded=aligned_zeros((steps, 2 * shape.hidden)),
-        recent=aligned_zeros((shape.n_blocks, network.TAPS + 1, shape.hidden)),
+        gated=aligned_zeros((network.TAPS - 1 + steps, shape.hidden)),
+        recent=aligned_zeros((shape.n_blocks * (network.TAPS - 1), shape.hidden)),
+        means=aligned_zeros((shape.n_blocks, shape.hidden)),
         held=aligned_zeros((shape.n_blocks, shape.width)),
     )
 
