@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from cortivox.kernels.hmm_vectors import exp, load_part, store_part
 from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.row_parts import load_part, store_part
+from cortivox.kernels.vector_math import exp
 from cortivox.kernels.vectors import lanes_of, largest, load, maximum, splat
 
 NEGLIGIBLE_NATS = 50.0  # a million terms this far below another do not change their float64 sum

@@ -21,8 +21,8 @@ from cortivox.kernels.cbhmm_arithmetic import (
     plus,
     times,
 )
-from cortivox.kernels.hmm_vectors import exp, log64
 from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.vector_math import exp, log64
 from cortivox.kernels.vectors import Vector, lanes_of, load, mask_bits, maximum, minimum, splat, store
 
 SCATTERED, FAN, DIAGONAL = range(3)  # a run of any arcs; from one node to adjacent nodes; between two ranges of nodes

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cortivox.kernels.hmm_vectors import store_part
 from cortivox.kernels.jit import kernel, step
+from cortivox.kernels.row_parts import store_part
 from cortivox.kernels.vector_math import log32
 from cortivox.kernels.vectors import LANES, Vector, fma, lane_numbers, load, maximum, minimum, splat, store, where
 

@@ -17,9 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.kernels.hmm_panels import PANEL_VECTORS, PRODUCT, multiply
-from cortivox.kernels.hmm_vectors import FLUSH_BELOW_32, FLUSH_BELOW_64, exp, filled, load_part, row_peak, store_part
 from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.row_parts import load_part, store_part
+from cortivox.kernels.softmax import row_peak
+from cortivox.kernels.vector_math import FLUSH_BELOW_32, FLUSH_BELOW_64, exp
 from cortivox.kernels.vectors import (
+    filled,
     lane_numbers,
     lanes_of,
     load,

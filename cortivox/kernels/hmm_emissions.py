@@ -7,9 +7,9 @@ is diagonal, in that order.
 
 import numpy as np
 
-from cortivox.kernels.hmm_vectors import DOUBLE_LANES, load_part, store_part
 from cortivox.kernels.jit import kernel, step
-from cortivox.kernels.vectors import Vector, fma, lane, load, splat, store, total, with_lane
+from cortivox.kernels.row_parts import load_part, store_part
+from cortivox.kernels.vectors import DOUBLE_LANES, Vector, fma, lane, load, splat, store, total, with_lane
 
 BLOCK_FRAMES = 4 * DOUBLE_LANES
 _RUN_BLOCKS = 8  # one Gaussian counts this many blocks before the next takes them from the cache

@@ -6,9 +6,8 @@ Its rows, and the factors that multiply them, are read in fours; their padding m
 
 import numpy as np
 
-from cortivox.kernels.hmm_vectors import filled
 from cortivox.kernels.jit import step
-from cortivox.kernels.vectors import Vector, fma, lanes_of, load, maximum, store
+from cortivox.kernels.vectors import Vector, filled, fma, lanes_of, load, maximum, store
 
 PANEL_VECTORS = 4
 ROWS_AT_ONCE = 4

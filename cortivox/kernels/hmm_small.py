@@ -14,10 +14,10 @@ import numpy as np
 
 from cortivox.kernels.hmm_dense import TRUSTED_64
 from cortivox.kernels.hmm_squares import Square, States, add_outer, as_terms, load_row, load_square, sum_lanes, times
-from cortivox.kernels.hmm_vectors import as_vector
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.vectors import (
     Vector,
+    as_vector,
     lane,
     load_lanes,
     mask_bits,

@@ -3,9 +3,10 @@
 import numpy as np
 
 from cortivox.kernels.hmm_squares import States, load_row
-from cortivox.kernels.hmm_vectors import FLUSH_BELOW_64, exp, filled, load_part, store_part
 from cortivox.kernels.jit import kernel, step
-from cortivox.kernels.vectors import Vector, lanes_of, load, maximum, store, where
+from cortivox.kernels.row_parts import load_part, store_part
+from cortivox.kernels.vector_math import FLUSH_BELOW_64, exp
+from cortivox.kernels.vectors import Vector, filled, lanes_of, load, maximum, store, where
 
 
 @step

@@ -9,9 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.hmm_vectors import DOUBLE_LANES, exp, load_part, log64, softmax_row, store_part
 from cortivox.kernels.jit import kernel, routine, step
-from cortivox.kernels.vectors import Vector, fma, largest, load, mask_bits, maximum, splat, store, with_lane
+from cortivox.kernels.row_parts import load_part, store_part
+from cortivox.kernels.softmax import softmax_row
+from cortivox.kernels.vector_math import exp, log64
+from cortivox.kernels.vectors import (
+    DOUBLE_LANES,
+    Vector,
+    fma,
+    largest,
+    load,
+    mask_bits,
+    maximum,
+    splat,
+    store,
+    with_lane,
+)
 
 N_VECTORS = 4  # rows of the workspace `vectors`:
 _SCORES, _PREDICTED, _MASSES, _SPARE = range(N_VECTORS)

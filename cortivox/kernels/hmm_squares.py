@@ -10,9 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from cortivox.kernels.hmm_vectors import DOUBLE_LANES
 from cortivox.kernels.jit import step
-from cortivox.kernels.vectors import Vector, VectorType, call_llvm, lane, load_lanes, operation, shuffle
+from cortivox.kernels.vectors import DOUBLE_LANES, Vector, VectorType, call_llvm, lane, load_lanes, operation, shuffle
 
 States = tuple[float, ...]
 Square = tuple[Vector, ...]

@@ -12,11 +12,13 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cortivox.kernels.hmm_panels import PRODUCT, multiply
 from cortivox.kernels.hmm_squares import States, load_row, sum_lanes
-from cortivox.kernels.hmm_vectors import as_vector, filled, load_part
 from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.row_parts import load_part
 from cortivox.kernels.vectors import (
     Vector,
+    as_vector,
     convert,
+    filled,
     lane,
     lanes_of,
     largest,

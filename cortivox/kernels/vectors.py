@@ -17,10 +17,11 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from cortivox.kernels.jit import target_features
+from cortivox.kernels.jit import step, target_features
 
 VECTOR_BYTES = 64 if "avx512f" in target_features() else 32 if "avx" in target_features() else 16
 LANES = VECTOR_BYTES // 4  # of float32 or int32
+DOUBLE_LANES = VECTOR_BYTES // 8
 WIDEST = 16  # rows padded to this many elements suit every processor
 
 Vector = Any  # for annotations: the type exists only in compiled code
@@ -166,6 +167,25 @@ def lanes_of(_: Any, array: Any) -> Any:
 def splat(_: Any, scalar: Any) -> Any:
     """Fill a register with a scalar, keeping its type."""
     return operation(_native(scalar), (scalar,), lambda _, value: value, like=_native(scalar))
+
+
+@step
+def filled(array: np.ndarray, value: float) -> Vector:
+    """Fill a register of the element type of `array` with a scalar."""
+    return splat(array.dtype.type(value))
+
+
+@intrinsic
+def as_vector(_: Any, values: Any) -> Any:
+    """Return a tuple's numbers as a vector of exactly that length."""
+
+    def emit(builder: Any, packed: Any) -> Any:
+        vector = ir.Constant(ir.VectorType(packed.type.element, values.count), ir.Undefined)
+        for place, value in enumerate(cgutils.unpack_tuple(builder, packed)):
+            vector = builder.insert_element(vector, value, _INT32(place))
+        return vector
+
+    return operation(VectorType(values.dtype, values.count), (values,), emit)
 
 
 @intrinsic

@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cortivox.kernels import vectors as v
 from cortivox.kernels.jit import kernel
-from cortivox.kernels.vector_math import exp32, log32
+from cortivox.kernels.vector_math import exp32, log32, rough_exp2
 
 
 @kernel
@@ -12,6 +12,12 @@ def exp_and_log(values, out):
         powers = exp32(v.load(values, start))
         v.store(out, (0, start), powers)
         v.store(out, (1, start), log32(powers))
+
+
+@kernel
+def rough_powers(values):
+    for start in range(0, len(values), v.lanes_of(values)):
+        v.store(values, start, rough_exp2(v.load(values, start)))
 
 
 @kernel
@@ -30,6 +36,13 @@ def test_exp_and_log_match_numpy():
     exp_and_log(values, out)
     assert_allclose(out[0], np.exp(values.astype(float)), rtol=1e-6)
     assert_allclose(out[1], values, rtol=2e-7, atol=5e-7)
+
+
+def test_rough_powers_are_right_to_four_digits():
+    values = np.linspace(-125, 126, 16000, dtype=np.float32)
+    expected = np.exp2(values.astype(float))
+    rough_powers(values)
+    assert_allclose(values, expected, rtol=1e-4)
 
 
 def test_lane_operations_match_numpy():

@@ -11,8 +11,8 @@ import numpy as np
 
 from cortivox.kernels import hmm_dense, hmm_small, hmm_small_emissions, hmm_sparse, hmm_viterbi
 from cortivox.kernels.hmm_emissions import count_symbols, look_up_rows
-from cortivox.kernels.hmm_vectors import DOUBLE_LANES, softmax_rows
-from cortivox.kernels.vectors import VECTOR_BYTES, padded
+from cortivox.kernels.softmax import softmax_rows
+from cortivox.kernels.vectors import DOUBLE_LANES, VECTOR_BYTES, padded
 from cortivox.models.toolkit.trellis import Symbols, Transitions, Trellis, safe_log
 from cortivox.models.toolkit.workspace import Workspace, aligned_empty, padded_rows, panels, row_width
 
