@@ -1,5 +1,6 @@
 """Speech to text."""
 
+import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
@@ -122,8 +123,9 @@ class Recognizer(Pipeline):
 
         A large vocabulary is narrowed to the recognised words and their rivals. `text` says what was spoken.
         """
-        from cortivox.engine.cortical.beliefs import speech_beliefs
+        from cortivox.engine.cortical.beliefs import MAX_SECONDS, speech_beliefs
 
+        end = min(math.inf if end is None else end, start + MAX_SECONDS + 1)  # enough to know that it is too long
         return speech_beliefs(self._decoder, read_samples(audio, self.sample_rate, sample_rate, start, end), text)
 
     def _decode_piece(self, piece: Piece, alternatives: int) -> list[Reading]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from cortivox.engine.alignment.forced import all_rows
 from cortivox.engine.cortical.search import CorticalGraph
@@ -139,8 +140,9 @@ def _joined(parts: Sequence[tuple[int, LayerBeliefs]], n_steps: int, pause: str)
     tables = np.zeros((3, n_steps, len(labels)), np.float32)
     tables[:, :, columns[pause]] = 1
     for first, part in parts:
+        merging = sparse.eye_array(len(labels), format="csr")[[columns[label] for label in part.labels]]
         for table, rows in zip(tables, (part.predicted, part.filtered, part.smoothed), strict=True):
             place = table[first : first + len(rows)]
             place[:] = 0
-            np.add.at(place.T, [columns[label] for label in part.labels], rows[: len(place)].T)
+            place += rows[: len(place)] @ merging
     return LayerBeliefs(tuple(labels), *tables)

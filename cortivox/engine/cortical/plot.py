@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.image import PcolorImage
 from matplotlib.patches import Patch
 
 from cortivox.engine.cortical.beliefs import SpeechBeliefs
@@ -103,9 +105,8 @@ def _draw_spectrogram(panel: Any, samples: np.ndarray, sample_rate: int, start: 
     decibels = 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(size))) + 1e-6)
     top = max(decibels.max(), _RANGE_DECIBELS - 120)
     extent = (start, start + len(frames) * hop / sample_rate, 0, sample_rate / 2000)
-    panel.imshow(
-        decibels.T, origin="lower", aspect="auto", extent=extent, cmap="Greys", vmin=top - _RANGE_DECIBELS, vmax=top
-    )
+    greys = colormaps["Greys"](1 + (decibels.T[::-1] - top) / _RANGE_DECIBELS, bytes=True)
+    _show(panel, greys, extent)
     panel.set_ylabel("kHz")
 
 
@@ -113,12 +114,20 @@ def _draw_layer(
     panel: Any, layer: LayerBeliefs, columns: np.ndarray, start: float, step: float, lettering: Lettering
 ) -> None:
     """Give each label a row of three stripes, whose colour deepens with the probability."""
-    stripes = np.ones((len(columns), 2 * len(_KINDS) + 1, max(len(layer.filtered), 1), 3))
+    stripes = np.ones((len(columns), 2 * len(_KINDS) + 1, max(len(layer.filtered), 1), 3), np.float32)
     for index, (kind, (colour, _)) in enumerate(_KINDS.items()):
         shade = np.clip(getattr(layer, kind)[:, columns].T, 0, 1)[:, None, :, None]
         stripes[:, 2 * index : 2 * index + 2, : shade.shape[2]] -= shade * (1 - np.array(to_rgb(colour)))
     extent = (start, start + stripes.shape[2] * step, len(columns), 0)
-    panel.imshow(stripes.reshape(-1, *stripes.shape[2:]), aspect="auto", extent=extent, interpolation="nearest")
+    _show(panel, np.rint(255 * stripes).astype(np.uint8).reshape(-1, *stripes.shape[2:]), extent)
     names = [lettering.label(str(layer.labels[column])) for column in columns]
     panel.set_yticks(np.arange(len(columns)) + 0.45, names, **lettering.style)
     panel.hlines(np.arange(1, len(columns)) - 0.07, *extent[:2], colors="0.92", linewidth=0.5)
+
+
+def _show(panel: Any, colours: np.ndarray, extent: tuple[float, float, float, float]) -> None:
+    """Stretch a picture of bytes over a panel, as `imshow` would with a gigabyte of floats for a long plot."""
+    (left, right, bottom, top), (height, width) = extent, colours.shape[:2]
+    edges = np.linspace(left, right, width + 1), np.linspace(top, bottom, height + 1)
+    panel.add_image(PcolorImage(panel, *edges, colours, extent=extent))
+    panel.set_ylim(bottom, top)

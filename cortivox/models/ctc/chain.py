@@ -10,6 +10,7 @@ from cortivox.models.toolkit.inference import forward, viterbi
 
 MAX_CELLS = 100_000_000  # frames times states
 
+_MOST_DENSE_STATES = 64  # building a sparse matrix costs several times as much as aligning one word
 _WEIGHT = 0.25  # of every move. CTC weighs them all alike; what a state has left over goes to a dead end.
 
 
@@ -29,7 +30,7 @@ class LabelChain:
         left_over = 1 - self._end - _WEIGHT * np.bincount(sources, minlength=len(states))
         weights = np.concatenate([np.full(len(sources), _WEIGHT), left_over])
         places = (np.concatenate([sources, states]), np.concatenate([targets, np.full(len(states), dead_end)]))
-        self._transitions = sparse.csr_array((weights, places), shape=(len(states), len(states)))
+        self._transitions = _matrix(weights, places, len(states))
 
     def log_likelihood(self, rows: np.ndarray) -> float:
         """Return the log of the summed probability of all alignments with (T, V) log-probabilities."""
@@ -47,3 +48,9 @@ class LabelChain:
         emissions = rows[:, self._columns]
         emissions[:, -1] = -np.inf
         return emissions
+
+
+def _matrix(weights: np.ndarray, places: tuple[np.ndarray, np.ndarray], size: int) -> np.ndarray | sparse.csr_array:
+    if size > _MOST_DENSE_STATES:
+        return sparse.csr_array((weights, places), shape=(size, size))
+    return np.bincount(places[0] * size + places[1], weights, size * size).reshape(size, size)

@@ -1,7 +1,6 @@
 """A label sequence for each layer of a CBHMM."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -88,8 +87,8 @@ def _beliefs_along(recursion: Recursion, log_emissions: np.ndarray, paths: Seque
 
 
 def _segments(layer: Layer, path: np.ndarray, begins: np.ndarray, beliefs: np.ndarray) -> tuple[Segment, ...]:
-    labels, bounds = layer.numbers("labels"), [*np.flatnonzero(begins).tolist(), len(path)]
-    return tuple(
-        Segment(int(path[start]), layer.name_of(labels[path[start]]), start, end, float(beliefs[start:end].mean()))
-        for start, end in pairwise(bounds)
-    )
+    starts = np.flatnonzero(begins)
+    ends, states = np.append(starts[1:], len(path)), path[starts]
+    names = map(layer.name_of, layer.numbers("labels")[states].tolist())
+    means = np.add.reduceat(beliefs, starts) / (ends - starts)
+    return tuple(map(Segment, states.tolist(), names, starts.tolist(), ends.tolist(), means.tolist()))
