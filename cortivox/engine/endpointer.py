@@ -21,7 +21,6 @@ PAUSE_SECONDS = 0.65  # longer than the segmenter's, so that in a quiet room the
 _RECHECK_SECONDS = 0.7  # while the rows end in speech; any sooner, and the network would get half as much at a time
 _SHORTEST_SPEECH_SECONDS = 0.3  # no word ends sooner after the start of its utterance
 _SPEECH_LEAD = 4.0  # nats by which a row's best senone must beat the best filler
-_FAINT_LEAD = 2.0  # even a short, muffled word reaches this
 _SPEECH_ROWS = bytes([True] * 3)  # so many in a row; a knock may pass for one or two
 
 
@@ -49,11 +48,6 @@ class Endpointer:
     def samples(self) -> np.ndarray:
         """All that the utterance has been fed."""
         return np.concatenate(self._chunks)
-
-    @property
-    def is_only_noise(self) -> bool:
-        """Whether the rows of the utterance so far hold not even faint speech."""
-        return _SPEECH_ROWS not in (self._leads > _FAINT_LEAD).tobytes()
 
     def start(self) -> None:
         """Begin an utterance."""

@@ -25,5 +25,5 @@ class Rejection:
         return worst if path.complete else math.inf
 
     def accepts(self, path: Path) -> bool:
-        """Say whether a grammar's path explains the sound, with no stretch that fits much worse than free speech."""
-        return self.misfit(path) <= self.allowance
+        """Say whether a grammar's path has words, and no stretch that fits much worse than free speech would."""
+        return any(span.word for span in path.spans) and self.misfit(path) <= self.allowance

@@ -43,15 +43,11 @@ class Stream(LiveSignal[Search]):
         return heard - searched >= _BATCH_SECONDS
 
     def _results(self, clock: Clock, final: bool) -> list[Result]:
-        if not final or self._is_noise_for_a_grammar():
+        if not final:
             return []
         readings = self._decoder.readings(self._search.finish(max(self._alternatives, 1)), *clock)
         result = result_of([readings], self._alternatives, offset=clock.start, duration=clock.end - clock.start)
         return [result] if result.words else []
-
-    def _is_noise_for_a_grammar(self) -> bool:
-        """A grammar's search must find a command, and a short one often fits noise too well to be rejected."""
-        return self._decoder.vocabulary.is_closed and self._endpointer is not None and self._endpointer.is_only_noise
 
     def _hear(self, samples: np.ndarray) -> list[Result]:
         self._held.append(samples)

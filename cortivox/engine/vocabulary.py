@@ -107,7 +107,7 @@ class OpenVocabulary:
 
 
 class ClosedVocabulary:
-    """The sentences of a grammar or phrase list, and nothing else."""
+    """The sentences of a grammar or phrase list, or no words at all, so that noise is not forced onto a short one."""
 
     is_closed = True
 
@@ -115,7 +115,7 @@ class ClosedVocabulary:
         self._phones, self.added = setup.phones, added
         pronouncer = setup.pronouncer_with(added)
         spoken = grammar.compile(pronouncer)
-        self.automaton, self.match = spoken.automaton, spoken.match
+        self.automaton, self.match = spoken.automaton.or_nothing(), spoken.match
         self.pronounce = pronouncer.pronunciations
 
     @cached_property

@@ -53,3 +53,15 @@ class WordAutomaton:
             targets=np.append(self.targets, loops),
             log_probs=np.append(self.log_probs, log_probs.astype(np.float32)),
         )
+
+    def or_nothing(self) -> "WordAutomaton":
+        """Return a grammar's automaton that may also end before its first word, as likely as its likeliest one."""
+        first, start = self.sources == self.start, len(self.finals)  # a new start, since loops may return to the old
+        arcs = (
+            np.append(self.sources, np.full(first.sum(), start, np.int32)),
+            np.append(self.labels, self.labels[first]),
+            np.append(self.targets, self.targets[first]),
+        )
+        log_probs = np.append(self.log_probs, self.log_probs[first])
+        finals = np.append(self.finals, self.log_probs[first].max(initial=self.finals[self.start]))
+        return self.without_backoff(self.words, arcs, log_probs, finals, start)

@@ -49,6 +49,20 @@ def test_half_a_command_is_not_completed(recognizer):
     assert recognizer.transcribe(read_samples(COMMAND, RATE, end=0.8), RATE).text == ""
 
 
+@pytest.mark.parametrize("search", ["viterbi", "cortical"])
+@pytest.mark.parametrize("fade", [6, 60])
+def test_noise_is_not_forced_onto_a_short_command(search, fade):
+    time = np.arange(2 * RATE) / RATE
+    sound = np.random.default_rng(0).normal(size=len(time)) + 3 * np.sin(2 * np.pi * 400 * time)
+    beats = 0.1 * sound * np.exp(-fade * (time % 0.25))
+    result = Recognizer(phrases=["yes", "no", "up", "it", "two"], search=search).transcribe(beats, RATE, alternatives=3)
+    assert (result.text, [alternative.text for alternative in result.alternatives]) == ("", [""])
+
+
+def test_a_sentence_that_returns_to_the_start_must_still_be_finished(recognizer):
+    assert recognizer.with_grammar(f"public <a> = ({WORDS})* immediately afterwards;").transcribe(COMMAND).text == ""
+
+
 def test_each_utterance_is_judged_by_itself(recognizer):
     other, pause = read_samples(SAMPLES / "sample.flac", RATE), np.zeros(2 * RATE)
     samples = np.concatenate([other, pause, read_samples(COMMAND, RATE), pause, other])

@@ -127,7 +127,7 @@ def test_cuts_in_noise_lose_no_sound_and_depend_on_neither_chunks_nor_guesses(de
     assert results + stream.finish() == whole == [result for _, result in arrivals(recognizer.stream(), samples)]
 
 
-@pytest.mark.parametrize("kind", ["breaths", "fan", "tune"])
+@pytest.mark.parametrize("kind", ["breaths", "knocks", "fan", "tune"])
 def test_noise_after_a_command_is_not_a_second_command(default, kind):
     phrases = ["turn on the kitchen light", "yes", "no", "up", "off", "on", "two", "eight", "it"]
     samples = np.concatenate([spoken(default, COMMAND), noise(kind, 4), np.zeros(RATE)])
