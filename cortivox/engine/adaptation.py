@@ -4,26 +4,21 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.decoder import Decoder
-from cortivox.engine.neural.labels import filler_senones
 from cortivox.engine.setup import Dictionary, Setup
 from cortivox.engine.training import mllr
 from cortivox.engine.training.inputs import Corpus, checked_output, name_of, partly_transcribed, why_skipped
-from cortivox.engine.training.listener import LabelledFrames, Listener
-from cortivox.engine.training.statistics import add_frames, no_counts
+from cortivox.engine.training.listener import LabelledFrames, Listener, speech_seconds
 from cortivox.engine.vocabulary import LanguageModel, vocabulary_of
 from cortivox.errors import InputError
 from cortivox.files import PathLike
-from cortivox.kernels.training import NOWHERE, Counts
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.ngram.model import NGramModel, read_ngrams
 
-SHIFT_SECONDS, FULL_SECONDS = 3.0, 10.0  # the speech that is needed to shift the means, and for MLLR and MAP
+SHIFT_SECONDS = 3.0  # the speech that is needed to shift the means
 _MLLR_ROUNDS = 2
 _ADAPTED_SAY = 1.6  # how much more Gaussians that know the speaker count, beside a quantiser that does not
 _TOO_LITTLE = "%.1f s of speech is too little for MLLR, which needs %g s: %s."
@@ -81,11 +76,11 @@ def adapt(
         decoder = Decoder(setup, vocabulary_of(setup, lm, None, None, None), "viterbi", "")
     parts, skipped = _listen(Listener(setup, decoder, sample_rate), utterances, jobs, progress)
 
-    transcribed = _speech_seconds(original, [part for part in parts if part.is_transcribed])
-    recognised = _speech_seconds(original, [part for part in parts if not part.is_transcribed])
+    transcribed = speech_seconds(original, [part for part in parts if part.is_transcribed])
+    recognised = speech_seconds(original, [part for part in parts if not part.is_transcribed])
     codebook, method = _adapted(original, parts, transcribed + recognised)
     adapted = replace(original, name=output.stem, codebook=codebook)
-    if adapted.quantiser and transcribed >= FULL_SECONDS:
+    if adapted.quantiser and transcribed >= mllr.LEAST_SECONDS:
         adapted = replace(adapted, scale=min(adapted.scale, 1.0) * _ADAPTED_SAY)
     adapted.save(output)
     return AdaptationReport(adapted, method, transcribed, recognised, skipped)
@@ -110,30 +105,16 @@ def _listen(
     return parts, skipped
 
 
-def _speech_seconds(model: AcousticModel, parts: Sequence[LabelledFrames]) -> float:
-    unspoken = np.append(filler_senones(model.phones), NOWHERE)
-    return sum(int(np.isin(part.senones, unspoken, invert=True).sum()) for part in parts) / model.features.frame_rate
-
-
 def _adapted(model: AcousticModel, parts: Sequence[LabelledFrames], seconds: float) -> tuple[Codebook, str]:
     """Return the new codebook and the name of the method that the seconds of speech allow."""
-
-    def counts(codebook: Codebook) -> Counts:
-        total = no_counts(codebook)
-        for part in parts:
-            add_frames(total, codebook, part.features, part.senones)
-        return total
-
-    codebook = model.codebook
+    codebook, frames = model.codebook, [(part.features, part.senones) for part in parts]
     if seconds < SHIFT_SECONDS:
-        _log.warning(_TOO_LITTLE, seconds, FULL_SECONDS, "the model is unchanged")
+        _log.warning(_TOO_LITTLE, seconds, mllr.LEAST_SECONDS, "the model is unchanged")
         return codebook, "none"
-    if seconds < FULL_SECONDS:
-        _log.warning(_TOO_LITTLE, seconds, FULL_SECONDS, "the model's means were only shifted")
-        return mllr.shifted(codebook, counts(codebook)), "shift"
-    for _ in range(_MLLR_ROUNDS):  # each maps the original means, by counts under the last estimate
-        codebook = mllr.transformed(model.codebook, counts(codebook), model.phones, model.features.n_cepstra)
-    return mllr.most_probable(codebook, counts(codebook)), "MLLR and MAP"
+    if seconds < mllr.LEAST_SECONDS:
+        _log.warning(_TOO_LITTLE, seconds, mllr.LEAST_SECONDS, "the model's means were only shifted")
+        return mllr.shifted(codebook, mllr.counted(codebook, frames)), "shift"
+    return mllr.adapted(codebook, frames, model, _MLLR_ROUNDS), "MLLR and MAP"
 
 
 def _self_contained(setup: Setup, lm: LanguageModel) -> AcousticModel:

@@ -27,10 +27,13 @@ class Decoder:
         self.cortical_graph: CorticalGraph | None = None
         self.searches: Workspaces[Search] = Workspaces(self._search_maker(search))
         self.scorers: Workspaces[Scorer] = Workspaces(self.setup.new_scorer)
+        self.first_pass: Decoder | None = None
+        if quick := self.setup.preset.first_pass:
+            self.first_pass = Decoder(self.setup.with_preset(quick), vocabulary, "viterbi", cortical_mode)
 
     @property
     def acoustic_setup(self) -> Setup:
-        """The setup, for the cortical search, which knows only models of phones."""
+        """The setup, for what knows only models of phones."""
         if not isinstance(self.setup, Setup):
             raise InputError("the cortical search and its beliefs need an acoustic model of phones, not a CTC model")
         return self.setup

@@ -23,6 +23,7 @@ class Preset:
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
     tempo: float = 1.0  # stretches the steps of a quantiser that scores alone
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
+    first_pass: "Preset | None" = None  # labels a long recording, so that the codebook can be fitted to its voice
     unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack: `with_rare_words`
     rejection: Rejection = field(default_factory=Rejection)
     spotting: Spotting = field(default_factory=Spotting)
@@ -55,6 +56,12 @@ _LEARNED = SearchSettings(
     block_steps=8,
 )
 _LEARNED_JUDGE = Judge((1.27, 0.444, 0.594, 0.304, 0.148))
+_FIRST_PASS = Preset(
+    replace(_LEARNED, language_weight=3.3, beam=38, min_active=30, max_active=250, lattice_beam=20),
+    _LEARNED_JUDGE,
+    codebook_weight=0,
+    quantiser_weight=1,
+)
 LEARNED_PRESETS = {
     "fast": Preset(
         replace(
@@ -81,7 +88,8 @@ LEARNED_PRESETS = {
         codebook_weight=0.45,
         quantiser_weight=0.85,
         warps=(0.94, 1.0, 1.06),
-        unlisted_probability=3e-7,  # about the median of the words that are listed
+        first_pass=_FIRST_PASS,
+        unlisted_probability=2e-7,  # about the median of the words that are listed
     ),
 }
 

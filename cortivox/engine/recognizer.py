@@ -8,12 +8,13 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 from cortivox.engine.batch.corpus import Utterance
-from cortivox.engine.batch.pipeline import Pipeline, Progress
+from cortivox.engine.batch.pipeline import Job, Pipeline, Progress
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.presets import Preset
 from cortivox.engine.readings import Reading, result_of
 from cortivox.engine.results import Result
 from cortivox.engine.scoring.scorer import Scorer
+from cortivox.engine.scoring.speaker import Speaker
 from cortivox.engine.setup import Dictionary, Model, setup_of
 from cortivox.engine.sources import Source
 from cortivox.engine.stream import Stream
@@ -128,9 +129,28 @@ class Recognizer(Pipeline):
         end = min(math.inf if end is None else end, start + MAX_SECONDS + 1)  # enough to know that it is too long
         return speech_beliefs(self._decoder, read_samples(audio, self.sample_rate, sample_rate, start, end), text)
 
-    def _decode_piece(self, piece: Piece, alternatives: int) -> list[Reading]:
-        with self._decoder.scorers.borrowed() as scorer:
-            return self._readings(self._decoder.setup, scorer, piece, alternatives)
+    def _process(self, job: Job, alternatives: int) -> Result:
+        if self._decoder.first_pass is None:
+            return super()._process(job, alternatives=alternatives)
+        from cortivox.engine.second_pass import Fold, VoiceLearner
+
+        learner = VoiceLearner(self._decoder.first_pass)
+
+        def decoded(fold: Fold) -> dict[int, list[Reading]]:
+            voiced = zip(fold.pieces, learner.taught(fold), strict=True)
+            return {piece.start_sample: self._decode_piece(piece, alternatives, speaker) for piece, speaker in voiced}
+
+        by_start: dict[int, list[Reading]] = {}
+        for part in job.map(decoded, learner.folds(job.pieces(self.sample_rate), job.map)):
+            by_start |= part
+        return self._join([by_start[start] for start in sorted(by_start)], alternatives)
+
+    def _decode_piece(self, piece: Piece, alternatives: int, speaker: Speaker | None = None) -> list[Reading]:
+        decoder = self._decoder
+        if speaker is not None:
+            return self._readings(decoder.setup, decoder.acoustic_setup.scorer_for(speaker), piece, alternatives)
+        with decoder.scorers.borrowed() as scorer:
+            return self._readings(decoder.setup, scorer, piece, alternatives)
 
     def _readings(self, source: Source, scorer: Scorer, piece: Piece, alternatives: int) -> list[Reading]:
         paths = self._decoder.paths(scorer, piece.samples, max(alternatives, 1))

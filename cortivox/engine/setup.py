@@ -12,6 +12,7 @@ from cortivox.engine.endpointer import Endpointer
 from cortivox.engine.presets import GAUSSIAN_PRESETS, LEARNED_PRESETS, Preset, named_preset
 from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
 from cortivox.engine.scoring.scorer import Scorer, ScoreSum
+from cortivox.engine.scoring.speaker import Speaker
 from cortivox.engine.search.beam import BeamSearch
 from cortivox.engine.search.hmm_tables import hmm_tables
 from cortivox.engine.search.paths import GraphSearch
@@ -122,10 +123,14 @@ class BaseSetup(ABC):
 
     def for_commands(self) -> Self:
         """Return the same model and dictionary with the preset for grammars and keywords."""
-        if self.preset is self._command_preset:
+        return self.with_preset(self._command_preset)
+
+    def with_preset(self, preset: Preset) -> Self:
+        """Return the same model and dictionary with another preset."""
+        if preset is self.preset:
             return self
         setup = copy(self)
-        setup.preset = self._command_preset
+        setup.preset = preset
         vars(setup).pop("acoustics", None)
         return setup
 
@@ -181,6 +186,10 @@ class Setup(BaseSetup):
         """Return the weighted sum of the scorers that the preset uses."""
         return self._score_sum(self._new_networks(), live)
 
+    def scorer_for(self, speaker: Speaker) -> Scorer:
+        """Return a scorer for an utterance whose speaker has been found already."""
+        return self._score_sum(self._new_networks(), live=False, known=speaker)
+
     def new_endpointer(self) -> Endpointer | None:
         """Return one if the preset uses a quantiser: Gaussians take noise for speech too often."""
         networks = self._new_networks()
@@ -195,11 +204,11 @@ class Setup(BaseSetup):
 
         return [QuantiserScorer(self.model.quantiser, warp, self.preset.tempo) for warp in self.preset.warps]
 
-    def _score_sum(self, networks: "list[QuantiserScorer]", live: bool) -> Scorer:
+    def _score_sum(self, networks: "list[QuantiserScorer]", live: bool, known: Speaker | None = None) -> Scorer:
         preset = self.preset
         streams: list[tuple[Scorer, float]] = [(one, preset.quantiser_weight / len(networks)) for one in networks]
         if preset.codebook_weight:
-            gaussians = GaussianScorer(self.model, preset.search.frames_per_step, preset.adapt, live)
+            gaussians = GaussianScorer(self.model, preset.search.frames_per_step, preset.adapt, live, known)
             streams.append((gaussians, preset.codebook_weight))
         return ScoreSum(*streams)
 

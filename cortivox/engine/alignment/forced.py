@@ -61,6 +61,15 @@ def state_chain(spans: Sequence[Span], phones: PhoneSet, settings: SearchSetting
     return StateChain(phones.senones[hmms].ravel(), initial, transitions, end)
 
 
+def senones_along(
+    spans: Sequence[Span], rows: np.ndarray, phones: PhoneSet, settings: SearchSettings
+) -> np.ndarray | None:
+    """Return the senone of each row on the best way through the states of some spans, or None if there is none."""
+    chain = state_chain(spans, phones, settings)
+    best = viterbi(chain.initial, chain.transitions, rows[:, chain.senones], end=chain.end)
+    return chain.senones[best.path] if best.has_path else None
+
+
 class ForcedAligner:
     """Aligns utterances with words that are known to be all that was said. Threads may share it."""
 
@@ -78,13 +87,9 @@ class ForcedAligner:
         (path,) = search.finish()
         if not path.complete or not path.spans:
             return None
-        chain = state_chain(path.spans, self._phones, self._settings)
-        best = viterbi(chain.initial, chain.transitions, rows[:, chain.senones], end=chain.end)
-        if not best.has_path:
-            return None
-        return StateAlignment(
-            path.spans, chain.senones[best.path], sum(span.acoustic for span in path.spans) / len(rows)
-        )
+        senones = senones_along(path.spans, rows, self._phones, self._settings)
+        fit = sum(span.acoustic for span in path.spans) / len(rows)
+        return None if senones is None else StateAlignment(path.spans, senones, fit)
 
 
 def _one_sentence(words: Sequence[str]) -> WordAutomaton:

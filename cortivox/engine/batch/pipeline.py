@@ -68,6 +68,12 @@ class Job:
                 self._run.progress(seconds - seconds_done, fraction - self.fraction_done)
                 seconds_done, self.fraction_done = seconds, fraction
 
+    def pieces(self, sample_rate: int) -> Iterator[Piece]:
+        """Yield the recording's utterances, placed in the whole file."""
+        offset = round(self.utterance.start * sample_rate)
+        for piece in whole_utterances(self.blocks(), sample_rate):
+            yield piece._replace(start_sample=offset + piece.start_sample)
+
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
         """Yield `function(item)` for each item, in order, with the help of any thread that has no input of its own."""
 
@@ -123,10 +129,8 @@ class Pipeline:
 
     def _process(self, job: Job, *args: Any, **options: Any) -> Result:
         """Return the words of one input; the caller adds its id, path, duration and warnings."""
-        offset = round(job.utterance.start * self.sample_rate)
-        pieces = whole_utterances(job.blocks(), self.sample_rate)
-        placed = (piece._replace(start_sample=offset + piece.start_sample) for piece in pieces)
-        return self._join(list(job.map(partial(self._decode_piece, **options), placed)), **options)
+        parts = job.map(partial(self._decode_piece, **options), job.pieces(self.sample_rate))
+        return self._join(list(parts), **options)
 
     def _run(
         self, audio: Audio | Utterance, sample_rate: float | None = None, jobs: int | None = None, **options: Any

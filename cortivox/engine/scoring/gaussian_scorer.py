@@ -16,12 +16,20 @@ class GaussianScorer:
 
     By default it waits for the end of each utterance, fits itself to all of it and carries nothing over. If `live`, it
     scores samples as they come. It then fits itself to the last seconds that it heard, earlier utterances included:
-    after the first second, whenever it has heard half as much again, and later every few seconds.
+    after the first second, whenever it has heard half as much again, and later every few seconds. It fits nothing
+    to a speaker who is `known`.
     """
 
-    def __init__(self, model: AcousticModel, stride: int = 1, adapt: bool = True, live: bool = False) -> None:
+    def __init__(
+        self,
+        model: AcousticModel,
+        stride: int = 1,
+        adapt: bool = True,
+        live: bool = False,
+        known: Speaker | None = None,
+    ) -> None:
         self._settings, self._scale, self._adapter = model.features, model.scale, adapter_for(model)
-        self._stride, self._adapt, self._live = stride, adapt, live
+        self._stride, self._adapt, self._live, self._known = stride, adapt, live, known
         self.speaker: Speaker | None = None
         self._earlier = np.zeros(0, np.float32)
         self._chunks: list[np.ndarray] = []
@@ -68,7 +76,7 @@ class GaussianScorer:
             rows = rows[count:]
 
     def _fit(self, samples: np.ndarray) -> None:
-        self.speaker, self._stream = self._adapter.fit(samples, self._adapt), None
+        self.speaker, self._stream = self._known or self._adapter.fit(samples, self._adapt), None
 
     def _hear(self, samples: np.ndarray, final: bool) -> None:
         self._chunks.append(samples := np.array(samples, np.float32))

@@ -31,7 +31,7 @@ class BandModel:
     """A model as it sounds through its lowest `n_heard` filters, with the small parts of it that adaptation scores."""
 
     def __init__(self, settings: FeatureSettings, codebook: Codebook, speech: np.ndarray, n_heard: int) -> None:
-        self._n_cepstra, self._speech = settings.n_cepstra, speech
+        self.n_heard, self._n_cepstra, self._speech = n_heard, settings.n_cepstra, speech
         self.codebook, self.projection = codebook, FeatureTransform.identity(settings.n_features)
         if n_heard < settings.n_filters:
             self.projection = replace(self.projection, matrix=blind_projection(settings, codebook, n_heard))
@@ -67,11 +67,7 @@ class Speaker:
     normalisation: Normalisation
     band: BandModel
     transform: FeatureTransform  # applies after the band's projection
-
-    @property
-    def codebook(self) -> Codebook:
-        """The model's codebook, or a copy that is blind to the part of the spectrum that the recording lacks."""
-        return self.band.codebook
+    codebook: Codebook  # the band's, or one that has been fitted to the voice
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         """Return the adapted features (n_frames, n_features) of a whole utterance."""
@@ -123,7 +119,7 @@ class Adapter:
             for _ in range(_TRANSFORM_ROUNDS):
                 transform = (self._unsupervised_statistics(band, features, transform) + band.prior).solve()
         normalisation = Normalisation(measured, warps[best], means[best], spreads[best])
-        return Speaker(self._settings, normalisation, band, transform), cepstra
+        return Speaker(self._settings, normalisation, band, transform, band.codebook), cepstra
 
     def refit(self, speaker: Speaker, statistics: TransformStatistics) -> Speaker:
         """Return the speaker with the transform that `statistics` ask for."""

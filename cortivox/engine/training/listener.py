@@ -1,20 +1,23 @@
 """The frames that adaptation learns from, labelled by a transcript or by the words that the recogniser is sure of."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from cortivox.engine.alignment.forced import all_rows, senones_along
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.pipeline import open_recording
 from cortivox.engine.decoder import Decoder
-from cortivox.engine.neural.labels import FRAME_RATE, MAX_SECONDS, Labeller
-from cortivox.engine.scoring.speaker import adapter_for
+from cortivox.engine.neural.labels import FRAME_RATE, MAX_SECONDS, Labeller, filler_senones
+from cortivox.engine.scoring.scorer import RowScorer
+from cortivox.engine.scoring.speaker import Speaker, adapter_for
 from cortivox.engine.setup import Setup
 from cortivox.engine.training.inputs import readings_of_text, spoken_part
 from cortivox.errors import CortivoxError, InputError
 from cortivox.frontend.segmenter import whole_utterances
 from cortivox.kernels.training import NOWHERE
+from cortivox.models.acoustic.model import AcousticModel
 
 _LEAST_CONFIDENCE = 0.7
 
@@ -48,9 +51,12 @@ class Listener:
     def _transcribed(self, utterance: Utterance, text: str) -> LabelledFrames:
         self._require_phones(text)
         samples = spoken_part(utterance, self._setup.sample_rate, self._given_rate, MAX_SECONDS)
-        if (frames := self._labelled(samples, text, is_transcribed=True)) is None:
+        example = self._labeller.example(samples, text)
+        if example is None or example.fit < -self._setup.preset.rejection.tolerance:
             raise InputError("it does not fit its text")
-        return frames
+        features = self._speaker(samples).features(samples)
+        labelled = np.arange(len(features)) * FRAME_RATE // self._setup.model.features.frame_rate
+        return LabelledFrames(features, example.senones.take(labelled, mode="clip"), is_transcribed=True)
 
     def _require_phones(self, text: str) -> None:
         pronouncer, known = self._setup.pronouncer, set(self._setup.phones.names)
@@ -61,24 +67,33 @@ class Listener:
                     raise InputError(f"{word!r} has phones that the model lacks: {' '.join(sorted(missing[0]))}")
 
     def _recognised(self, utterance: Utterance, decoder: Decoder) -> Iterator[LabelledFrames]:
-        rate, frame_rate = self._setup.sample_rate, self._setup.model.features.frame_rate
+        rate = self._setup.sample_rate
         for piece in whole_utterances(open_recording(utterance, rate, self._given_rate), rate):
-            paths = decoder.paths(self._setup.new_scorer(), piece.samples)
-            words = decoder.readings(paths, 0.0, len(piece.samples) / rate)[0].words
-            doubtful = [word for word in words if (word.confidence or 0) < _LEAST_CONFIDENCE]
-            if len(doubtful) == len(words):
-                continue
-            if frames := self._labelled(piece.samples, " ".join(word.word for word in words), is_transcribed=False):
-                for word in doubtful:
-                    first, stop = (round((time or 0) * frame_rate) for time in (word.start, word.end))
-                    frames.senones[first:stop] = NOWHERE
+            if frames := recognised_frames(decoder, self._speaker(piece.samples), piece.samples):
                 yield frames
 
-    def _labelled(self, samples: np.ndarray, text: str, is_transcribed: bool) -> LabelledFrames | None:
-        model, preset = self._setup.model, self._setup.preset
-        example = self._labeller.example(samples, text)
-        if example is None or example.fit < -preset.rejection.tolerance:
-            return None
-        features = adapter_for(model).fit(samples, preset.adapt).features(samples)
-        labelled = np.arange(len(features)) * FRAME_RATE // model.features.frame_rate
-        return LabelledFrames(features, example.senones.take(labelled, mode="clip"), is_transcribed)
+    def _speaker(self, samples: np.ndarray) -> Speaker:
+        return adapter_for(self._setup.model).fit(samples, self._setup.preset.adapt)
+
+
+def recognised_frames(decoder: Decoder, speaker: Speaker, samples: np.ndarray) -> LabelledFrames | None:
+    """Label an utterance with the words that a decoder is sure of; None if there are none."""
+    setup, settings = decoder.setup, decoder.setup.preset.search
+    with decoder.scorers.borrowed() as scorer:
+        rows = all_rows(scorer, samples, setup.phones.n_senones)
+    (path,) = decoder.paths(RowScorer(setup.step_seconds), rows)
+    words = [span for span in path.spans if span.word]
+    doubtful = [word for word in words if setup.preset.judge.confidence(word) < _LEAST_CONFIDENCE]
+    if len(doubtful) == len(words) or (senones := senones_along(path.spans, rows, setup.phones, settings)) is None:
+        return None
+    for word in doubtful:
+        senones[word.start : word.end] = NOWHERE
+    features = speaker.features(samples)
+    steps = np.arange(len(features)) // settings.frames_per_step
+    return LabelledFrames(features, senones.take(steps, mode="clip"), is_transcribed=False)
+
+
+def speech_seconds(model: AcousticModel, parts: Iterable[LabelledFrames]) -> float:
+    """Return how much of some frames is labelled as speech."""
+    unspoken = np.append(filler_senones(model.phones), NOWHERE)
+    return sum(int(np.isin(part.senones, unspoken, invert=True).sum()) for part in parts) / model.features.frame_rate

@@ -1,17 +1,39 @@
 """Moving a codebook towards one speaker: MLLR (Leggetter and Woodland, 1995) and MAP (Gauvain and Lee, 1994)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from cortivox.engine.training.statistics import book_frames, by_feature
+from cortivox.engine.training.statistics import add_frames, book_frames, by_feature, no_counts
 from cortivox.kernels.training import Counts
 from cortivox.models.acoustic.codebook import WEIGHT_FLOOR, Codebook
+from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import PhoneSet
+
+LEAST_SECONDS = 10.0  # of speech, for `adapted`
 
 # Each estimate leans on a simpler one, which counts as this many frames.
 _SHIFT_PRIOR, _GLOBAL_PRIOR, _PHONE_PRIOR = 300.0, 300.0, 300.0
 _MEAN_PRIOR, _SHARE_PRIOR, _WEIGHT_PRIOR = 10.0, 3.0, 30.0
+_RIDGE = 1e-9  # beside the mean of a regression's diagonal; a codebook of few Gaussians leaves it singular
+
+Frames = Sequence[tuple[np.ndarray, np.ndarray]]  # stretches of features (n_frames, n_features) and their senones
+
+
+def adapted(codebook: Codebook, frames: Frames, model: AcousticModel, n_rounds: int) -> Codebook:
+    """Return a model's codebook after MLLR and then MAP."""
+    moved = codebook
+    for _ in range(n_rounds):  # each maps the original means, by counts under the last estimate
+        moved = transformed(codebook, counted(moved, frames), model.phones, model.features.n_cepstra)
+    return most_probable(moved, counted(moved, frames))
+
+
+def counted(codebook: Codebook, frames: Frames) -> Counts:
+    """Return the counts of some frames under a codebook."""
+    counts = no_counts(codebook)
+    add_frames(counts, codebook, *map(np.concatenate, zip(*frames, strict=True)))
+    return counts
 
 
 def shifted(codebook: Codebook, counts: Counts) -> Codebook:
@@ -43,11 +65,13 @@ def most_probable(codebook: Codebook, counts: Counts) -> Codebook:
     pooled = book_frames(codebook, counts.frames)
     means = (counts.sums + _MEAN_PRIOR * codebook.means) / (by_feature(codebook, pooled) + _MEAN_PRIOR)
     # A speaker who favours a Gaussian does so in all the senones that share it, heard or not.
-    totals = counts.frames.sum(axis=2, keepdims=True)
-    expected = book_frames(codebook, totals * codebook.weights / codebook.weights.sum(axis=2, keepdims=True))
-    favoured = codebook.weights * ((pooled + _SHARE_PRIOR) / (expected + _SHARE_PRIOR))[codebook.books]
-    favoured /= favoured.sum(axis=2, keepdims=True)
-    weights = (counts.frames + _WEIGHT_PRIOR * favoured) / (totals + _WEIGHT_PRIOR)
+    totals = counts.frames.sum(axis=2, keepdims=True).astype(np.float32)
+    expected = book_frames(codebook, codebook.weights * (totals / codebook.weights.sum(axis=2, keepdims=True)))
+    weights = ((pooled + _SHARE_PRIOR) / (expected + _SHARE_PRIOR)).astype(np.float32)[codebook.books]
+    weights *= codebook.weights  # in place from here on, since the weights are most of a model
+    weights *= _WEIGHT_PRIOR / weights.sum(axis=2, keepdims=True)
+    weights += counts.frames
+    weights /= totals + _WEIGHT_PRIOR
     return replace(codebook, means=means, weights=weights)
 
 
@@ -71,9 +95,10 @@ def _regressed(means: np.ndarray, weights: np.ndarray, pulls: np.ndarray, block_
     moved = means.reshape(-1, means.shape[2]).copy()
     weights, pulls = weights.reshape(moved.shape), pulls.reshape(moved.shape)
     for start in range(0, moved.shape[1], block_size):
-        extended = np.column_stack([moved[:, start : start + block_size], np.ones(len(moved))])
-        for column in range(start, start + extended.shape[1] - 1):
-            moments = extended.T * weights[:, column] @ extended
-            residual = extended.T @ (pulls[:, column] - weights[:, column] * moved[:, column])
-            moved[:, column] += extended @ np.linalg.lstsq(moments, residual, 1e-9)[0]
+        block = slice(start, start + block_size)
+        extended = np.column_stack([moved[:, block], np.ones(len(moved))])
+        moments = weights[:, block].T[:, None] * extended.T @ extended
+        moments += _RIDGE * np.einsum("fii->f", moments)[:, None, None] / len(extended.T) * np.eye(len(extended.T))
+        residuals = (pulls[:, block] - weights[:, block] * moved[:, block]).T @ extended
+        moved[:, block] += extended @ np.linalg.solve(moments, residuals[..., None])[..., 0].T
     return moved.reshape(means.shape)

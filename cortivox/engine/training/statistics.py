@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from cortivox.kernels.fmllr import Mixtures
 from cortivox.kernels.gaussians import TOP, Codewords
@@ -53,9 +54,8 @@ def add_frames(counts: Counts, codebook: Codebook, features: np.ndarray, senones
 
 def book_frames(codebook: Codebook, frames: np.ndarray) -> np.ndarray:
     """Pool counts (n_senones, n_streams, n_gaussians) into (n_books, n_streams, n_gaussians)."""
-    pooled = np.zeros((len(codebook.means), *frames.shape[1:]))
-    np.add.at(pooled, codebook.books, frames)
-    return pooled
+    owning = sparse.eye_array(len(codebook.means), dtype=frames.dtype, format="csr")[codebook.books].T
+    return (owning @ frames.reshape(len(frames), -1)).reshape(-1, *frames.shape[1:]).astype(np.float64, copy=False)
 
 
 def by_feature(codebook: Codebook, by_stream: np.ndarray) -> np.ndarray:

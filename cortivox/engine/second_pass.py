@@ -1,0 +1,78 @@
+"""Learning a recording's voice from a quick first pass, so that the real pass scores it with a codebook of its own.
+
+A codebook that was fitted to an utterance would only confirm the first pass's errors in it. So the utterances of a
+passage are dealt into folds, and each fold gets the codebook that the others teach.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cortivox.engine.decoder import Decoder
+from cortivox.engine.scoring.speaker import Speaker, adapter_for
+from cortivox.engine.training import mllr
+from cortivox.engine.training.listener import LabelledFrames, recognised_frames, speech_seconds
+from cortivox.frontend.segmenter import Piece
+
+_PASSAGE_SECONDS = 180.0  # of speech that is held at once; longer passages learn more, but follow a new voice later
+_SHORTEST_PASSAGE_SECONDS = 30.0
+_N_FOLDS = 4
+
+Map = Callable[..., Iterator]
+
+
+class Fold(NamedTuple):
+    """Some utterances, each with its speaker if there was a first pass, and what the other utterances teach them."""
+
+    pieces: Sequence[Piece]
+    speakers: Sequence[Speaker | None]
+    lesson: Sequence[LabelledFrames] = ()
+
+
+class VoiceLearner:
+    """Runs the first pass over a recording, and fits codebooks to what it hears. Threads may share it."""
+
+    def __init__(self, first_pass: Decoder) -> None:
+        self._first_pass, self._model = first_pass, first_pass.acoustic_setup.model
+
+    def folds(self, pieces: Iterable[Piece], each: Map) -> Iterator[Fold]:
+        """Yield folds that together hold every utterance. `each` is a `map` that may use threads."""
+        passage: list[Piece] = []
+        for piece in pieces:
+            passage.append(piece)
+            if self._seconds(passage) >= _PASSAGE_SECONDS:
+                yield from self._dealt(passage, each)
+                passage = []
+        if len(passage) > 1 and self._seconds(passage) >= _SHORTEST_PASSAGE_SECONDS:
+            yield from self._dealt(passage, each)
+        else:
+            yield from (Fold([piece], [None]) for piece in passage)
+
+    def taught(self, fold: Fold) -> Sequence[Speaker | None]:
+        """Return a fold's speakers with the codebook of its lesson. That is large, so it is made only when needed."""
+        speakers = [speaker for speaker in fold.speakers if speaker]
+        if speech_seconds(self._model, fold.lesson) < mllr.LEAST_SECONDS:
+            return fold.speakers
+        step = self._first_pass.setup.preset.search.frames_per_step  # only these frames have labels of their own
+        frames = [(part.features[::step], part.senones[::step]) for part in fold.lesson]
+        codebook = mllr.adapted(speakers[0].codebook, frames, self._model, n_rounds=1)
+        return [replace(speaker, codebook=codebook) for speaker in speakers]
+
+    def _seconds(self, passage: list[Piece]) -> float:
+        return sum(len(piece.samples) for piece in passage) / self._model.features.sample_rate
+
+    def _dealt(self, passage: list[Piece], each: Map) -> Iterator[Fold]:
+        speakers, labelled = zip(*each(self._listen, passage), strict=True)
+        by_band = defaultdict(list)  # a narrower band, such as a telephone's, has a codebook of its own
+        for number, speaker in enumerate(speakers):
+            by_band[speaker.band.n_heard].append(number)
+        for alike in by_band.values():
+            for first in range(min(_N_FOLDS, len(alike))):
+                own = alike[first::_N_FOLDS]
+                lesson = [labelled[number] for number in alike if number not in own and labelled[number]]
+                yield Fold([passage[number] for number in own], [speakers[number] for number in own], lesson)
+
+    def _listen(self, piece: Piece) -> tuple[Speaker, LabelledFrames | None]:
+        speaker = adapter_for(self._model).fit(piece.samples)
+        return speaker, recognised_frames(self._first_pass, speaker, piece.samples)
