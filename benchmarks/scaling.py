@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
@@ -28,7 +28,9 @@ SIZES = ("small", "usual", "large")
 STEEP = 12  # the most that a job should grow with ten times the input
 
 _FIXED_SHARE = 0.9  # of the small size's cost; leaving a little of it in keeps noise from looking like growth
-_REPEAT_SECONDS = 0.2
+_REPEAT_SECONDS = 0.1
+# The best round counts: in a virtual machine, the first touch of fresh memory can cost far more than a call itself.
+_ROUNDS, _LONG_SECONDS = 3, 2.5
 
 Arguments = Mapping[str, Any]
 
@@ -55,7 +57,7 @@ def command(patterns: Sequence[str], sizes: Sequence[str], speech: Path | None, 
     """Run each job in a new process at each size, with its default threads. Large is ten times usual.
 
     A function's start-up is its imports, construction and first call on the small input; its other figures are those
-    of a further call. Growth is from usual to large, net of most of what the small size costs.
+    of further calls. Growth is from usual to large, net of most of what the small size costs.
     """
     from benchmarks.scaling_inputs import Inputs  # the measured processes import this module, and must start bare
 
@@ -142,11 +144,19 @@ def _call_cost(job: Call, small: Arguments, arguments: Arguments) -> Cost:
     _, _, start_up = timed(lambda: job.prepared(small)())
     gc.collect()  # or the first call's models could count towards the peak
     call = job.prepared(arguments)
+    rounds = [_round(call)]
+    while len(rounds) < _ROUNDS and rounds[0][0] < _LONG_SECONDS:
+        rounds.append(_round(call))
+    return Cost(*min(rounds), peak_megabytes(), start_up)
+
+
+def _round(call: Callable[[], Any]) -> tuple[float, float]:
+    """Return the wall and CPU seconds of one call, repeating a quick one."""
     n_calls, cpu_start, wall_start = 0, time.process_time(), time.perf_counter()
     while (wall := time.perf_counter() - wall_start) < _REPEAT_SECONDS or not n_calls:
         call()
         n_calls += 1
-    return Cost(wall / n_calls, (time.process_time() - cpu_start) / n_calls, peak_megabytes(), start_up)
+    return wall / n_calls, (time.process_time() - cpu_start) / n_calls
 
 
 def _warm_up(small: Mapping[str, Arguments], cap: int) -> None:

@@ -20,7 +20,8 @@ from cortivox.frontend.segmenter import whole_utterances
 
 SYSTEMS = {
     "fast": ("en-us", "fast"),
-    "balanced and accurate": ("en-us", "balanced"),
+    "balanced": ("en-us", "balanced"),
+    "accurate": ("en-us", "accurate"),
     "Gaussian models": ("en-us-gaussian", "balanced"),
 }
 

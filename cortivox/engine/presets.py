@@ -75,7 +75,7 @@ LEARNED_PRESETS = {
             lookahead_steps=8,
             block_steps=16,
         ),
-        Judge((1.55, 0.271, 0.477, 1.025, 0.261)),
+        Judge((1.0, 0.352, 0.265, 0.822, 0.217)),
         codebook_weight=0,
         quantiser_weight=1,
         tempo=1.25,
@@ -84,7 +84,7 @@ LEARNED_PRESETS = {
     "balanced": Preset(_LEARNED, _LEARNED_JUDGE, codebook_weight=0.25, quantiser_weight=0.85, adapt=False),
     "accurate": Preset(
         replace(_LEARNED, language_weight=4.1, word_penalty=-7, beam=74, word_beam=1, max_active=2500),
-        _LEARNED_JUDGE,
+        Judge((0.688, 0.487, 0.388, 0.286, 0.096)),
         codebook_weight=0.45,
         quantiser_weight=0.85,
         warps=(0.94, 1.0, 1.06),
