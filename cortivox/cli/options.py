@@ -65,6 +65,11 @@ jobs = click.option(
     "--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Threads; default: the cores that may be used."
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+cortical_mode = click.option(
+    "--cortical-mode",
+    type=click.Choice(["gated", "fused", "bottom_up", "literal"]),
+    help="How the CBHMM's layers are coupled; default: gated.",
+)
 stream = click.option("--stream", is_flag=True, help="Give results as the audio arrives.")
 
 # What `cortivox.cli.runner.Batch` takes, besides the inputs.

@@ -31,7 +31,7 @@ _LONGEST_SECONDS = 20
 @options.language
 @options.preset
 @options.search
-@click.option("--cortical-mode", type=click.Choice(["gated", "fused", "bottom_up", "literal"]), help="Default: gated.")
+@options.cortical_mode
 @options.rate
 def command(
     audio: Path, output: Path, text: Path | None, start: float, end: float | None, sample_rate: int | None, **given: Any

@@ -16,11 +16,7 @@ from cortivox.cli import options
 @options.language
 @options.preset
 @options.search
-@click.option(
-    "--cortical-mode",
-    type=click.Choice(["gated", "fused", "bottom_up", "literal"]),
-    help="For --search cortical; default: gated.",
-)
+@options.cortical_mode
 @click.option(
     "--alternatives", type=click.IntRange(0), default=0, metavar="N", help="List the N best readings in jsonl."
 )

@@ -4,6 +4,8 @@ A phone's HMM is entered together with the choice of the phone after it, inside 
 gives it its exact triphone, and lets the language model and the look-ahead judge both phones before either costs work.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cortivox.kernels.active import Key, advance, beam_width, best_way_out, find_or_add, prune
@@ -33,9 +35,47 @@ from cortivox.kernels.prefetch import prefetch
 from cortivox.kernels.vectors import WIDEST
 
 _WAVE = 16  # tokens whose memory is asked for together
+_POSITION_BITS = 2
 
-Token = tuple[np.float32, int, int, int, int, int, int]  # score, back, history, node, left, phone and word
 Limits = tuple[np.float32, np.float32]  # the thresholds for any path and for one that ends a word
+
+
+class Token(NamedTuple):
+    """The fields of a TOKEN, held in registers. All but the score are int32."""
+
+    score: np.float32
+    back: Index
+    history: Index
+    node: Index
+    left: Index
+    phone: Index  # with its position in the word: see `_placed`
+    word: Index
+
+
+@step
+def _placed(phone: int, position: int) -> np.int32:
+    return np.int32(phone << _POSITION_BITS | position)
+
+
+@step
+def _phone_and_position(placed: int) -> tuple[np.uint32, np.uint32]:
+    return np.uint32(placed >> _POSITION_BITS), np.uint32(placed & (1 << _POSITION_BITS) - 1)
+
+
+@step
+def _sounding(token: Token, placed: np.int32) -> Token:
+    return Token(token.score, token.back, token.history, token.node, token.left, placed, token.word)
+
+
+@step
+def _along(token: Token, arc: Struct, node: np.int32, word: np.int32) -> Token:
+    return Token(token.score + arc.paid, token.back, arc.history, node, token.left, token.phone, word)
+
+
+@step
+def _token_at(tokens: np.ndarray, index: int) -> Token:
+    queued = tokens[np.uint32(index)]
+    return Token(queued.score, queued.back, queued.history, queued.node, queued.left, queued.phone, queued.word)
 
 
 @step
@@ -43,7 +83,7 @@ def _push(paths: Paths, token: Token) -> None:
     progress = paths.progress[0]
     last = paths.tokens[np.uint32(progress.n_tokens)]
     last.score, last.back, last.history, last.node, last.left, last.phone, last.word = token
-    progress.n_tokens += progress.n_tokens < len(paths.tokens) - 1
+    progress.n_tokens += progress.n_tokens < len(paths.tokens) - 1  # a full queue drops the token
 
 
 @step
@@ -54,7 +94,7 @@ def _expect_tokens(graph: Graph, acoustics: Acoustics, arcs: Arcs, tokens: np.nd
     for token in tokens:
         expect_arcs(graph, arcs, token.history, token.node)
         here = graph.nodes[np.uint32(token.node)]
-        phone, position = (token.phone >> 2, token.phone & 3) if token.node == ROOT else (here.phone, here.position)
+        phone, position = _phone_and_position(token.phone if token.node == ROOT else _placed(here.phone, here.position))
         row = ((position * n_phones + phone) * n_left + acoustics.phones[np.uint32(token.left)].left_class) * n_right
         for column in range(0, n_right, WIDEST):
             prefetch(acoustics.triphones, row + column)
@@ -82,7 +122,7 @@ def _leave_hmms(
         if score + hmm.ahead + outlook.starts[np.uint32(place), np.uint32(hmm.column)] > limit:
             if hmm.word != NO_WORD:
                 back = _record(paths, hmm, score, back)
-            _push(paths, (score, back, hmm.history, hmm.node, hmm.phone, np.int32(0), np.int32(NO_WORD)))
+            _push(paths, Token(score, back, hmm.history, hmm.node, hmm.phone, np.int32(0), np.int32(NO_WORD)))
 
 
 @step
@@ -117,12 +157,11 @@ def _enter_fillers(
     place: int,
     limit: np.float32,
 ) -> None:
-    score, back, history = token[:3]
     for filler in acoustics.fillers:
-        entering = score + acoustics.phones[filler].cost
+        entering = token.score + acoustics.phones[filler].cost
         if entering + outlook.entries[place, filler, ANY_PHONE] > limit:
-            key = (history, np.int32(ROOT), filler, np.int32(FILLER))
-            _enter(acoustics, active, progress, key, (filler, np.int32(ANY_PHONE), np.float32(0)), entering, back)
+            key = (token.history, np.int32(ROOT), filler, np.int32(FILLER))
+            _enter(acoustics, active, progress, key, (filler, np.int32(ANY_PHONE), np.float32(0)), entering, token.back)
 
 
 @step
@@ -130,21 +169,19 @@ def _start_words(
     pool: np.ndarray, listed: Struct, outlook: Outlook, paths: Paths, token: Token, place: int, limit: np.float32
 ) -> None:
     """After a filler, which commits to no next phone, choose one."""
-    score, back, _, _, left, phone, word = token
     for index in range(np.uint32(listed.middle), np.uint32(listed.stop)):
         arc = pool[index]
-        if score + arc.promise + outlook.starts[np.uint32(place), np.uint32(arc.column)] > limit:
-            _push(paths, (score + arc.paid, back, arc.history, arc.target, left, phone, word))
+        if token.score + arc.promise + outlook.starts[np.uint32(place), np.uint32(arc.column)] > limit:
+            _push(paths, _along(token, arc, arc.target, token.word))
 
 
 @step
 def _end_words(pool: np.ndarray, listed: Struct, paths: Paths, token: Token, limit: np.float32) -> None:
     """Pay for each word whose last phone comes now, and send it round to the root to choose the phone after it."""
-    score, back, _, _, left, phone, _ = token
     for index in range(np.uint32(listed.first), np.uint32(listed.middle)):
         arc = pool[index]
-        if score + arc.paid > limit:
-            _push(paths, (score + arc.paid, back, arc.history, np.int32(ROOT), left, phone, arc.target))
+        if token.score + arc.paid > limit:
+            _push(paths, _along(token, arc, np.int32(ROOT), arc.target))
 
 
 @step
@@ -161,19 +198,18 @@ def _enter_phones(
     limit: np.float32,
 ) -> None:
     """Enter the token's phone once for each next phone that is worth it."""
-    score, back, _, _, left, placed_phone, word = token
-    phone, position = np.uint32(placed_phone >> 2), np.uint32(placed_phone & 3)
-    left_class, repeat = np.uint32(acoustics.phones[np.uint32(left)].left_class), acoustics.phones[phone].repeat
-    needed = limit - score
+    phone, position = _phone_and_position(token.phone)
+    left_class, repeat = np.uint32(acoustics.phones[np.uint32(token.left)].left_class), acoustics.phones[phone].repeat
+    needed = limit - token.score
     for index in range(np.uint32(listed.middle), np.uint32(listed.stop)):
         arc = pool[index]
         if arc.promise + outlook.entries[np.uint32(place), phone, np.uint32(arc.column)] > needed:
             model = acoustics.triphones[position, phone, left_class, np.uint32(arc.column - 1)]
             if repeat >= 0 and nodes[arc.target].phone == phone:
                 model = repeat
-            key = (arc.history, arc.target, model, word)
+            key = (arc.history, arc.target, model, token.word)
             sound = (np.int32(phone), arc.column, arc.promise - arc.paid)
-            _enter(acoustics, active, progress, key, sound, score + arc.paid, back)
+            _enter(acoustics, active, progress, key, sound, token.score + arc.paid, token.back)
 
 
 @step
@@ -195,24 +231,21 @@ def _expand_tokens(
         if index == expected:
             expected = min(index + _WAVE, progress.n_tokens)
             _expect_tokens(graph, acoustics, arcs, paths.tokens[index:expected])
-        next_up = paths.tokens[np.uint32(index)]
-        token = (next_up.score, next_up.back, next_up.history, next_up.node, next_up.left, next_up.phone, next_up.word)
-        score, back, history, node, left, _, word = token
+        token = _token_at(paths.tokens, index)
         index += 1
-        if node == PAUSE:
+        if token.node == PAUSE:
             _enter_fillers(acoustics, outlook, active, progress, token, place, limit)
             continue
-        listed = arcs_of(graph, acoustics.phones, arcs, weights, history, node)
-        if node == ROOT and word == NO_WORD:
+        listed = arcs_of(graph, acoustics.phones, arcs, weights, token.history, token.node)
+        if token.node == ROOT and token.word == NO_WORD:
             _start_words(arcs.pool, listed, outlook, paths, token, place, limit)
             continue
-        if node != ROOT:
-            here = graph.nodes[np.uint32(node)]
-            placed_phone = here.phone << 2 | here.position
-            ending = (score, back, history, node, left, np.int32(placed_phone | END), word)
+        if token.node != ROOT:  # the node's phone may end some words, and go on in others
+            here = graph.nodes[np.uint32(token.node)]
+            ending = _sounding(token, _placed(here.phone, here.position | END))
             outlook_of_phone = outlook.entries[np.uint32(place), np.uint32(here.phone), ANY_PHONE]
             _end_words(arcs.pool, listed, paths, ending, word_limit - outlook_of_phone)
-            token = (score, back, history, node, left, np.int32(placed_phone), word)
+            token = _sounding(token, _placed(here.phone, here.position))
         _enter_phones(graph.nodes, acoustics, arcs.pool, listed, outlook, active, progress, token, place, limit)
     progress.n_tokens = 0
 

@@ -5,19 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.gaussians import TOP, Codewords
+from cortivox.kernels.gaussians import TOP, Codewords, Mixtures
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.vectors import WIDEST, fma, load_lanes, splat_like, total
-
-
-class Mixtures(NamedTuple):
-    """A codebook's arrays."""
-
-    means: np.ndarray
-    variances: np.ndarray
-    weights: np.ndarray
-    books: np.ndarray
-    streams: np.ndarray
 
 
 class Occupancy(NamedTuple):

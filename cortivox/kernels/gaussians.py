@@ -24,6 +24,16 @@ class Gaussians(NamedTuple):
     stream_starts: np.ndarray  # (n_streams + 1,) uint32
 
 
+class Mixtures(NamedTuple):
+    """A codebook's arrays."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    weights: np.ndarray
+    books: np.ndarray
+    streams: np.ndarray
+
+
 class Codewords(NamedTuple):
     """The nearest Gaussians of each frame, best first. The frame axis is padded to whole vectors."""
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.fmllr import Mixtures, joint_density
-from cortivox.kernels.gaussians import TOP, Codewords, Gaussians, quantise
+from cortivox.kernels.fmllr import joint_density
+from cortivox.kernels.gaussians import TOP, Codewords, Gaussians, Mixtures, quantise
 from cortivox.kernels.jit import kernel, routine, step
 
 N_STATES = 3  # of each trained phone; a state stays or moves on to the next

@@ -12,7 +12,7 @@ from cortivox.engine.search.paths import Span
 from cortivox.frontend.deltas import DeltaStream
 from cortivox.kernels.chain import BLOCK, Band, Senones, quantise_own, score_band
 from cortivox.kernels.fmllr import Occupancy
-from cortivox.kernels.gaussians import TOP, Codewords
+from cortivox.kernels.gaussians import Codewords
 from cortivox.kernels.vectors import padded
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
@@ -64,7 +64,7 @@ class GaussianBoundaries:
         frames = frames[:: len(frames) // _ADAPTATION_FRAMES + 1]
         frames = frames[chain.senones[states[frames]].argsort(kind="stable")]
         senones, codebook, chosen = chain.senones[states[frames]], speaker.codebook, features[frames]
-        own = _codewords(codebook, len(frames))
+        own = codebook.new_codewords(len(frames))
         quantise_own(_senones(codebook, senones), _blocks(codebook, chosen), *_workspace(codebook), own)
         occupancy = Occupancy(np.arange(len(frames), dtype=np.uint32), senones, np.ones(len(frames), np.float32))
         return gather_statistics(codebook, self._settings.n_cepstra, chosen, own, occupancy)
@@ -97,9 +97,4 @@ def _blocks(codebook: Codebook, features: np.ndarray) -> np.ndarray:
 
 
 def _workspace(codebook: Codebook) -> tuple[np.ndarray, Codewords]:
-    return np.empty(len(codebook.means) + 1, np.uint32), _codewords(codebook, BLOCK)
-
-
-def _codewords(codebook: Codebook, n_frames: int) -> Codewords:
-    shape = (len(codebook.means), codebook.weights.shape[1], TOP, n_frames)
-    return Codewords(np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty((shape[0], n_frames), np.float32))
+    return np.empty(len(codebook.means) + 1, np.uint32), codebook.new_codewords(BLOCK)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cortivox.frontend.cepstra import LinearMap
-from cortivox.kernels.fmllr import Mixtures, Occupancy, expected_gaussians, solve_rows, sum_moments
+from cortivox.kernels.fmllr import Occupancy, expected_gaussians, solve_rows, sum_moments
 from cortivox.kernels.gaussians import Codewords
 from cortivox.kernels.vectors import padded
 from cortivox.models.acoustic.codebook import Codebook
@@ -70,8 +70,7 @@ def gather_statistics(
     """Return the statistics of untransformed `features`; `found` comes from them under the transform so far."""
     by_frame = np.zeros((3, padded(len(features) + 1), features.shape[1]), np.float32)
     by_frame[0, : len(features)] = features
-    mixtures = Mixtures(codebook.means, codebook.variances, codebook.weights, codebook.books, codebook.streams)
-    expected_gaussians(mixtures, found, occupancy, *by_frame[1:])
+    expected_gaussians(codebook.mixtures, found, occupancy, *by_frame[1:])
     columns, precisions, pulls = np.ascontiguousarray(by_frame.transpose(0, 2, 1))
     ones = np.ones_like(columns[:1])
     block_moments, block_pulls = [], []

@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from cortivox.kernels.fmllr import Mixtures
-from cortivox.kernels.gaussians import TOP, Codewords
 from cortivox.kernels.training import BLOCK_FRAMES, NOWHERE, Counts, Scoring, count_frames
 from cortivox.kernels.vectors import aligned_zeros
 from cortivox.models.acoustic.codebook import Codebook
@@ -26,13 +24,12 @@ _SPLIT_DISTANCE = 0.2  # in standard deviations
 def new_scoring(codebook: Codebook) -> Scoring:
     """Return one thread's workspace for the training kernels."""
     n_books, _, n_features = codebook.means.shape
-    shape = (n_books, codebook.weights.shape[1], TOP, BLOCK_FRAMES)
     return Scoring(
         gaussians=codebook.gaussians,
-        mixtures=Mixtures(codebook.means, codebook.variances, codebook.weights, codebook.books, codebook.streams),
+        mixtures=codebook.mixtures,
         order=codebook.stream_order.astype(np.uint32),
         columns=aligned_zeros((n_features, BLOCK_FRAMES)),
-        found=Codewords(aligned_zeros(shape, np.int32), aligned_zeros(shape), aligned_zeros((n_books, BLOCK_FRAMES))),
+        found=codebook.new_codewords(BLOCK_FRAMES),
         is_found=np.zeros(n_books, bool),
         wanted=np.zeros(1, np.uint32),
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cortivox.errors import InputError, ModelError
-from cortivox.kernels.gaussians import FAR, GROUP, TOP, Codewords, Gaussians, mix_all, mix_chosen, quantise
+from cortivox.kernels.gaussians import FAR, GROUP, TOP, Codewords, Gaussians, Mixtures, mix_all, mix_chosen, quantise
 from cortivox.kernels.vectors import LANES, aligned_zeros, padded
 
 MAX_STREAMS = 4
@@ -109,11 +109,15 @@ class Codebook:
         n_books, n_frames = len(self.means), padded(len(features), LANES)
         columns = aligned_zeros((len(self.streams), n_frames))
         columns[:, : len(features)] = features.T[self.stream_order]
-        shape = (n_books, self.weights.shape[1], TOP, n_frames)
-        found = Codewords(np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros((n_books, n_frames), "f4"))
+        found = self.new_codewords(n_frames)
         books = np.arange(n_books) if senones is None else np.flatnonzero(np.bincount(self.books[senones]))
         quantise(self.gaussians, books.astype(np.uint32), columns, found)
         return found
+
+    def new_codewords(self, n_frames: int) -> Codewords:
+        """Return room for the codewords of some frames, which fill whole vectors."""
+        shape = (len(self.means), self.weights.shape[1], TOP, n_frames)
+        return Codewords(np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros((shape[0], n_frames), "f4"))
 
     def mix(self, found: Codewords, senones: np.ndarray) -> np.ndarray:
         """Return the scores (padded frames, n_chosen) of `senones`, whose codebooks `found` must cover."""
@@ -130,6 +134,11 @@ class Codebook:
     def stream_order(self) -> np.ndarray:
         """The features in the order in which kernels take them: stream by stream."""
         return np.argsort(self.streams, kind="stable")
+
+    @property
+    def mixtures(self) -> Mixtures:
+        """The plain arrays, for the kernels that gather statistics."""
+        return Mixtures(self.means, self.variances, self.weights, self.books, self.streams)
 
     @cached_property
     def gaussians(self) -> Gaussians:
