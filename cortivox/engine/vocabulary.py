@@ -107,15 +107,19 @@ class OpenVocabulary:
 
 
 class ClosedVocabulary:
-    """The sentences of a grammar or phrase list, or no words at all, so that noise is not forced onto a short one."""
+    """The `sentences` of a grammar or phrase list.
+
+    With `or_nothing`, its `automaton` may also say no words at all, so that noise is not forced onto a short command.
+    """
 
     is_closed = True
 
-    def __init__(self, setup: BaseSetup, grammar: Grammar, added: list[AddedWord]) -> None:
+    def __init__(self, setup: BaseSetup, grammar: Grammar, added: list[AddedWord], or_nothing: bool) -> None:
         self._phones, self.added = setup.phones, added
         pronouncer = setup.pronouncer_with(added)
         spoken = grammar.compile(pronouncer)
-        self.automaton, self.match = spoken.automaton.or_nothing(), spoken.match
+        self.sentences, self.match = spoken.automaton, spoken.match
+        self.automaton = self.sentences.or_nothing() if or_nothing else self.sentences
         self.pronounce = pronouncer.pronunciations
 
     @cached_property
@@ -143,9 +147,9 @@ def vocabulary_of(
         raise InputError(f"give one of lm, grammar and phrases, not {' and '.join(given)}")
     added = setup.added_words(words)
     if phrases is not None:
-        return ClosedVocabulary(setup, Grammar.from_phrases(phrases), added)
+        grammar = Grammar.from_phrases(phrases)
     if grammar is not None:
-        return ClosedVocabulary(setup, _as_grammar(grammar), added)
+        return ClosedVocabulary(setup, _as_grammar(grammar), added, or_nothing=setup.tells_speech_from_noise)
     return OpenVocabulary(setup, lm, added)
 
 

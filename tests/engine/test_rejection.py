@@ -98,3 +98,9 @@ def test_telephone_digits_are_taken_and_read_speech_is_not(shared_data):
     assert count_errors([digit.text for digit in digits], texts).rate <= 0.08
     others = recognizer.transcribe_many(read_corpus(shared_data / "librispeech-dev-other")[::4])
     assert np.mean([not result.text for result in others]) >= 0.9
+
+
+@pytest.mark.parametrize("options", [{"model": "en-us-gaussian"}, {"search": "cortical", "cortical_mode": "fused"}])
+def test_a_weaker_listener_does_not_take_real_digits_for_noise(options, shared_data):
+    results = Recognizer(phrases=DIGITS, **options).transcribe_many(read_corpus(shared_data / "fsdd" / "test"))
+    assert np.mean([not result.text for result in results]) <= 0.02

@@ -54,7 +54,8 @@ def speech_beliefs(decoder: Decoder, samples: np.ndarray, text: str | None = Non
     if text is None:
         pieces = list(whole_utterances([samples], setup.sample_rate))
     else:
-        transcript = ClosedVocabulary(setup, Grammar.from_phrases([" ".join(text.split())]), decoder.vocabulary.added)
+        sentence = Grammar.from_phrases([" ".join(text.split())])
+        transcript = ClosedVocabulary(setup, sentence, decoder.vocabulary.added, or_nothing=False)
         decoder, pieces = Decoder(setup, transcript, "cortical", decoder.cortical_mode), [Piece(0, samples, True)]
     listener = _Listener(decoder)
     n_steps = int(np.ceil(len(samples) / setup.sample_rate / setup.step_seconds))

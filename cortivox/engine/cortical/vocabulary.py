@@ -41,6 +41,8 @@ def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalG
     if isinstance(vocabulary, OpenVocabulary):
         added = unigrams_of(vocabulary.added)
         automaton = automaton.with_unigrams(added.words, added.log_probs)
+    elif mode != "gated":  # the other modes hold on to the opening pause, if it may last to the end
+        automaton = vocabulary.sentences
     if silent := [word for word in automaton.words if not pronounce(word)]:
         message = "%d of the %d words have no pronunciation and cannot be recognised, such as %s"
         _log.warning(message, len(silent), len(automaton.words), ", ".join(silent[:5]))

@@ -37,3 +37,9 @@ def test_a_known_text_is_pronounced_with_the_added_words(options, samples):
     recognizer = Recognizer(MODEL, words={"zork": "K IH CH AH N"}, **options)
     phones = recognizer.beliefs(samples, 16000, text="turn on the zork light").phones
     assert "CH" in phones.labels and "Z" not in phones.labels
+
+
+def test_beliefs_go_through_a_known_text_even_if_noise_would_fit_better():
+    noise = np.random.default_rng(0).normal(0, 0.05, 16000).astype(np.float32)
+    words = Recognizer().beliefs(noise, 16000, text="kitchen").words
+    assert words.smoothed[:, words.labels.index("kitchen")].max() > 0.9
