@@ -28,7 +28,7 @@ class Decoder:
         self.searches: Workspaces[Search] = Workspaces(self._search_maker(search))
         self.scorers: Workspaces[Scorer] = Workspaces(self.setup.new_scorer)
         self.first_pass: Decoder | None = None
-        if quick := self.setup.preset.first_pass:
+        if (quick := self.setup.preset.first_pass) and not vocabulary.is_closed:
             self.first_pass = Decoder(self.setup.with_preset(quick), vocabulary, "viterbi", cortical_mode)
 
     @property

@@ -8,6 +8,7 @@ from cortivox import Recognizer
 from cortivox.engine import second_pass
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
+from cortivox.engine.presets import LEARNED_PRESETS
 from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.engine.second_pass import VoiceLearner
 from cortivox.frontend.audio import read_samples
@@ -67,6 +68,11 @@ def test_a_recording_of_several_passages_gives_the_same_on_any_threads(recognize
     alone, shared = (recognizer.transcribe(samples, RATE, jobs=jobs, alternatives=2) for jobs in (1, 3))
     assert alone == shared
     assert count_errors([" ".join(utterance.text for utterance in CORPUS * 2)], [alone.text]).rate < 0.1
+
+
+def test_a_grammar_does_without_the_first_pass_of_a_given_preset():
+    recognizer = Recognizer(phrases=[CORPUS[0].text, "stop"], preset=LEARNED_PRESETS["accurate"])
+    assert count_errors([CORPUS[0].text], [recognizer.transcribe(SENTENCES[0], RATE).text]).rate == 0
 
 
 def test_recordings_of_real_speakers_get_fewer_errors_than_by_default(recognizer, shared_data, tmp_path):
