@@ -52,7 +52,7 @@ class BaseSetup(ABC):
     has_own_dictionary: bool
     sample_rate: int
     hears_audio = True
-    tells_speech_from_noise = True
+    tells_speech_from_noise = False  # Gaussians take many a short word for noise, and CTC networks for blanks
     _command_preset: Preset
 
     @cached_property
@@ -155,7 +155,7 @@ class Setup(BaseSetup):
         self.phones = self.model.phones
         self.sample_rate = self.model.features.sample_rate
         self.has_own_dictionary = dictionary is None
-        self.tells_speech_from_noise = bool(self.model.quantiser)  # Gaussians take many a short word for noise
+        self.tells_speech_from_noise = bool(self.model.quantiser)
         self.pronouncer = Pronouncer(self._lexicon(dictionary), self.language)
 
     @cached_property

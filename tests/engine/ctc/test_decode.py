@@ -94,6 +94,12 @@ def test_spare_delimiters_cost_nothing():
     assert spare.text == "the cat" and spare.confidence == pytest.approx(plain.confidence, abs=0.01)
 
 
+def test_a_command_whose_letters_just_lose_to_the_blank_is_still_heard():
+    faint = scores_of(LETTERS, "cat")
+    faint[:, LETTERS.blank] = faint.max(axis=1) + 1
+    assert Recognizer(LETTERS, phrases=["cat", "dog"]).decode(faint).text == "cat"
+
+
 def test_a_grammar_corrects_tags_and_rejects():
     decode = Recognizer(LETTERS, grammar="public <call> = call (Zoë {z} | room 12 {r});").decode
     result = decode(blurred(LETTERS, "call room twelve", "call roam twelve", 3))
