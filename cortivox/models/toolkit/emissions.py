@@ -46,8 +46,8 @@ class Emissions(ABC):
     n_states: int
     n_mix: int
     full: bool
-    min_covar: float
-    covars_prior: float
+    min_covar: float | None
+    covars_prior: float | None
 
     letters: ClassVar[dict[str, str]]  # each parameter, and its letter in `params` and `init_params`
     sized_by: ClassVar[str]  # the parameter whose last axis runs over features or symbols

@@ -11,12 +11,14 @@ from cortivox.kernels.softmax import softmax_rows
 from cortivox.models.toolkit.baum_welch import normalise_counts
 from cortivox.models.toolkit.checks import as_floats, check_distributions, check_shape, refuse_first
 from cortivox.models.toolkit.emissions import Emissions, Parameters, Scores, draw_from_rows
-from cortivox.models.toolkit.gaussians import Frames, Gaussians
-from cortivox.models.toolkit.kmeans import kmeans
+from cortivox.models.toolkit.gaussians import Frames, Gaussians, small_scales
+from cortivox.models.toolkit.kmeans import kmeans, kmeans_in_any_units
 from cortivox.models.toolkit.trellis import safe_log
 from cortivox.models.toolkit.workspace import Workspace
 
+_MIN_COVAR, _COVARS_PRIOR = 1e-3, 1e-2  # hmmlearn's defaults
 _LARGEST_VALUE = 1e100  # beyond this, sums of squares overflow
+_CHANCE_SHARE = 0.1
 _FRAMES_PER_CLUSTER = 500  # k-means needs no more than a sample
 _LEAST_EXACT_MIXTURE = 1e-240  # a smaller one may owe something to codewords whose share was flushed to zero
 
@@ -45,7 +47,7 @@ class Gaussian(Emissions):
         size = min(len(frames), _FRAMES_PER_CLUSTER * math.prod(self.layout))
         sample = frames[rng.choice(len(frames), size, replace=False)]
         covariances = np.multiply.outer(np.ones(self.layout), self._first_covariance(sample))
-        return {"means_": self._first_means(sample, rng), "covars_": covariances}
+        return self._first_clusters(sample, rng) | {"covars_": covariances}
 
     def checked(self, parameters: Parameters, n_features: int) -> Parameters:
         shape, covariances = (*self.layout, n_features), parameters["covars_"]
@@ -72,14 +74,18 @@ class Gaussian(Emissions):
         return Frames(frames)
 
     def update(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
-        new = self._gaussians(parameters).updated(counts["moments"], "m" in letters, self.covars_prior)
+        old, moments = self._gaussians(parameters), counts["moments"]
+        prior = old.scaled_prior(moments, _COVARS_PRIOR) if self.covars_prior is None else self.covars_prior
+        new = old.updated(moments, "m" in letters, prior)
         return {"means_": new.means, "covars_": new.covariances}
 
     def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._gaussians(parameters).draw(states, rng)
 
     def _first_covariance(self, sample: np.ndarray) -> np.ndarray:
-        variances = sample.var(axis=0) * (1 + 1e-9) + self.min_covar  # features may be collinear at any scale
+        variances = sample.var(axis=0)
+        added = _MIN_COVAR * small_scales(sample.mean(axis=0), variances) if self.min_covar is None else self.min_covar
+        variances = variances * (1 + 1e-9) + added  # features may be collinear at any scale
         if not self.full:
             return variances
         centred = sample - sample.mean(axis=0)
@@ -87,8 +93,9 @@ class Gaussian(Emissions):
         np.fill_diagonal(covariance, variances)
         return covariance
 
-    def _first_means(self, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return kmeans(sample, self.layout[0], rng)[0]
+    def _first_clusters(self, sample: np.ndarray, rng: np.random.Generator) -> Parameters:
+        """Return the first means, and the weights of a mixture."""
+        return {"means_": kmeans_in_any_units(sample, self.n_states, rng)[0]}
 
     def _gaussians(self, parameters: Parameters) -> Gaussians:
         means, covariances, skipped = parameters["means_"], parameters["covars_"], len(self.layout)
@@ -99,9 +106,6 @@ class _Mixture(Gaussian):
     """Each state weighs `n_mix` Gaussians."""
 
     letters: ClassVar = {"means_": "m", "covars_": "c", "weights_": "w"}
-
-    def start(self, frames: np.ndarray, n_features: int | None, rng: np.random.Generator) -> Parameters:
-        return super().start(frames, n_features, rng) | {"weights_": self._first_weights(rng)}
 
     def checked(self, parameters: Parameters, n_features: int) -> Parameters:
         check_distributions("weights_", check_shape("weights_", parameters["weights_"], (self.n_states, self.n_mix)))
@@ -115,9 +119,6 @@ class _Mixture(Gaussian):
             "covars_": new.covariances.reshape(parameters["covars_"].shape),
             "weights_": normalise_counts(counts["weights"], parameters["weights_"]),
         }
-
-    def _first_weights(self, rng: np.random.Generator) -> np.ndarray:
-        return np.full((self.n_states, self.n_mix), 1 / self.n_mix)
 
 
 class GaussianMixture(_Mixture):
@@ -142,10 +143,11 @@ class GaussianMixture(_Mixture):
     def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().draw(parameters, states * self.n_mix + draw_from_rows(parameters["weights_"], states, rng), rng)
 
-    def _first_means(self, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        labels = kmeans(sample, self.n_states, rng)[1]
+    def _first_clusters(self, sample: np.ndarray, rng: np.random.Generator) -> Parameters:
+        labels = kmeans_in_any_units(sample, self.n_states, rng)[1]
         clusters = (sample[labels == state] for state in range(self.n_states))
-        return np.stack([kmeans(cluster if len(cluster) else sample, self.n_mix, rng)[0] for cluster in clusters])
+        means = np.stack([kmeans(cluster if len(cluster) else sample, self.n_mix, rng)[0] for cluster in clusters])
+        return {"means_": means, "weights_": np.full(self.layout, 1 / self.n_mix)}
 
 
 class SemiContinuous(_Mixture):
@@ -182,8 +184,14 @@ class SemiContinuous(_Mixture):
     def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().draw(parameters, draw_from_rows(parameters["weights_"], states, rng), rng)
 
-    def _first_weights(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.dirichlet(np.ones(self.n_mix), self.n_states)  # equal weights would keep all states alike
+    def _first_clusters(self, sample: np.ndarray, rng: np.random.Generator) -> Parameters:
+        """Each state starts mostly on the codewords of its own cluster; chance keeps any two from being alike."""
+        means, codewords = kmeans_in_any_units(sample, self.n_mix, rng)
+        states = kmeans_in_any_units(sample, self.n_states, rng)[1]
+        counts = np.bincount(states * self.n_mix + codewords, minlength=self.n_states * self.n_mix)
+        chance = rng.dirichlet(np.ones(self.n_mix), self.n_states)
+        own = normalise_counts(counts.reshape(chance.shape).astype(float), chance)
+        return {"means_": means, "weights_": (1 - _CHANCE_SHARE) * own + _CHANCE_SHARE * chance}
 
 
 def _exact_mixtures(

@@ -13,6 +13,7 @@ from cortivox.models.toolkit.workspace import Workspace, aligned_empty
 
 UNSEEN_BELOW = 1e-5  # frames; a Gaussian with less keeps its parameters
 _VARIANCE_FLOOR = 1e-8  # of the data's own variance: it only stops a collapse onto one point
+_SMALL_VARIANCE = 0.1
 _LEAST_VARIANCE = 1e-12  # stands in for the variance of a feature that never changes
 _LEAST_SPREAD = 1e-9  # of such a feature's value: scores under a narrower Gaussian would be rounding noise
 _WORST_CONDITION = 1e12  # the largest eigenvalue of a covariance over its least
@@ -62,7 +63,15 @@ class Gaussians(NamedTuple):
         count_moments(frames.blocks, weights, self.means, aligned_empty((moments.shape[1], DOUBLE_LANES)), moments)
         return moments
 
-    def updated(self, moments: np.ndarray, recentre: bool, prior: float = 0.0) -> "Gaussians":
+    def scaled_prior(self, moments: np.ndarray, prior: float) -> np.ndarray:
+        """Return a `prior` for `updated` that shrinks with the features that the moments show to be small."""
+        n_features, counts = self.means.shape[1], np.maximum(moments[:, :1], np.finfo(float).tiny)
+        rows, columns = _terms(n_features) if self.is_full else (np.arange(n_features),) * 2
+        shifts, squares = moments[:, 1 : 1 + n_features] / counts, moments[:, 1 + n_features :][:, rows == columns]
+        shares = small_scales(*_pooled(counts[:, 0], self.means + shifts, squares / counts - shifts**2))
+        return prior * np.sqrt(shares[rows] * shares[columns])
+
+    def updated(self, moments: np.ndarray, recentre: bool, prior: float | np.ndarray = 0.0) -> "Gaussians":
         """Re-estimate. Covariances are taken about the new means if `recentre`, with `prior` added to their sums."""
         n_features, seen = self.means.shape[1], moments[:, 0] >= UNSEEN_BELOW
         if not seen.all():
@@ -109,11 +118,22 @@ def _terms(n_features: int) -> tuple[np.ndarray, ...]:
     return np.tril_indices(n_features)
 
 
-def _floors(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Return the least variance (D,) of each feature, from the mean and variance of all the Gaussians together."""
+def small_scales(centre: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Return what an amount of variance is multiplied by for each feature: 1, unless it varies, but only a little."""
+    varies = variances > (_LEAST_SPREAD * centre) ** 2 + _VARIANCE_FLOOR * _LEAST_VARIANCE
+    return np.where(varies, np.minimum(variances / _SMALL_VARIANCE, 1), 1)
+
+
+def _pooled(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the variance (D,) of all the Gaussians together."""
     shares = counts / counts.sum()
     centre = shares @ means
-    pooled = shares @ (variances + (means - centre) ** 2)
+    return centre, shares @ (variances + (means - centre) ** 2)
+
+
+def _floors(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Return the least variance (D,) of each feature."""
+    centre, pooled = _pooled(counts, means, variances)
     return _VARIANCE_FLOOR * np.maximum(pooled, _LEAST_VARIANCE + (_LEAST_SPREAD * centre) ** 2)
 
 

@@ -61,7 +61,8 @@ class HMM(MarkovModel):
     `fit` starts the parameters that are unset or whose first letters are in `init_params`, and trains those in `params`
     for `n_iter` iterations or until one gains less than `tol`. It leaves the history in `monitor_`, and in
     `unseen_states_` the states that the data never reached. `min_covar` is added to the first variances, and
-    `covars_prior` to the sums of squares of "gaussian" emissions.
+    `covars_prior` to the sums of squares of "gaussian" emissions. They default to hmmlearn's 0.001 and 0.01, and to
+    less for a feature on a small scale.
 
     >>> X = np.array([[0.1], [-0.2], [0.0], [9.8], [10.1], [10.3]])
     >>> model = HMM(2, random_state=0).fit(X)
@@ -83,8 +84,8 @@ class HMM(MarkovModel):
     tol: float = 1e-2
     params: str = _ALL_LETTERS
     init_params: str = _ALL_LETTERS
-    min_covar: float = 1e-3
-    covars_prior: float = 1e-2
+    min_covar: float | None = None
+    covars_prior: float | None = None
     random_state: Seed = None
 
     _kind = "hmm"
@@ -167,7 +168,9 @@ class HMM(MarkovModel):
             if not isinstance(getattr(self, name), str):
                 raise InputError(f"{name} is {getattr(self, name)!r}, expected some of the letters {_ALL_LETTERS!r}")
         for name, least in (("tol", -math.inf), ("min_covar", 0), ("covars_prior", 0)):
-            if not (isinstance(value := getattr(self, name), Real) and least <= float(value) < math.inf):
+            if (value := getattr(self, name)) is None and name != "tol":
+                continue
+            if not (isinstance(value, Real) and least <= float(value) < math.inf):
                 raise InputError(f"{name} is {value!r}, expected a number of at least {least}")
         check_count("n_iter", self.n_iter, least=0)
         kind, n_mix = _KINDS[self.emission], check_count("n_mix", self.n_mix)

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 _BLOCK_DISTANCES = 1 << 18  # distances held at once
+_SIMILAR_SPREADS = 2
+_ROUNDING = 1e-9
 
 
 def kmeans(
@@ -30,6 +32,25 @@ def kmeans(
         if np.array_equal(previous, labels):
             break
     return centres + origin, labels
+
+
+def kmeans_in_any_units(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `kmeans` does, on the features as they are or standardised, whichever leaves the smaller volume.
+
+    A feature may spread widely because it tells the clusters apart, or only because its unit is small.
+    """
+    plain, spreads = kmeans(points, n_clusters, rng), points.std(axis=0)
+    varies = spreads > _ROUNDING * abs(points[0])
+    if spreads.max(where=varies, initial=0) <= _SIMILAR_SPREADS * spreads.min(where=varies, initial=np.inf):
+        return plain
+    units = np.where(varies, spreads, 1)
+    centres, labels = kmeans(points / units, n_clusters, rng)
+
+    def log_volume(clusters: tuple[np.ndarray, np.ndarray]) -> float:
+        errors = (points - clusters[0][clusters[1]]) / units
+        return np.log(np.square(errors).mean(axis=0) + _ROUNDING).sum(where=varies)
+
+    return min(plain, (centres * units, labels), key=log_volume)
 
 
 def _nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -65,3 +67,43 @@ def test_states_far_from_most_frames_take_no_memory_for_each_codeword():
     X = model.means_[states] + rng.normal(size=(1000, 1))
     assert peak_bytes(lambda: model.fit(X)) < 20 * 8 * len(X) * size
     assert_array_equal(model.predict(X), states)
+
+
+def sensor_readings():
+    rng = np.random.default_rng(0)
+    states = rng.integers(3, size=100).repeat(40)
+    degrees, pascals = rng.normal(20 + 3 * states), rng.normal(101_300 + 200 * (states == 1), 50)
+    return states, np.column_stack([degrees, pascals])
+
+
+def share_right(model, readings, states):
+    found = model.fit(readings).predict(readings)
+    return max(np.mean(np.take(names, found) == states) for names in permutations(range(3)))
+
+
+@pytest.mark.parametrize("covariance_type", ["diag", "full"])
+@pytest.mark.parametrize("units", [(1, 1), (1e-4, 1e-6), (1e-3, 10)])
+def test_the_defaults_suit_features_in_any_units(units, covariance_type):
+    states, readings = sensor_readings()
+    for seed in range(4):
+        assert share_right(HMM(3, covariance_type=covariance_type, random_state=seed), readings * units, states) > 0.98
+
+
+def test_a_feature_that_spreads_because_it_tells_the_states_apart_keeps_its_weight():
+    states, rng = sensor_readings()[0], np.random.default_rng(0)
+    readings = np.column_stack([rng.normal(10 * states), rng.uniform(size=(len(states), 8))])
+    for seed in range(4):
+        first_means = HMM(3, n_iter=0, random_state=seed).fit(readings).means_
+        assert sorted(first_means[:, 0]) == pytest.approx([0, 10, 20], abs=0.3)
+
+
+def test_on_an_ordinary_scale_the_defaults_are_hmmlearns():
+    readings = sensor_readings()[1]
+    default, stated = (HMM(3, random_state=0, **given) for given in ({}, {"min_covar": 1e-3, "covars_prior": 1e-2}))
+    assert np.array_equal(default.fit(readings).covars_, stated.fit(readings).covars_)
+
+
+def test_states_that_share_a_codebook_start_on_codewords_of_their_own():
+    states, readings = sensor_readings()
+    for seed in range(4):
+        assert share_right(HMM(3, emission="semicontinuous", n_mix=8, random_state=seed), readings, states) > 0.98
