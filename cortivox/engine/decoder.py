@@ -26,7 +26,7 @@ class Decoder:
         self.vocabulary, self.cortical_mode = vocabulary, cortical_mode
         self.cortical_graph: CorticalGraph | None = None
         self.searches: Workspaces[Search] = Workspaces(self._search_maker(search))
-        self.scorers: Workspaces[Scorer] = Workspaces(self.setup.new_scorer)
+        self.scorers: Workspaces[Scorer] = Workspaces(self._new_scorer)
         self.first_pass: Decoder | None = None
         if (quick := self.setup.preset.first_pass) and not vocabulary.is_closed:
             self.first_pass = Decoder(self.setup.with_preset(quick), vocabulary, "viterbi", cortical_mode)
@@ -51,6 +51,11 @@ class Decoder:
         """Return the timed and judged words of an utterance between two times; `step` defaults to that of audio."""
         clock = Clock(start, end, step or self.setup.step_seconds)
         return readings_of(paths, clock, self.setup.preset, self.vocabulary)
+
+    def _new_scorer(self) -> Scorer:
+        """Commands may have noise between them, so their scorer notes the pauses if it can."""
+        endpointer = self.setup.new_endpointer(live=False) if self.vocabulary.is_closed else None
+        return endpointer or self.setup.new_scorer()
 
     def _search_maker(self, search: str) -> Callable[[], Search]:
         if search == "viterbi":

@@ -8,6 +8,8 @@ search trails those. So when the rows end in a pause, a copy of the network is f
                                    |<---------- pause -------->|
 """
 
+import re
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +27,7 @@ _SPEECH_ROWS = bytes([True] * 3)  # so many in a row; a knock may pass for one o
 
 
 class Endpointer:
-    """A live `Scorer` that notes which of its rows are speech. Times are seconds from the start of the utterance.
+    """A `Scorer` that notes which of its rows are speech. Times are seconds from the start of the utterance.
 
     Args:
         scorer: gives the rows.
@@ -76,6 +78,13 @@ class Endpointer:
             previewed = ready_rows(self._network.finished_copy(), self._n_senones)
             end = self._end_after(self._leads_with(previewed))
         return end
+
+    def pauses(self, seconds: float) -> list[float]:
+        """Return the middle of each stretch without speech, between two with, that lasts at least so long."""
+        is_speech = (self._leads > _SPEECH_LEAD).tobytes()
+        runs = pairwise(re.finditer(re.escape(_SPEECH_ROWS) + b"+", is_speech))
+        gaps = ((before.end() * self.step_seconds, after.start() * self.step_seconds) for before, after in runs)
+        return [(start + end) / 2 for start, end in gaps if end - start >= seconds]
 
     def wait_for_more(self, now: float) -> None:
         """Pass over the pause that has lasted until `now`: only one after further speech can end the utterance."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.pipeline import Job, Pipeline, Progress
 from cortivox.engine.decoder import Decoder
+from cortivox.engine.endpointer import Endpointer
 from cortivox.engine.presets import Preset
 from cortivox.engine.readings import Reading, result_of
 from cortivox.engine.results import Result
@@ -21,13 +22,15 @@ from cortivox.engine.stream import Stream
 from cortivox.engine.vocabulary import GrammarSource, LanguageModel, Phrases, vocabulary_of
 from cortivox.errors import InputError
 from cortivox.frontend.audio import Audio, read_samples
-from cortivox.frontend.segmenter import Piece
+from cortivox.frontend.segmenter import FILE_PAUSE_SECONDS, Piece
 from cortivox.models.formats.word_list import WordList
 
 if TYPE_CHECKING:
     from cortivox.engine.cortical.beliefs import SpeechBeliefs
 
 MAX_ALTERNATIVES = 1000
+
+Utterances = list[list[Reading]]  # the readings of each
 
 
 class Recognizer(Pipeline):
@@ -136,29 +139,35 @@ class Recognizer(Pipeline):
 
         learner = VoiceLearner(self._decoder.first_pass)
 
-        def decoded(fold: Fold) -> dict[int, list[Reading]]:
+        def decoded(fold: Fold) -> dict[int, Utterances]:
             voiced = zip(fold.pieces, learner.taught(fold), strict=True)
             return {piece.start_sample: self._decode_piece(piece, alternatives, speaker) for piece, speaker in voiced}
 
-        by_start: dict[int, list[Reading]] = {}
+        by_start: dict[int, Utterances] = {}
         for part in job.map(decoded, learner.folds(job.pieces(self.sample_rate), job.map)):
             by_start |= part
         return self._join([by_start[start] for start in sorted(by_start)], alternatives)
 
-    def _decode_piece(self, piece: Piece, alternatives: int, speaker: Speaker | None = None) -> list[Reading]:
+    def _decode_piece(self, piece: Piece, alternatives: int, speaker: Speaker | None = None) -> Utterances:
         decoder = self._decoder
         if speaker is not None:
-            return self._readings(decoder.setup, decoder.acoustic_setup.scorer_for(speaker), piece, alternatives)
+            return [self._readings(decoder.setup, decoder.acoustic_setup.scorer_for(speaker), piece, alternatives)]
         with decoder.scorers.borrowed() as scorer:
-            return self._readings(decoder.setup, scorer, piece, alternatives)
+            read = partial(self._readings, decoder.setup, scorer, alternatives=alternatives)
+            whole = read(piece)
+            if whole[0].words or not isinstance(scorer, Endpointer):
+                return [whole]
+            # Noise hides pauses from the segmenter, so what a grammar rejects may be several commands.
+            cuts = [round(pause * self.sample_rate) for pause in scorer.pauses(FILE_PAUSE_SECONDS)]
+            return list(map(read, piece.cut_at(cuts))) if cuts else [whole]
 
     def _readings(self, source: Source, scorer: Scorer, piece: Piece, alternatives: int) -> list[Reading]:
         paths = self._decoder.paths(scorer, piece.samples, max(alternatives, 1))
         start, end = piece.start_sample, piece.start_sample + len(piece.samples)
         return self._decoder.readings(paths, start / source.sample_rate, end / source.sample_rate, scorer.step_seconds)
 
-    def _join(self, parts: list[list[Reading]], alternatives: int) -> Result:
-        return result_of(parts, alternatives)
+    def _join(self, parts: list[Utterances], alternatives: int) -> Result:
+        return result_of([readings for part in parts for readings in part], alternatives)
 
 
 def _checked_count(alternatives: int) -> int:

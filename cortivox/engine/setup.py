@@ -78,8 +78,8 @@ class BaseSetup(ABC):
     def new_scorer(self, live: bool = False) -> Scorer:
         """Return a source of scores. A live one gives them as samples come, and learns from earlier utterances."""
 
-    def new_endpointer(self) -> Endpointer | None:
-        """Return a live scorer that also hears when speech has ended, if the model can tell speech from noise."""
+    def new_endpointer(self, live: bool) -> Endpointer | None:
+        """Return a scorer that also hears when speech has ended, if the model can tell speech from noise."""
         return None
 
     def is_scores(self, given: Any, sample_rate: float | None) -> bool:
@@ -192,12 +192,12 @@ class Setup(BaseSetup):
         """Return a scorer for an utterance whose speaker has been found already."""
         return self._score_sum(self._new_networks(), live=False, known=speaker)
 
-    def new_endpointer(self) -> Endpointer | None:
+    def new_endpointer(self, live: bool) -> Endpointer | None:
         """Return one if the preset uses a quantiser: Gaussians take noise for speech too often."""
         networks = self._new_networks()
         if not networks:
             return None
-        return Endpointer(self._score_sum(networks, live=True), networks[len(networks) // 2], self.scores.is_quiet)
+        return Endpointer(self._score_sum(networks, live), networks[len(networks) // 2], self.scores.is_quiet)
 
     def _new_networks(self) -> "list[QuantiserScorer]":
         if not (self.model.quantiser and self.preset.quantiser_weight):

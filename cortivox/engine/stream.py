@@ -25,7 +25,7 @@ class Stream(LiveSignal[Search]):
     """
 
     def __init__(self, decoder: Decoder, source: Source, sample_rate: float | None, alternatives: int) -> None:
-        self._endpointer = decoder.setup.new_endpointer() if source is decoder.setup else None
+        self._endpointer = decoder.setup.new_endpointer(live=True) if source is decoder.setup else None
         super().__init__(source, sample_rate, self._endpointer or source.new_scorer(live=True), decoder.searches)
         self._decoder, self._alternatives = decoder, alternatives
         self._held: list[np.ndarray] = []  # chunks that can end no utterance wait, since small ones are costly

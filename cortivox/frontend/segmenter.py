@@ -27,6 +27,7 @@ _MARGIN = 5  # kept on either side of speech
 _ONSET = 2  # speech is confirmed this long after it began
 _OPENING = 20  # speech may have been there from the first sample, before any background was heard
 _FILE_PAUSE, _LIVE_PAUSE, _HURRIED_PAUSE = 20, 11, 4  # each ends an utterance; the last, a long live one
+FILE_PAUSE_SECONDS = _FILE_PAUSE * STEP_SECONDS
 _LIVE_LULL = 15  # without a loud step; it ends a live utterance as a pause does
 _LONG, _LONGEST = 400, 600  # an utterance is cut at a good moment after the first, and by the second at any
 _SHORTEST_REST = 30  # a forced cut leaves at least this much for the next utterance
@@ -38,6 +39,11 @@ class Piece(NamedTuple):
     start_sample: int
     samples: np.ndarray
     final: bool
+
+    def cut_at(self, cuts: list[int]) -> "list[Piece]":
+        """Return the parts of a whole utterance between some of its samples, each as an utterance."""
+        parts = zip([0, *cuts], np.split(self.samples, cuts), strict=True)
+        return [Piece(self.start_sample + first, samples, True) for first, samples in parts]
 
 
 class Segmenter:

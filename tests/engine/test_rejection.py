@@ -59,6 +59,16 @@ def test_noise_is_not_forced_onto_a_short_command(search, fade):
     assert (result.text, [alternative.text for alternative in result.alternatives]) == ("", [""])
 
 
+@pytest.mark.parametrize("search", ["viterbi", "cortical"])
+def test_commands_with_noise_between_them_are_all_found_in_a_file(search):
+    time, command = np.arange(2 * RATE) / RATE, read_samples(COMMAND, RATE)
+    knocks = np.random.default_rng(0).normal(0, command.std(), len(time)) * np.exp(-60 * (time % 0.25))
+    once = np.concatenate([command, knocks])
+    words = Recognizer(phrases=[WORDS, "stop"], search=search).transcribe(np.tile(once, 3), RATE).words
+    assert [word.word for word in words] == WORDS.split() * 3
+    assert np.diff([word.end for word in words[2::5]]) == pytest.approx([len(once) / RATE] * 2, abs=0.05)
+
+
 def test_a_sentence_that_returns_to_the_start_must_still_be_finished(recognizer):
     assert recognizer.with_grammar(f"public <a> = ({WORDS})* immediately afterwards;").transcribe(COMMAND).text == ""
 

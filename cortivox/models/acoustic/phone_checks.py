@@ -35,7 +35,7 @@ def _check_indices(name: str, indices: np.ndarray, shape: tuple[int, ...], count
 def _check_transitions(transitions: np.ndarray, n_states: int) -> None:
     if transitions.shape != (shape := (len(transitions), n_states, n_states + 1)):
         raise ModelError(f"the transitions have shape {transitions.shape}, expected {shape}")
-    if not (transitions >= 0).all() or not (transitions.sum(axis=2) < 1.001).all():
+    if not ((transitions >= 0) & (transitions < 1.001)).all() or not (transitions.sum(axis=2) < 1.001).all():
         raise ModelError("the transitions are not probabilities")
     if np.tril(transitions, -1).any() or np.triu(transitions, 3).any():
         raise ModelError("the transitions may only stay, move on or skip one state")
