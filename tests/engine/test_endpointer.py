@@ -22,7 +22,7 @@ def setup():
 
 def listen(setup, samples):
     """Ask for the end after every tenth of a second. Return the times at which it had come, and all the rows."""
-    endpointer, ends, rows = setup.new_endpointer(), [], []
+    endpointer, ends, rows = setup.new_endpointer(live=True), [], []
     for number, chunk in enumerate(np.split(samples, range(RATE // 10, len(samples), RATE // 10)), 1):
         endpointer.feed(chunk, final=False)
         rows.append(ready_rows(endpointer, setup.phones.n_senones))
