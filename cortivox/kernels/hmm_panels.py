@@ -38,50 +38,33 @@ def _extend_four(
 
 
 @step
-def _multiply_whole_panel(
-    factors: np.ndarray, source: int, depth: int, matrix: np.ndarray, panel: int, vectors: np.ndarray, best: bool
-) -> None:
-    """Even and odd rows add up apart, so that eight chains of arithmetic overlap."""
-    lanes, nothing = lanes_of(matrix), filled(matrix, -np.inf if best else 0.0)
-    even = odd = (nothing, nothing, nothing, nothing)
-    for row in range(0, depth, 2):
-        even = _extend_four(even, matrix, panel, row, factors[source, np.uint64(row)], best)
-        odd = _extend_four(odd, matrix, panel, row + 1, factors[source, np.uint64(row + 1)], best)
-    for part in range(PANEL_VECTORS):
-        column = (panel * PANEL_VECTORS + part) * lanes
-        if column < vectors.shape[1]:
-            store(vectors, (PRODUCT, column), _merge(even[part], odd[part], best))
-
-
-@step
-def _multiply_narrow_panel(
-    factors: np.ndarray, source: int, depth: int, matrix: np.ndarray, panel: int, vectors: np.ndarray, best: bool
-) -> None:
-    """Take a last panel that is half empty or more one register at a time, in four chains."""
-    lanes, nothing = lanes_of(matrix), filled(matrix, -np.inf if best else 0.0)
-    first = panel * PANEL_VECTORS * lanes
-    for column in range(0, vectors.shape[1] - first, lanes):
-        a = b = c = d = nothing
-        for row in range(0, depth, ROWS_AT_ONCE):
-            a = _extend(a, load(matrix, (panel, row, column)), factors[source, np.uint64(row)], best)
-            b = _extend(b, load(matrix, (panel, row + 1, column)), factors[source, np.uint64(row + 1)], best)
-            c = _extend(c, load(matrix, (panel, row + 2, column)), factors[source, np.uint64(row + 2)], best)
-            d = _extend(d, load(matrix, (panel, row + 3, column)), factors[source, np.uint64(row + 3)], best)
-        store(vectors, (PRODUCT, first + column), _merge(_merge(a, b, best), _merge(c, d, best), best))
-
-
-@step
 def multiply(
     factors: np.ndarray, source: int, depth: int, matrix: np.ndarray, vectors: np.ndarray, best: bool, turn: int
 ) -> None:
     """Set `vectors[PRODUCT]` to `factors[source, :depth]` times `matrix`.
 
     Odd turns take the panels backwards, so that the ones still in the cache come first.
+    Split into smaller steps, this compiles to code that is half again as slow on large matrices.
     """
-    lanes = lanes_of(matrix)
+    lanes, nothing = lanes_of(matrix), filled(matrix, -np.inf if best else 0.0)
+    width, line = PANEL_VECTORS * lanes, np.uint64(source)
     for place in range(len(matrix)):
         panel = len(matrix) - 1 - place if turn & 1 else place
-        if vectors.shape[1] - panel * PANEL_VECTORS * lanes > 2 * lanes:
-            _multiply_whole_panel(factors, np.uint64(source), depth, matrix, panel, vectors, best)
-        else:
-            _multiply_narrow_panel(factors, np.uint64(source), depth, matrix, panel, vectors, best)
+        if vectors.shape[1] - panel * width > 2 * lanes:
+            even = odd = (nothing, nothing, nothing, nothing)  # apart, so that eight chains of arithmetic overlap
+            for row in range(0, depth, 2):
+                even = _extend_four(even, matrix, panel, row, factors[line, np.uint64(row)], best)
+                odd = _extend_four(odd, matrix, panel, row + 1, factors[line, np.uint64(row + 1)], best)
+            for part in range(PANEL_VECTORS):
+                if panel * width + part * lanes < vectors.shape[1]:
+                    store(vectors, (PRODUCT, panel * width + part * lanes), _merge(even[part], odd[part], best))
+            continue
+        # A last panel that is half empty or more goes one register at a time, in four chains.
+        for column in range(0, vectors.shape[1] - panel * width, lanes):
+            a = b = c = d = nothing
+            for row in range(0, depth, ROWS_AT_ONCE):
+                a = _extend(a, load(matrix, (panel, row, column)), factors[line, np.uint64(row)], best)
+                b = _extend(b, load(matrix, (panel, row + 1, column)), factors[line, np.uint64(row + 1)], best)
+                c = _extend(c, load(matrix, (panel, row + 2, column)), factors[line, np.uint64(row + 2)], best)
+                d = _extend(d, load(matrix, (panel, row + 3, column)), factors[line, np.uint64(row + 3)], best)
+            store(vectors, (PRODUCT, panel * width + column), _merge(_merge(a, b, best), _merge(c, d, best), best))
