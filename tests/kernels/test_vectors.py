@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cortivox.kernels import vectors as v
-from cortivox.kernels.jit import kernel
+from cortivox.kernels.jit import kernel, target_features
 from cortivox.kernels.vector_math import exp32, log32, rough_exp2
 
 
@@ -34,7 +34,8 @@ def test_exp_and_log_match_numpy():
     values = np.linspace(-80, 80, 1600, dtype=np.float32)
     out = np.empty((2, 1600), np.float32)
     exp_and_log(values, out)
-    assert_allclose(out[0], np.exp(values.astype(float)), rtol=1e-6)
+    # Without a fused multiply-add, a multiple of log 2 near 80 is rounded by up to 4e-6.
+    assert_allclose(out[0], np.exp(values.astype(float)), rtol=1e-6 if "fma" in target_features() else 5e-6)
     assert_allclose(out[1], values, rtol=2e-7, atol=5e-7)
 
 
