@@ -7,13 +7,14 @@ passage are dealt into folds, and each fold gets the codebook that the others te
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.scoring.speaker import Speaker, adapter_for
-from cortivox.engine.training import mllr
-from cortivox.engine.training.listener import LabelledFrames, recognised_frames, speech_seconds
 from cortivox.frontend.segmenter import Piece
+
+if TYPE_CHECKING:  # training brings SciPy, which a short recording can do without
+    from cortivox.engine.training.listener import LabelledFrames
 
 _PASSAGE_SECONDS = 180.0  # of speech that is held at once; longer passages learn more, but follow a new voice later
 _SHORTEST_PASSAGE_SECONDS = 30.0
@@ -27,7 +28,7 @@ class Fold(NamedTuple):
 
     pieces: Sequence[Piece]
     speakers: Sequence[Speaker | None]
-    lesson: Sequence[LabelledFrames] = ()
+    lesson: "Sequence[LabelledFrames]" = ()
 
 
 class VoiceLearner:
@@ -51,9 +52,14 @@ class VoiceLearner:
 
     def taught(self, fold: Fold) -> Sequence[Speaker | None]:
         """Return a fold's speakers with the codebook of its lesson. That is large, so it is made only when needed."""
-        speakers = [speaker for speaker in fold.speakers if speaker]
+        if not fold.lesson:
+            return fold.speakers
+        from cortivox.engine.training import mllr
+        from cortivox.engine.training.listener import speech_seconds
+
         if speech_seconds(self._model, fold.lesson) < mllr.LEAST_SECONDS:
             return fold.speakers
+        speakers = [speaker for speaker in fold.speakers if speaker]
         step = self._first_pass.setup.preset.search.frames_per_step  # only these frames have labels of their own
         frames = [(part.features[::step], part.senones[::step]) for part in fold.lesson]
         codebook = mllr.adapted(speakers[0].codebook, frames, self._model, n_rounds=1)
@@ -73,6 +79,8 @@ class VoiceLearner:
                 lesson = [labelled[number] for number in alike if number not in own and labelled[number]]
                 yield Fold([passage[number] for number in own], [speakers[number] for number in own], lesson)
 
-    def _listen(self, piece: Piece) -> tuple[Speaker, LabelledFrames | None]:
+    def _listen(self, piece: Piece) -> "tuple[Speaker, LabelledFrames | None]":
+        from cortivox.engine.training.listener import recognised_frames
+
         speaker = adapter_for(self._model).fit(piece.samples)
         return speaker, recognised_frames(self._first_pass, speaker, piece.samples)
