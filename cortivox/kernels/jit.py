@@ -5,7 +5,7 @@ import logging
 import pickle
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _log = logging.getLogger(__name__)
 _FOLDER = Path(__file__).parent
-_SIBLING_IMPORT = re.compile(r"^from cortivox\.kernels\.(\w+) import", re.MULTILINE)
+_KERNEL_IMPORT = re.compile(r"^from cortivox\.kernels([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 # Fast-math is stated because a callee would inherit its first caller's, and it breaks -inf.
 _OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -111,5 +111,13 @@ def _notify_once(message: str) -> None:
 def _fingerprint(path: Path) -> str:
     """Hash a module together with the kernel modules that it imports."""
     source = path.read_text(encoding="utf-8")
-    imported = [_fingerprint(_FOLDER / f"{name}.py") for name in _SIBLING_IMPORT.findall(source)]
+    imported = [_fingerprint(module) for module in _imported_modules(source)]
     return hashlib.sha256(repr((source, imported, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:10]
+
+
+def _imported_modules(source: str) -> Iterator[Path]:
+    """Yield the files behind `from cortivox.kernels.FOLDER.MODULE import ...` and `...FOLDER import MODULE`."""
+    for dotted, names in _KERNEL_IMPORT.findall(source):
+        place = _FOLDER.joinpath(*dotted.split("."))
+        modules = [place / name for name in re.findall(r"(\w+)(?: as \w+)?", names)] if place.is_dir() else [place]
+        yield from (module.with_suffix(".py") for module in modules)

@@ -1,7 +1,10 @@
+import ast
+
 import numba
 import numpy as np
 import pytest
 
+from cortivox.kernels import jit
 from cortivox.kernels.jit import kernel
 
 FLOATS, INTEGERS = np.array([1.5]), np.array([7])
@@ -34,3 +37,35 @@ def test_damaged_code_is_compiled_again(entries):
 def test_code_for_other_arguments_is_not_run(entries):
     entries[0].write_bytes(entries[1].read_bytes())
     assert doubled(FLOATS) == (3, False)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from cortivox.kernels.lanes.sums import total",
+        "from cortivox.kernels.lanes import sums as s",
+        "from cortivox.kernels.lanes import (\n    other,\n    sums,\n)",
+    ],
+)
+def test_the_fingerprint_follows_imports_into_folders(tmp_path, monkeypatch, line):
+    monkeypatch.setattr(jit, "_FOLDER", tmp_path)
+    (tmp_path / "lanes").mkdir()
+    (tmp_path / "caller.py").write_text(line)
+    (tmp_path / "lanes/other.py").write_text("")
+    (tmp_path / "lanes/sums.py").write_text("from cortivox.kernels.deep import WIDTH")
+    fingerprints = set()
+    for width in (4, 8):
+        (tmp_path / "deep.py").write_text(f"WIDTH = {width}")
+        jit._fingerprint.cache_clear()
+        fingerprints.add(jit._fingerprint(tmp_path / "caller.py"))
+    assert len(fingerprints) == 2
+
+
+def test_kernels_import_each_other_only_in_ways_that_the_fingerprint_follows():
+    for path in jit._FOLDER.rglob("*.py"):
+        tree = ast.parse(path.read_text("utf-8"))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                assert not any(alias.name.startswith("cortivox") for alias in node.names), path
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level and (node in tree.body or not node.module.startswith("cortivox")), path
