@@ -12,7 +12,7 @@ from benchmarks.measure import Timing, data_folder, machine, print_table, race
 from cortivox import mfcc
 from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.deltas import DeltaStream
-from cortivox.kernels.vectors import aligned_zeros, padded
+from cortivox.kernels.simd.vectors import aligned_zeros, padded
 from cortivox.models.acoustic.model import AcousticModel, load_model
 from cortivox.models.builtin import builtin_acoustic_path
 from cortivox.models.formats.sphinx_mdef import build_phones, read_definition

@@ -29,7 +29,7 @@ from cortivox import (
 )
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.frontend.audio import read_samples
-from cortivox.kernels.network import TAPS
+from cortivox.kernels.networks.quantiser import TAPS
 from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 from tests.fuzz import specimens
 from tests.fuzz.mutations import damage_archive, damage_bytes, damage_text

@@ -21,7 +21,7 @@ from cortivox.errors import ModelError
 from cortivox.files import PathLike, check_path
 from cortivox.frontend.samples import SampleConverter
 from cortivox.frontend.segmenter import Segmenter
-from cortivox.kernels.layout import Acoustics
+from cortivox.kernels.search.layout import Acoustics
 from cortivox.models.acoustic.model import AcousticModel, load_model
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path

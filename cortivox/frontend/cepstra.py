@@ -6,7 +6,7 @@ import numpy as np
 
 from cortivox.frontend.filterbank import EnergyStream, FilterBank, Framing, mel_edges, triangles
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.kernels.cepstrum import (
+from cortivox.kernels.signal.cepstrum import (
     FLOOR,
     GAIN_REACH,
     MAX_SUPPRESSION,
@@ -16,7 +16,7 @@ from cortivox.kernels.cepstrum import (
     remove_noise,
     take_logs,
 )
-from cortivox.kernels.vectors import aligned_zeros, padded
+from cortivox.kernels.simd.vectors import aligned_zeros, padded
 
 SPHINX_OFFSET = 1e-4  # added to energies on the 16-bit scale before the logarithm
 _WARP_KNEE = 0.6875  # the share of the spectrum that a warp scales; the rest is squeezed in below the Nyquist frequency

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from cortivox.kernels.spectrum import (
+from cortivox.kernels.signal.spectrum import (
     CENTRE_AFTER_EMPHASIS,
     CENTRE_BEFORE_EMPHASIS,
     KEEP_OFFSET,
@@ -14,7 +14,7 @@ from cortivox.kernels.spectrum import (
     band_energies,
     power_rows,
 )
-from cortivox.kernels.vectors import LANES, WIDEST, padded
+from cortivox.kernels.simd.vectors import LANES, WIDEST, padded
 
 _CENTRINGS = {"none": KEEP_OFFSET, "emphasised": CENTRE_AFTER_EMPHASIS, "raw": CENTRE_BEFORE_EMPHASIS}
 

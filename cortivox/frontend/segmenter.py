@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.frontend.samples import NO_SAMPLES
-from cortivox.kernels.speech_detection import N_BANDS, Detector, measure_steps
+from cortivox.kernels.signal.speech_detection import N_BANDS, Detector, measure_steps
 
 STEP_SECONDS = 0.05
 _BANDS_HZ = np.array([(250, 800), (900, 2000), (2200, 3800)])

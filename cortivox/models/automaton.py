@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cortivox.kernels.layout import NO_HISTORY
+from cortivox.kernels.search.layout import NO_HISTORY
 
 __all__ = ["NO_HISTORY", "WordAutomaton"]
 

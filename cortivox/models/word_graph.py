@@ -8,8 +8,8 @@ from itertools import chain
 import numpy as np
 
 from cortivox.errors import ModelError
-from cortivox.kernels.layout import BEGIN, HISTORY, INSIDE, NO_HISTORY, NODE, PAUSE, ROOT, Graph
-from cortivox.kernels.vectors import WIDEST
+from cortivox.kernels.search.layout import BEGIN, HISTORY, INSIDE, NO_HISTORY, NODE, PAUSE, ROOT, Graph
+from cortivox.kernels.simd.vectors import WIDEST
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.words.strings import StringTable

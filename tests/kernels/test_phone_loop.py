@@ -8,7 +8,7 @@ from cortivox.engine.search.beam import _outlook, _score_ring
 from cortivox.engine.search.hmm_tables import hmm_tables
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.kernels.jit import kernel
-from cortivox.kernels.phone_loop import look_ahead, summarise
+from cortivox.kernels.search.phone_loop import look_ahead, summarise
 from cortivox.models.acoustic.phones import PhoneSet
 
 N_PHONES, N_STATES, N_STEPS = 5, 3, 20

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from cortivox.kernels.softmax import softmax_rows
+from cortivox.kernels.simd.softmax import softmax_rows
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 7, 8, 9, 40])

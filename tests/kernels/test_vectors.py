@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cortivox.kernels import vectors as v
 from cortivox.kernels.jit import kernel, target_features
-from cortivox.kernels.vector_math import exp32, log32, rough_exp2
+from cortivox.kernels.simd import vectors as v
+from cortivox.kernels.simd.vector_math import exp32, log32, rough_exp2
 
 
 @kernel

@@ -10,10 +10,10 @@ from cortivox.engine.scoring.fmllr import TransformStatistics, gather_statistics
 from cortivox.engine.scoring.speaker import Speaker, adapter_for
 from cortivox.engine.search.paths import Span
 from cortivox.frontend.deltas import DeltaStream
-from cortivox.kernels.chain import BLOCK, Band, Senones, quantise_own, score_band
-from cortivox.kernels.fmllr import Occupancy
-from cortivox.kernels.gaussians import Codewords
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.gaussians.chain import BLOCK, Band, Senones, quantise_own, score_band
+from cortivox.kernels.gaussians.codebook import Codewords
+from cortivox.kernels.gaussians.fmllr import Occupancy
+from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
 

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from cortivox.engine.search.paths import Span
-from cortivox.kernels.chain import BLOCK, LEAP, MOVE, N_MOVES, SKIP, Band, Moves, smooth_band
+from cortivox.kernels.gaussians.chain import BLOCK, LEAP, MOVE, N_MOVES, SKIP, Band, Moves, smooth_band
 from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
 from cortivox.models.word_graph import GARBAGE
 

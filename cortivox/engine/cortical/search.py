@@ -11,7 +11,7 @@ from cortivox.engine.search.hmm_tables import step_transitions
 from cortivox.engine.search.paths import Path, Span
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.errors import InputError
-from cortivox.kernels.vectors import WIDEST, aligned_zeros, padded
+from cortivox.kernels.simd.vectors import WIDEST, aligned_zeros, padded
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cortical.cbhmm import CBHMM, check_mode

@@ -6,7 +6,7 @@ import numpy as np
 
 from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search.beam import BeamSearch
-from cortivox.kernels.ctc import CARRIED, FLOOR, NO_PHONE, condense
+from cortivox.kernels.search.ctc import CARRIED, FLOOR, NO_PHONE, condense
 from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.ctc.units import DELIMITER
 

@@ -13,7 +13,7 @@ from cortivox.engine.neural.chance import Chance
 from cortivox.engine.neural.crops import Speech
 from cortivox.engine.neural.labels import FRAME_RATE, band_energies
 from cortivox.engine.neural.noises import random_sound
-from cortivox.kernels.network import BANDS, CHANNELS
+from cortivox.kernels.networks.quantiser import BANDS, CHANNELS
 
 _SOUND_SECONDS = 8.0
 _BABBLERS = 4

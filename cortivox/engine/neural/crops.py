@@ -11,7 +11,7 @@ from torch.nn import functional
 from cortivox.engine.neural.chance import Chance
 from cortivox.engine.neural.labels import Example, filler_senones
 from cortivox.engine.scoring.quantiser_scorer import band_edges
-from cortivox.kernels.network import BANDS
+from cortivox.kernels.networks.quantiser import BANDS
 from cortivox.models.acoustic.phones import PhoneSet
 
 NO_LABEL = -100  # the value that PyTorch's losses ignore

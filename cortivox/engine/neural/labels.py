@@ -10,7 +10,7 @@ from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
 from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer, quantiser_bank
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.frontend.filterbank import EnergyStream
-from cortivox.kernels.network import ENERGY_FLOOR
+from cortivox.kernels.networks.quantiser import ENERGY_FLOOR
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.words.pronouncer import Pronouncer

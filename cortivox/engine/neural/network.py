@@ -1,4 +1,4 @@
-"""The quantiser's network in PyTorch, step for step as `cortivox.kernels.network` runs it, and its export."""
+"""The quantiser's network in PyTorch, step for step as `cortivox.kernels.networks.quantiser` runs it, and its export."""
 
 import math
 
@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cortivox.kernels import network as runtime
-from cortivox.kernels.network_dense import NORM_FLOOR
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.networks import quantiser as runtime
+from cortivox.kernels.networks.dense import NORM_FLOOR
+from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 
 

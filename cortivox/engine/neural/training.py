@@ -22,8 +22,8 @@ from cortivox.engine.neural.replay import Replayed
 from cortivox.engine.neural.sequence import SenoneChain
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
-from cortivox.kernels.network import FRAMES_PER_STEP, ROWS_PER_STEP
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.networks.quantiser import FRAMES_PER_STEP, ROWS_PER_STEP
+from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 from cortivox.models.cache import content_digest

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from cortivox.frontend.cepstra import LinearMap
-from cortivox.kernels.fmllr import Occupancy, expected_gaussians, solve_rows, sum_moments
-from cortivox.kernels.gaussians import Codewords
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.gaussians.codebook import Codewords
+from cortivox.kernels.gaussians.fmllr import Occupancy, expected_gaussians, solve_rows, sum_moments
+from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.codebook import Codebook
 
 PRIOR_FRAMES = 100.0

@@ -9,10 +9,10 @@ import numpy as np
 from cortivox.errors import InputError
 from cortivox.frontend.filterbank import EnergyStream, FilterBank, Framing, mel_edges, triangles
 from cortivox.frontend.samples import NO_SAMPLES
-from cortivox.kernels import network
-from cortivox.kernels.network import BANDS, FRAMES_PER_STEP, ROWS_PER_STEP
-from cortivox.kernels.network_dense import PANEL, TILE_ROWS, Rows, apply_last_layer
-from cortivox.kernels.vectors import aligned_copy, aligned_zeros, padded
+from cortivox.kernels.networks import quantiser as network
+from cortivox.kernels.networks.dense import PANEL, TILE_ROWS, Rows, apply_last_layer
+from cortivox.kernels.networks.quantiser import BANDS, FRAMES_PER_STEP, ROWS_PER_STEP
+from cortivox.kernels.simd.vectors import aligned_copy, aligned_zeros, padded
 from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 
 _STEPS_PER_PASS = 32  # the weights are read once in a pass, and its activations still fit the cache

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.simd.vectors import padded
 
 _HOPELESS = -1e4
 

@@ -13,7 +13,7 @@ from cortivox.frontend.deltas import DeltaStream
 from cortivox.frontend.features import FeatureStream, LevelledStream, Normalisation, cepstral_moments, heard_filters
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.frontend.survey import Survey, survey
-from cortivox.kernels.fmllr import Occupancy
+from cortivox.kernels.gaussians.fmllr import Occupancy
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
 

@@ -9,11 +9,11 @@ from cortivox.engine.scoring.scorer import Scorer
 from cortivox.engine.search.paths import Path, Span
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.search.word_lattice import WordLattice, trace_back
-from cortivox.kernels import layout
-from cortivox.kernels.beam_search import search
-from cortivox.kernels.layout import HMM_LANES, NO_RECORD, NO_WORD, PAUSE, ROOT
-from cortivox.kernels.phone_loop import summarise
-from cortivox.kernels.vectors import WIDEST, aligned_zeros, padded
+from cortivox.kernels.search import layout
+from cortivox.kernels.search.beam import search
+from cortivox.kernels.search.layout import HMM_LANES, NO_RECORD, NO_WORD, PAUSE, ROOT
+from cortivox.kernels.search.phone_loop import summarise
+from cortivox.kernels.simd.vectors import WIDEST, aligned_zeros, padded
 from cortivox.models.word_graph import WordGraph
 
 _RING_BYTES = 1 << 20  # rows of scores should still be in the processor's cache when they are searched

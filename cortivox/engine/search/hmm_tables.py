@@ -4,8 +4,8 @@ import numpy as np
 
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.errors import ModelError
-from cortivox.kernels.layout import HMM_LANES, LEAVE, MOVE, PHONE, SKIP, STAY, Acoustics
-from cortivox.kernels.vectors import aligned_copy
+from cortivox.kernels.search.layout import HMM_LANES, LEAVE, MOVE, PHONE, SKIP, STAY, Acoustics
+from cortivox.kernels.simd.vectors import aligned_copy
 from cortivox.models.acoustic.phones import PhoneSet
 
 

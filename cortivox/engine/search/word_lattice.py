@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from cortivox.engine.search.paths import Path, Span
-from cortivox.kernels import layout
-from cortivox.kernels.lattice import END_STATE, NO_STATE, START_STATE, build_lattice, describe_path
-from cortivox.kernels.layout import FILLER, NO_RECORD
+from cortivox.kernels.search import layout
+from cortivox.kernels.search.lattice import END_STATE, NO_STATE, START_STATE, build_lattice, describe_path
+from cortivox.kernels.search.layout import FILLER, NO_RECORD
 from cortivox.models.word_graph import WordGraph
 
 _MAX_EXPANSIONS_PER_PATH = 20_000

@@ -8,7 +8,7 @@ import numpy as np
 from cortivox.engine.search.beam import BeamSearch
 from cortivox.engine.setup import BaseSetup
 from cortivox.engine.spotting.score import Sighting
-from cortivox.kernels.layout import FILLER
+from cortivox.kernels.search.layout import FILLER
 from cortivox.models.grammar.keywords import BACKGROUND, FIRST_END, NEIGHBOURED, Keywords
 
 _HANDICAP_SECONDS = 3.0  # of a perfect fit; a phrase that gains more than this only narrows the beam of the others

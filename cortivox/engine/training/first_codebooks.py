@@ -10,7 +10,7 @@ from cortivox.engine.training.shards import Shard
 from cortivox.engine.training.statistics import estimate_gaussians
 from cortivox.engine.training.trees import parent_senones
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.kernels.gaussians import GROUP
+from cortivox.kernels.gaussians.codebook import GROUP
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.toolkit.kmeans import kmeans

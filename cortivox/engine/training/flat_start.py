@@ -4,7 +4,7 @@ import numpy as np
 
 from cortivox.engine.training.graphs import SILENCE, Graphs
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.kernels.training import N_STATES, NOWHERE
+from cortivox.kernels.gaussians.training import N_STATES, NOWHERE
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import PhoneSet

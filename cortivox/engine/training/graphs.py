@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cortivox.engine.training.statistics import new_scoring
-from cortivox.kernels.training import MAX_REACH, N_STATES, NOWHERE, Band, PhoneGraph, align_frames
+from cortivox.kernels.gaussians.training import MAX_REACH, N_STATES, NOWHERE, Band, PhoneGraph, align_frames
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, PhoneSet
 from cortivox.models.words.text import Reading

@@ -16,7 +16,7 @@ from cortivox.engine.setup import Setup
 from cortivox.engine.training.inputs import readings_of_text, spoken_part
 from cortivox.errors import CortivoxError, InputError
 from cortivox.frontend.segmenter import whole_utterances
-from cortivox.kernels.training import NOWHERE
+from cortivox.kernels.gaussians.training import NOWHERE
 from cortivox.models.acoustic.model import AcousticModel
 
 _LEAST_CONFIDENCE = 0.7

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cortivox.engine.training.graphs import PHONE, SILENCE, Graphs
-from cortivox.kernels.training import N_STATES, NOWHERE
+from cortivox.kernels.gaussians.training import N_STATES, NOWHERE
 from cortivox.models.acoustic.model import AcousticModel
 
 _FRAME_STEP = 3  # frames between those that judge an utterance

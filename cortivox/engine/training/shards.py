@@ -30,8 +30,8 @@ from cortivox.engine.training.statistics import add_frames, no_counts
 from cortivox.engine.training.trees import parent_senones
 from cortivox.errors import AudioError, CortivoxError
 from cortivox.frontend.features import utterance_features
-from cortivox.kernels.network import BANDS
-from cortivox.kernels.training import N_STATES, NOWHERE
+from cortivox.kernels.gaussians.training import N_STATES, NOWHERE
+from cortivox.kernels.networks.quantiser import BANDS
 from cortivox.models.acoustic.model import AcousticModel, load_model
 from cortivox.models.formats.archive import load_archive, save_archive
 

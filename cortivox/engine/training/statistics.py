@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from cortivox.kernels.training import BLOCK_FRAMES, NOWHERE, Counts, Scoring, count_frames
-from cortivox.kernels.vectors import aligned_zeros
+from cortivox.kernels.gaussians.training import BLOCK_FRAMES, NOWHERE, Counts, Scoring, count_frames
+from cortivox.kernels.simd.vectors import aligned_zeros
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.toolkit.baum_welch import normalise_counts
 

@@ -15,7 +15,7 @@ from scipy.spatial.distance import pdist
 from cortivox.engine.training.flat_start import monophones
 from cortivox.engine.training.graphs import LEFT, PHONE, POSITION, RIGHT, SILENCE
 from cortivox.engine.training.moments import STATE, Moments, grouped_sums, split_moments, variances_of
-from cortivox.kernels.training import N_STATES
+from cortivox.kernels.gaussians.training import N_STATES
 from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
 
 MAX_CONTEXT_CLASSES = 64

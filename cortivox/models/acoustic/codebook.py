@@ -6,8 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from cortivox.errors import InputError, ModelError
-from cortivox.kernels.gaussians import FAR, GROUP, TOP, Codewords, Gaussians, Mixtures, mix_all, mix_chosen, quantise
-from cortivox.kernels.vectors import LANES, aligned_zeros, padded
+from cortivox.kernels.gaussians.codebook import (
+    FAR,
+    GROUP,
+    TOP,
+    Codewords,
+    Gaussians,
+    Mixtures,
+    mix_all,
+    mix_chosen,
+    quantise,
+)
+from cortivox.kernels.simd.vectors import LANES, aligned_zeros, padded
 
 MAX_STREAMS = 4
 WEIGHT_FLOOR = 1e-8  # the product over MAX_STREAMS streams stays a normal float32

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cortivox.kernels.layout import BEGIN, END, INSIDE, SINGLE
+from cortivox.kernels.search.layout import BEGIN, END, INSIDE, SINGLE
 
 __all__ = ["BEGIN", "END", "INSIDE", "SINGLE", "PhoneSet"]
 

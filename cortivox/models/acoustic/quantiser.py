@@ -8,9 +8,9 @@ import numpy as np
 
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
-from cortivox.kernels import network
-from cortivox.kernels.network_dense import PANEL, Layers, plan_groups
-from cortivox.kernels.vectors import WIDEST, aligned_copy, padded
+from cortivox.kernels.networks import quantiser as network
+from cortivox.kernels.networks.dense import PANEL, Layers, plan_groups
+from cortivox.kernels.simd.vectors import WIDEST, aligned_copy, padded
 from cortivox.models.formats.archive import load_archive, save_archive
 
 KIND = "quantiser"

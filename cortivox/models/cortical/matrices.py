@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cortivox.kernels.cbhmm_arithmetic import add_by_group
+from cortivox.kernels.cbhmm.arithmetic import add_by_group
 
 
 def sparse_matrix(shape: tuple[int, ...], *entries: tuple[Any, Any, Any]) -> sparse.csr_array:

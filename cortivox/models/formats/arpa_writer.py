@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cortivox.files import PathLike, atomic_path
-from cortivox.kernels.arpa_text import MAX_NUMBER_BYTES, format_rows
+from cortivox.kernels.text.arpa import MAX_NUMBER_BYTES, format_rows
 from cortivox.models.formats.ngram_rows import LN_10, LOG_ZERO, SENTENCE_END, SENTENCE_START, NGramListing, NGramRows
 from cortivox.models.words.strings import StringTable
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.kernels.hmm_emissions import draw_columns
+from cortivox.kernels.hmm.emissions import draw_columns
 from cortivox.models.toolkit.baum_welch import normalise_counts
 from cortivox.models.toolkit.checks import MOST_TABLE_ENTRIES, as_symbols, check_distributions, check_shape
 from cortivox.models.toolkit.recursions import symbol_counts

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.kernels.softmax import softmax_rows
+from cortivox.kernels.simd.softmax import softmax_rows
 from cortivox.models.toolkit.baum_welch import normalise_counts
 from cortivox.models.toolkit.checks import as_floats, check_distributions, check_shape, refuse_first
 from cortivox.models.toolkit.emissions import Emissions, Parameters, Scores, draw_from_rows

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.kernels.hmm_emissions import BLOCK_FRAMES, count_moments, fill_blocks, score_gaussians
-from cortivox.kernels.vectors import DOUBLE_LANES
+from cortivox.kernels.hmm.emissions import BLOCK_FRAMES, count_moments, fill_blocks, score_gaussians
+from cortivox.kernels.simd.vectors import DOUBLE_LANES
 from cortivox.models.toolkit.workspace import Workspace, aligned_empty
 
 UNSEEN_BELOW = 1e-5  # frames; a Gaussian with less keeps its parameters

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cortivox.kernels.hmm_dense import count_arcs
+from cortivox.kernels.hmm.dense import count_arcs
 from cortivox.models.toolkit.baum_welch import normalise_counts
 from cortivox.models.toolkit.checks import TOLERANCE
 from cortivox.models.toolkit.emissions import Emissions, Parameters

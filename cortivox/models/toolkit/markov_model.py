@@ -11,7 +11,7 @@ import numpy as np
 
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
-from cortivox.kernels.hmm_emissions import draw_columns
+from cortivox.kernels.hmm.emissions import draw_columns
 from cortivox.models.formats.archive import load_archive, save_archive
 from cortivox.models.toolkit.checks import MOST_TABLE_ENTRIES, as_floats, check_count, check_distributions, check_shape
 from cortivox.models.toolkit.emissions import Parameters, draw_from_rows

@@ -9,10 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels import hmm_dense, hmm_small, hmm_small_emissions, hmm_sparse, hmm_viterbi
-from cortivox.kernels.hmm_emissions import count_symbols, look_up_rows
-from cortivox.kernels.softmax import softmax_rows
-from cortivox.kernels.vectors import DOUBLE_LANES, VECTOR_BYTES, padded
+from cortivox.kernels.hmm import dense as hmm_dense
+from cortivox.kernels.hmm import small as hmm_small
+from cortivox.kernels.hmm import small_emissions as hmm_small_emissions
+from cortivox.kernels.hmm import sparse as hmm_sparse
+from cortivox.kernels.hmm import viterbi as hmm_viterbi
+from cortivox.kernels.hmm.emissions import count_symbols, look_up_rows
+from cortivox.kernels.simd.softmax import softmax_rows
+from cortivox.kernels.simd.vectors import DOUBLE_LANES, VECTOR_BYTES, padded
 from cortivox.models.toolkit.trellis import Symbols, Transitions, Trellis, safe_log
 from cortivox.models.toolkit.workspace import Workspace, aligned_empty, padded_rows, panels, row_width
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cortivox.errors import InputError
-from cortivox.kernels.hmm_dense import count_arcs
+from cortivox.kernels.hmm.dense import count_arcs
 from cortivox.models.toolkit.checks import TOLERANCE, as_floats, check_distributions, check_shape, refuse_first
 
 Transitions = Any  # an (N, N) array, or any scipy.sparse array or matrix

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cortivox.kernels.hmm_panels import PANEL_VECTORS, ROWS_AT_ONCE
-from cortivox.kernels.vectors import VECTOR_BYTES, padded
+from cortivox.kernels.hmm.panels import PANEL_VECTORS, ROWS_AT_ONCE
+from cortivox.kernels.simd.vectors import VECTOR_BYTES, padded
 
 
 class Workspace:

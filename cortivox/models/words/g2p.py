@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from cortivox.kernels.spelling import Beam, Entries, PairModel, count_pairs, read_letters
+from cortivox.kernels.text.spelling import Beam, Entries, PairModel, count_pairs, read_letters
 from cortivox.models.cache import Arrays, cached_arrays
 from cortivox.models.words.lexicon import Lexicon, Pronunciation
 from cortivox.models.words.text import strip_accents

@@ -14,7 +14,7 @@ from cortivox.engine.alignment.timing import FrameClock, sound_edges
 from cortivox.engine.search.paths import Span
 from cortivox.frontend.features import utterance_features
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.kernels.chain import BLOCK
+from cortivox.kernels.gaussians.chain import BLOCK
 from cortivox.models.word_graph import GARBAGE
 
 MODEL = load_model("en-us-gaussian")

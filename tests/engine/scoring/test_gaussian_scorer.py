@@ -12,8 +12,8 @@ from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.audio import read_samples
 from cortivox.frontend.features import FeatureStream
 from cortivox.frontend.survey import survey
-from cortivox.kernels.fmllr import Occupancy
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.gaussians.fmllr import Occupancy
+from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import load_model
 

@@ -16,8 +16,8 @@ from cortivox.errors import InputError, ModelError
 from cortivox.frontend.audio import read_samples
 from cortivox.frontend.filterbank import EnergyStream
 from cortivox.kernels.jit import target_features
-from cortivox.kernels.network_dense import apply_last_layer
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.networks.dense import apply_last_layer
+from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.model import load_model
 from cortivox.models.acoustic.quantiser import KIND, NetworkShape, Quantiser
 from cortivox.models.builtin import builtin_quantiser_path

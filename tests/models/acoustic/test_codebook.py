@@ -4,7 +4,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from cortivox import ModelError
-from cortivox.kernels.vectors import padded
+from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.codebook import Codebook
 
 LAYOUTS = {"global": [0] * 37, "per phone": [0] * 21 + [1] * 3 + [3] * 40, "per state": list(range(19))}

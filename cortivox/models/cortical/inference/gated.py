@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from cortivox.kernels import cbhmm_gated as kernels
-from cortivox.kernels.cbhmm_gated import DIAGONAL, FAN, SCATTERED, Wiring
+from cortivox.kernels.cbhmm import gated as kernels
+from cortivox.kernels.cbhmm.gated import DIAGONAL, FAN, SCATTERED, Wiring
 from cortivox.models.cortical.circuit import Circuit
 from cortivox.models.cortical.inference.recursion import NO_BELIEF, Ending, Filtered, scaled_emissions
 from cortivox.models.cortical.matrices import pooled

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cortivox.kernels.cbhmm_arithmetic import exponentiate
+from cortivox.kernels.cbhmm.arithmetic import exponentiate
 from cortivox.models.cortical.layer import Layer
 from cortivox.models.toolkit.trellis import safe_log
 

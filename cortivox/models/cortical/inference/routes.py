@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels import cbhmm_paths as kernels
-from cortivox.kernels.cbhmm_paths import FOOTPRINT, N_BINS, NO_RECORD, PROGRESS, RECORD, Routes, Tokens
+from cortivox.kernels.cbhmm import paths as kernels
+from cortivox.kernels.cbhmm.paths import FOOTPRINT, N_BINS, NO_RECORD, PROGRESS, RECORD, Routes, Tokens
 from cortivox.models.cortical.circuit import Circuit
 from cortivox.models.toolkit.trellis import safe_log
 

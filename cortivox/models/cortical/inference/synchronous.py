@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cortivox.kernels import cbhmm_synchronous as kernels
-from cortivox.kernels.cbhmm_synchronous import BELIEF, INNOVATION, PREDICTION, PRIOR, Cascade, Table
+from cortivox.kernels.cbhmm import synchronous as kernels
+from cortivox.kernels.cbhmm.synchronous import BELIEF, INNOVATION, PREDICTION, PRIOR, Cascade, Table
 from cortivox.models.cortical.circuit import Circuit
 from cortivox.models.cortical.inference.recursion import NO_BELIEF, Ending, Filtered, filtered_blocks, scaled_emissions
 from cortivox.models.cortical.layer import Layer

@@ -1,0 +1,1 @@
+"""The cascaded bidirectional HMM: its filters, smoothers and best routes."""

@@ -1,0 +1,1 @@
+"""Scoring, adapting and training Gaussian codebooks."""

@@ -1,0 +1,1 @@
+"""Forward, backward and Viterbi for the HMM toolkit, and its emissions."""

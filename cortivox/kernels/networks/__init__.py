@@ -1,0 +1,1 @@
+"""Neural networks on 8-bit products."""

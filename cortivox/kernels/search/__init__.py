@@ -1,0 +1,1 @@
+"""The searches from scores to words, and their lattices."""

@@ -1,0 +1,101 @@
+"""Acoustic look-ahead: the time-reversed pass of a gated CBHMM of phones over states, in its max-product form.
+
+Any phone may follow any other. The pass tells the search what each state, and each pair of phones that could start
+now, can still make of the coming sound.
+"""
+
+import numpy as np
+
+from cortivox.kernels.jit import kernel, step
+from cortivox.kernels.search.layout import ANY_PHONE, IMPOSSIBLE, LEAVE, MOVE, SKIP, STAY, Acoustics, Outlook, Scores
+from cortivox.kernels.simd.vectors import LANES, lane, lane_numbers, largest, load, maximum, splat, store, where
+
+
+@step
+def _range_best(rows: np.ndarray, row: int, first: int, stop: int) -> np.float32:
+    best = splat(IMPOSSIBLE)
+    for start in range(first, stop, LANES):
+        values = load(rows, (row, start))
+        best = maximum(best, where(lane_numbers(values) < stop - start, values, IMPOSSIBLE))
+    return largest(best)
+
+
+@kernel
+def summarise(acoustics: Acoustics, scores: Scores, first_row: int, stop_row: int, garbage_cost: np.float32) -> None:
+    """Find the best senone of each phone state in new rows of the ring, and score the garbage phone."""
+    ranges, states = acoustics.senone_ranges, scores.states
+    garbage, n_states = len(ranges) - 1, ranges.shape[1]
+    for row in range(first_row, stop_row):
+        best = IMPOSSIBLE
+        for phone in range(garbage):
+            for state in range(n_states):
+                value = _range_best(scores.rows, row, ranges[phone, state, 0], ranges[phone, state, 1])
+                states[row, phone, state + 1] = value
+                best = max(best, value)
+        for phone in range(garbage):
+            for state in range(n_states):
+                states[row, phone, state + 1] -= best
+        for state in range(n_states):
+            states[row, garbage, state + 1] = -garbage_cost
+        scores.rows[row, ranges[garbage, 0, 0]] = best - garbage_cost
+        scores.best[row] = best
+
+
+@step
+def _reset_message(message: np.ndarray) -> None:
+    for phone in range(message.shape[0]):
+        for state in range(message.shape[1] - 2):
+            for column in range(0, message.shape[2], LANES):
+                store(message, (phone, state, column), splat(np.float32(0)))
+
+
+@step
+def _start_phones(acoustics: Acoustics, outlook: Outlook, place: int) -> None:
+    """The upward half of a step: from the first states of each phone to the phone layer."""
+    message, starts = outlook.message, outlook.starts
+    for column in range(0, starts.shape[1], LANES):
+        store(starts, (place, column), splat(IMPOSSIBLE))
+    best = IMPOSSIBLE
+    for phone in range(len(message)):
+        matrix = acoustics.matrices[phone]
+        enter, skip = acoustics.moves[matrix, MOVE, 1], acoustics.moves[matrix, SKIP, 2]
+        for column in range(0, starts.shape[1], LANES):
+            entry = maximum(load(message, (phone, 0, column)) + enter, load(message, (phone, 1, column)) + skip)
+            store(outlook.entries, (place, phone, column), entry)
+        start = outlook.entries[place, phone, ANY_PHONE] + acoustics.phones[phone].cost
+        column = acoustics.phones[phone].column
+        starts[place, column] = max(starts[place, column], start)
+        best = max(best, start)
+    starts[place, ANY_PHONE] = best
+
+
+@step
+def _continue_states(acoustics: Acoustics, scores: Scores, outlook: Outlook, place: int, row: int) -> None:
+    """The downward half: each state stays, moves on or finishes its phone, and then takes in `row`."""
+    message, moves = outlook.message, acoustics.moves
+    for phone in range(len(message)):
+        matrix = acoustics.matrices[phone]
+        for state in range(message.shape[1] - 2):
+            own = state + 1
+            stay, leave = moves[matrix, STAY, own], moves[matrix, LEAVE, own]
+            move, skip = moves[matrix, MOVE, own + 1], moves[matrix, SKIP, own + 2]
+            emission = scores.states[row, phone, own]
+            for column in range(0, message.shape[2], LANES):
+                staying = load(message, (phone, state, column)) + stay
+                moving = load(message, (phone, state + 1, column)) + move
+                skipping = load(message, (phone, state + 2, column)) + skip
+                leaving = load(outlook.starts, (place, column)) + leave
+                best = maximum(maximum(staying, moving), maximum(skipping, leaving))
+                store(message, (phone, state, column), best + emission)
+                if column == 0:
+                    outlook.states[place, phone, own] = lane(best, ANY_PHONE)
+
+
+@step
+def look_ahead(acoustics: Acoustics, scores: Scores, outlook: Outlook, first: int, horizon: int) -> None:
+    """Fill the outlook of the block that starts at boundary `first`, from the rows before `horizon`."""
+    _reset_message(outlook.message)
+    for boundary in range(horizon, first - 1, -1):
+        place = min(boundary - first, len(outlook.starts) - 1)  # later boundaries share the last place as scratch
+        _start_phones(acoustics, outlook, place)
+        _continue_states(acoustics, scores, outlook, place, (boundary - 1) % len(scores.rows))

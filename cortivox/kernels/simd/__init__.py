@@ -1,0 +1,1 @@
+"""Explicit vectors, and the arithmetic on them that the other kernels share."""

@@ -1,0 +1,1 @@
+"""Spelling rules and n-gram files."""
