@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cortivox.engine.adaptation import adapt as adapt
+    from cortivox.engine.adaptation.adapt import adapt as adapt
     from cortivox.engine.aligner import Aligner as Aligner
     from cortivox.engine.language_model import build_lm as build_lm
     from cortivox.engine.language_model import measure_perplexity as measure_perplexity
@@ -71,7 +71,7 @@ _PUBLIC_NAMES = {
     "engine.aligner": ["Aligner"],
     "engine.language_model": ["build_lm", "measure_perplexity"],
     "engine.training": ["train"],
-    "engine.adaptation": ["adapt"],
+    "engine.adaptation.adapt": ["adapt"],
     "engine.spotter": ["KeywordSpotter", "KeywordStream"],
 }
 _HOMES = {name: module for module, names in _PUBLIC_NAMES.items() for name in names}

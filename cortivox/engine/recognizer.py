@@ -135,7 +135,7 @@ class Recognizer(Pipeline):
     def _process(self, job: Job, alternatives: int) -> Result:
         if self._decoder.first_pass is None:
             return super()._process(job, alternatives=alternatives)
-        from cortivox.engine.second_pass import Fold, VoiceLearner
+        from cortivox.engine.adaptation.second_pass import Fold, VoiceLearner
 
         learner = VoiceLearner(self._decoder.first_pass)
 

@@ -1,4 +1,4 @@
-"""The quantiser's network in PyTorch, step for step as `cortivox.kernels.networks.quantiser` runs it, and its export."""
+"""The quantiser's network in PyTorch, step for step as its kernel runs it, and its export."""
 
 import math
 

@@ -6,16 +6,16 @@ import pytest
 from benchmarks.conditions import joined_by_speaker
 from cortivox import Recognizer
 from cortivox.engine import second_pass
+from cortivox.engine.adaptation.second_pass import VoiceLearner
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.presets import LEARNED_PRESETS
 from cortivox.engine.scoring.speaker import adapter_for
-from cortivox.engine.second_pass import VoiceLearner
 from cortivox.frontend.audio import read_samples
 from cortivox.frontend.segmenter import Piece
 
 RATE = 16000
-CORPUS = read_corpus(Path(__file__).parents[2] / "samples" / "corpus")
+CORPUS = read_corpus(Path(__file__).parents[3] / "samples" / "corpus")
 SENTENCES = [read_samples(utterance.path, RATE) for utterance in CORPUS]
 PAUSE = np.zeros(2 * RATE, np.float32)
 

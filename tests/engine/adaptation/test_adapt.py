@@ -14,9 +14,9 @@ from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.audio import read_samples
 from cortivox.models.builtin import builtin_acoustic_path, builtin_dictionary_path
 
-SAMPLES = Path(__file__).parents[2] / "samples"
+SAMPLES = Path(__file__).parents[3] / "samples"
 GAUSSIAN = "en-us-gaussian"
-LETTERS = Path(__file__).parent / "training" / "graphemes.safetensors"
+LETTERS = Path(__file__).parents[1] / "training" / "graphemes.safetensors"
 
 
 def fit_to_a_new_sentence(model):

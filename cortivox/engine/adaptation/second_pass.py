@@ -54,7 +54,7 @@ class VoiceLearner:
         """Return a fold's speakers with the codebook of its lesson. That is large, so it is made only when needed."""
         if not fold.lesson:
             return fold.speakers
-        from cortivox.engine.training import mllr
+        from cortivox.engine.adaptation import mllr
         from cortivox.engine.training.listener import speech_seconds
 
         if speech_seconds(self._model, fold.lesson) < mllr.LEAST_SECONDS:

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from cortivox.engine.adaptation import mllr
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.decoder import Decoder
 from cortivox.engine.setup import Dictionary, Setup
-from cortivox.engine.training import mllr
 from cortivox.engine.training.inputs import Corpus, checked_output, name_of, partly_transcribed, why_skipped
 from cortivox.engine.training.listener import LabelledFrames, Listener, speech_seconds
 from cortivox.engine.vocabulary import LanguageModel, vocabulary_of

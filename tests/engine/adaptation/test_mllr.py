@@ -1,6 +1,6 @@
 import numpy as np
 
-from cortivox.engine.training import mllr
+from cortivox.engine.adaptation import mllr
 from cortivox.engine.training.flat_start import monophones
 from tests.engine.training.codebooks import counted, random_codebook
 

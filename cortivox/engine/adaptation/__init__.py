@@ -1,0 +1,1 @@
+"""Fitting a model to a voice, a microphone or a kind of talk."""
