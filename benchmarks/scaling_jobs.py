@@ -229,6 +229,9 @@ _SPEECH = {
         lambda training_corpus: partial(cortivox.adapt, training_corpus, "new", model="en-us-gaussian", overwrite=True)
     ),
     "Result.from_words, Result.to_dict": Call(lambda n_words: lambda: _result(n_words).to_dict()),
+    "Result.format": Call(
+        lambda n_words: lambda: list(map(_result(n_words).format, ("prose", "csv", "ctm", "srt", "textgrid"))), 1 / 10
+    ),
     "Word.shifted": Call(lambda n_words: _each(*(partial(word.shifted, 1) for word in _result(n_words).words))),
 }
 

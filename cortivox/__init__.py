@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from cortivox.engine.language_model import measure_perplexity as measure_perplexity
     from cortivox.engine.recognizer import Recognizer as Recognizer
     from cortivox.engine.results import Phone as Phone
+    from cortivox.engine.results import Rejection as Rejection
     from cortivox.engine.results import Result as Result
+    from cortivox.engine.results import Segment as Segment
     from cortivox.engine.results import Word as Word
     from cortivox.engine.spotter import KeywordSpotter as KeywordSpotter
     from cortivox.engine.spotter import KeywordStream as KeywordStream
@@ -65,7 +67,7 @@ _PUBLIC_NAMES = {
     "models.ngram.model": ["NGramModel", "read_ngrams"],
     "models.acoustic.model": ["AcousticModel", "load_model"],
     "models.ctc.model": ["CTCModel"],
-    "engine.results": ["Phone", "Result", "Word"],
+    "engine.results": ["Phone", "Rejection", "Result", "Segment", "Word"],
     "engine.recognizer": ["Recognizer"],
     "engine.stream": ["Stream"],
     "engine.aligner": ["Aligner"],

@@ -33,6 +33,8 @@ PART_OF = {
     "NGramModel.to_arrays": "AcousticModel.save",
     "NGramModel.word_ids": "NGramModel.log_prob",
     "Phone.to_dict": "Result.to_dict",
+    "Rejection.to_dict": "Result.to_dict",
+    "Segment.to_dict": "Result.to_dict",
     "Word.to_dict": "Result.to_dict",
 }
 NEEDS_A_DOWNLOAD = {"CTCModel.from_pretrained"}

@@ -1,115 +1,53 @@
-"""What recognition, alignment and spotting return. Times are seconds from the start of the recording."""
+"""What recognition, alignment and spotting return."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
 
-from cortivox.models.formats.captions import Cue
-
-
-@dataclass(frozen=True, slots=True)
-class Phone:
-    """One phone of a word."""
-
-    phone: str
-    start: float
-    end: float
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the phone as plain data."""
-        return {"phone": self.phone, "start": _rounded(self.start), "end": _rounded(self.end)}
+from cortivox.engine.results.formats import document
+from cortivox.engine.results.record import Record
+from cortivox.engine.results.words import Time, Word
 
 
-@dataclass(frozen=True, slots=True)
-class Word:
-    """A recognised or aligned word, or a spotted phrase.
+@dataclass(frozen=True, kw_only=True)
+class Result(Record[Time]):
+    """The outcome for one input, or for one utterance of a stream. Times are seconds, as a player shows them.
 
-    A word of a transcript that was not spoken has no times. `line` is the transcript's line that an aligned word
-    stands on; subtitles start a new cue with each line, and give the word as `shown` if loose punctuation goes with it.
+    The words of a plain `Result` all have times. An alignment is a `Result[float | None]`, whose words may have none.
+
+    Attributes:
+        id, path: the input.
+        offset, duration: the seconds that it covers; `offset` is zero unless the input is a part of a recording.
+        text, words, segments: what was said. With separate channels, all follow the order in which segments start.
+        confidence: from 0 to 1, or None without words.
+        error: why the input failed. It then has no words.
+        warnings: what was wrong with an input that could still be used.
+        alternatives: other readings, best first.
+        rule, tags, slots: how a grammar matched.
+        rejected: the best guess at speech that a grammar turned down.
+        by_rule: the words of an aligned text that no dictionary had.
+        cues: those of an aligned subtitle file, at their new times.
+        file_and_channel: the recording's names for sclite, from a data folder's `reco2file_and_channel`.
+
+    >>> result = Result.from_words([Word("go", 0.46, 0.63), Word("forward", 0.63, 1.2)], duration=2)
+    >>> result.text, result.segments[0].end
+    ('go forward', 1.2)
     """
-
-    word: str
-    start: float | None
-    end: float | None
-    confidence: float | None = None
-    phones: tuple[Phone, ...] | None = None
-    line: int | None = None
-    shown: str | None = None
-
-    def shifted(self, seconds: float) -> Self:
-        """Return the word, and its phones, that much later."""
-        if self.start is None or self.end is None:
-            return self
-        phones = self.phones and tuple(Phone(p.phone, p.start + seconds, p.end + seconds) for p in self.phones)
-        return replace(self, start=self.start + seconds, end=self.end + seconds, phones=phones)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the word as plain data, with `phones` only if they were asked for."""
-        fields = {
-            "word": self.word,
-            "start": _rounded(self.start),
-            "end": _rounded(self.end),
-            "confidence": _rounded(self.confidence),
-        }
-        return fields if self.phones is None else fields | {"phones": [phone.to_dict() for phone in self.phones]}
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
-    """The outcome for one input, or for one utterance of a stream.
-
-    The result covers `duration` seconds from `offset`, which is zero unless the input is a part of a recording.
-    A failed input has a message in `error` and no words. `alternatives` are other readings, best first; `rule` and
-    `tags` say how a grammar matched; `warnings` name what was wrong with an input that could still be used.
-    An alignment lists in `by_rule` the words that no dictionary had, and has `cues` if its text was a subtitle file.
-
-    >>> Result.from_words([Word("go", 0.46, 0.63), Word("forward", 0.63, 1.2)]).text
-    'go forward'
-    """
-
-    id: str | None = None
-    path: str | None = None
-    offset: float = 0.0
-    duration: float = 0.0
-    text: str = ""
-    confidence: float | None = None
-    error: str | None = None
-    words: tuple[Word, ...] = ()
-    alternatives: tuple["Result", ...] = ()
-    rule: str | None = None
-    tags: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    by_rule: tuple[str, ...] = ()
-    cues: tuple[Cue, ...] = ()
 
     @classmethod
-    def from_words(cls, words: Iterable[Word], **fields: Any) -> Self:
+    def from_words(cls, words: Iterable[Word[Time]], **fields: Any) -> Self:
         """Return a result whose text is its words joined by spaces."""
         words = tuple(words)
         return cls(text=" ".join(word.word for word in words), words=words, **fields)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the result as plain data that `json.dumps` accepts. Empty optional fields are left out."""
-        source = {"id": self.id, "path": self.path, "duration": _rounded(self.duration), "error": self.error}
-        optional = {
-            "offset": _rounded(self.offset),
-            "alternatives": [alternative._reading() for alternative in self.alternatives],
-            "warnings": list(self.warnings),
-            "by_rule": list(self.by_rule),
-        }
-        return source | self._reading() | {name: value for name, value in optional.items() if value}
+    def format(self, name: str) -> str:
+        """Return the whole file that `--format` writes: text, prose, jsonl, csv, ctm, srt, vtt or textgrid.
 
-    def _reading(self) -> dict[str, Any]:
-        match = {"rule": self.rule, "tags": list(self.tags)} if self.rule or self.tags else {}
-        words = [word.to_dict() for word in self.words]
-        return {"text": self.text, "confidence": _rounded(self.confidence), **match, "words": words}
+        >>> print(Result.from_words([Word("Go!", 0.5, 0.75, 0.9)], id="a").format("csv"), end="")
+        id,channel,start,end,confidence,text
+        a,,0.500,0.750,0.900,Go!
+        """
+        return document(self, name)
 
 
-def mean_confidence(words: Sequence[Word]) -> float | None:
-    """Return the confidence of recognised or spotted words as a whole, or None if there are none."""
-    return math.fsum(word.confidence or 0 for word in words) / len(words) if words else None
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round(float(value), 4)
+AnyResult: TypeAlias = Result[float | None]

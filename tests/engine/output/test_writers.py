@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from praatio.utilities.textgrid_io import parseTextgridStr
 
-from cortivox.engine.output.subtitles import cues
 from cortivox.engine.output.writers import Writer
 from cortivox.engine.results import Phone, Result, Word
+from cortivox.engine.results.subtitles import cues
 
 GO = Word("go", 0.46, 0.63, 0.95, (Phone("G", 0.46, 0.5), Phone("OW", 0.5, 0.63)))
 RESULT = Result.from_words([GO, Word("far", None, None, phones=()), Word("on", 0.63, 1.2)], id="a b", duration=1.9)
@@ -32,7 +32,7 @@ def test_each_format_says_what_it_should():
         "phones": [(0, 0.46, ""), (0.46, 0.5, "G"), (0.5, 0.63, "OW"), (0.63, 1.9, "")],
     }
     record = json.loads(Writer("jsonl").render(RESULT))
-    assert record.keys() == {"id", "path", "duration", "text", "confidence", "error", "words"}
+    assert record.keys() == {"id", "path", "duration", "text", "confidence", "error", "words", "segments"}
     assert record["words"][0]["phones"][1] == {"phone": "OW", "start": 0.5, "end": 0.63}
     assert record["words"][1] == {"word": "far", "start": None, "end": None, "confidence": None, "phones": []}
 

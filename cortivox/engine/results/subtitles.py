@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from cortivox.engine.results import Result, Word
+from cortivox.engine.results.record import AnyRecord
+from cortivox.engine.results.words import AnyWord
 from cortivox.models.formats.captions import Cue
 
 LINE_LENGTH = 42
@@ -19,12 +20,13 @@ _CLAUSE_END = re.compile(r"[.,;:!?…]\W*$")
 _MARKUP_START = re.compile(r"[<{\\]|--(?=>)")
 
 
-def cues(result: Result) -> list[Cue]:
+def cues(result: AnyRecord) -> list[Cue]:
     """Return cues of at most two lines and seven seconds, cut at pauses or where a transcript has a new line.
 
     A word without times is shown with its neighbours, and a run of words that were all unspoken is left out.
     A result that has cues of its own keeps them, whatever their size.
 
+    >>> from cortivox import Result, Word
     >>> cues(Result.from_words([Word("go", 0.5, 0.7), Word("on", 0.7, 1.75)], duration=2.0))
     [Cue(start=0.5, end=1.75, lines=('go on',), markup=None)]
     """
@@ -38,7 +40,7 @@ def cues(result: Result) -> list[Cue]:
     return list(map(_lingering, spoken, limits))
 
 
-def subtitles(result: Result, kind: str) -> str:
+def subtitles(result: AnyRecord, kind: str) -> str:
     """Return a whole subtitle file of the kind "srt" or "vtt"."""
     import pysubs2
 
@@ -59,7 +61,7 @@ def _escaped(line: str, kind: str) -> str:
     return _MARKUP_START.sub("\\g<0>\u2060", html.escape(line, quote=False) if kind == "vtt" else line)
 
 
-def _phrases(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+def _phrases(words: Sequence[AnyWord]) -> Iterator[Sequence[AnyWord]]:
     first = 0
     for index, (before, after) in enumerate(pairwise(words), 1):
         if before.line != after.line or (after.line is None and _pause(before, after) >= _PAUSE_SECONDS):
@@ -68,7 +70,7 @@ def _phrases(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
     yield words[first:]
 
 
-def _fitting(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+def _fitting(words: Sequence[AnyWord]) -> Iterator[Sequence[AnyWord]]:
     """Halve the words, again and again, until each part fits in a cue."""
     start, end = _span(words) or (0.0, 0.0)
     if len(words) < 2 or (end - start <= _LONGEST_SECONDS and max(map(len, _wrapped(words))) <= LINE_LENGTH):
@@ -86,7 +88,7 @@ def _fitting(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
     yield from _fitting(words[cut:])
 
 
-def _wrapped(words: Sequence[Word]) -> tuple[str, ...]:
+def _wrapped(words: Sequence[AnyWord]) -> tuple[str, ...]:
     texts = [" ".join((word.shown or word.word).split()) for word in words]
     ends = list(accumulate(len(text) + 1 for text in texts))
     if len(texts) == 1 or ends[-1] - 1 <= LINE_LENGTH:
@@ -95,10 +97,10 @@ def _wrapped(words: Sequence[Word]) -> tuple[str, ...]:
     return " ".join(texts[:cut]), " ".join(texts[cut:])
 
 
-def _span(words: Sequence[Word]) -> tuple[float, float] | None:
+def _span(words: Sequence[AnyWord]) -> tuple[float, float] | None:
     times = [time for word in words for time in (word.start, word.end) if time is not None]
     return (min(times), max(times)) if times else None
 
 
-def _pause(before: Word, after: Word) -> float:
+def _pause(before: AnyWord, after: AnyWord) -> float:
     return 0.0 if before.end is None or after.start is None else after.start - before.end

@@ -1,0 +1,62 @@
+"""Writing a result as a TextGrid for Praat."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cortivox.engine.results.record import AnyRecord
+from cortivox.engine.results.words import AnyWord
+
+_SHORTEST_INTERVAL = 0.001
+
+_Interval = tuple[float, float, str]
+
+
+def textgrid(result: AnyRecord) -> str:
+    """Return a tier of words, and one of phones if there are any, for each speaker or channel.
+
+    The tiers are named as the Montreal Forced Aligner's are: "words", or "Anna - words".
+    """
+    from praatio.utilities.textgrid_io import getTextgridAsStr
+
+    start, end = result.offset, result.offset + max(result.duration, _SHORTEST_INTERVAL)
+    tiers = [
+        {"class": "IntervalTier", "name": name, "xmin": start, "xmax": end, "entries": _tiling(entries, start, end)}
+        for name, entries in _labels(result).items()
+    ]
+    return getTextgridAsStr({"xmin": start, "xmax": end, "tiers": tiers}, "long_textgrid", includeBlankSpaces=False)
+
+
+def _labels(result: AnyRecord) -> dict[str, list[_Interval]]:
+    labels: dict[str, list[_Interval]] = defaultdict(list)
+    for word in sorted(result.words, key=lambda word: 0 if word.speaker else word.channel or 0):
+        owner = _owner(word)
+        labels[f"{owner}words"] += [] if word.start is None or word.end is None else [(word.start, word.end, word.word)]
+        if word.phones is not None:
+            labels[f"{owner}phones"] += [(phone.start, phone.end, phone.phone) for phone in word.phones]
+    return labels or {"words": []}
+
+
+def _owner(word: AnyWord) -> str:
+    if word.speaker:
+        return f"{' '.join(word.speaker.split())} - "
+    return f"channel {word.channel} - " if word.channel else ""
+
+
+def _tiling(labels: Iterable[_Interval], start: float, end: float) -> list[_Interval]:
+    """Cover the time from `start` to `end` exactly, as Praat demands, with intervals that each have some length."""
+    intervals = []
+    covered, latest = start, end - _SHORTEST_INTERVAL  # no interval may begin after `latest`
+    for first, last, label in sorted(labels, key=lambda interval: interval[0]):
+        first = round(float(first), 4)
+        if min(first, covered) >= latest:
+            break
+        first = min(first, latest)
+        if first - covered >= _SHORTEST_INTERVAL:
+            intervals.append((covered, first, ""))
+            covered = first
+        last = round(max(float(last), covered + _SHORTEST_INTERVAL), 4)
+        last = end if last > latest else last
+        if last > covered:
+            intervals.append((covered, last, label))
+            covered = last
+    return [*intervals, (covered, end, "")] if covered < end else intervals
