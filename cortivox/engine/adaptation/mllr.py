@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cortivox.engine.training.statistics import add_frames, book_frames, by_feature, no_counts
-from cortivox.kernels.gaussians.training import Counts
+from cortivox.engine.adaptation.counts import add_frames, book_frames, by_feature, no_counts
+from cortivox.kernels.gaussians.counts import Counts
 from cortivox.models.acoustic.codebook import WEIGHT_FLOOR, Codebook
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import PhoneSet

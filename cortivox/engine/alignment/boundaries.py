@@ -10,12 +10,11 @@ from cortivox.engine.scoring.fmllr import TransformStatistics, gather_statistics
 from cortivox.engine.scoring.speaker import Speaker, adapter_for
 from cortivox.engine.search.paths import Span
 from cortivox.frontend.deltas import DeltaStream
-from cortivox.kernels.gaussians.chain import BLOCK, Band, Senones, quantise_own, score_band
-from cortivox.kernels.gaussians.codebook import Codewords
+from cortivox.kernels.alignment.smoothing import Band
 from cortivox.kernels.gaussians.fmllr import Occupancy
-from cortivox.kernels.simd.vectors import padded
-from cortivox.models.acoustic.codebook import Codebook
+from cortivox.kernels.gaussians.lazy import LazyScores, quantise_own
 from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.state_graph import expected_durations
 
 _ACOUSTIC_SCALE = 0.2  # neighbouring frames overlap, so each says less than its score claims
 _WORD_MARGIN = 5  # frames by which a word may leave the place where the search found it
@@ -46,55 +45,36 @@ class GaussianBoundaries:
     def _state_edges(self, speaker: Speaker, features: np.ndarray, chain: Chain) -> np.ndarray:
         codebook, scale = speaker.codebook, self._scale * speaker.band.sharpness
         projected = speaker.band.projection(features)
-        band = chain.band_of_words(_WORD_MARGIN, _ROUGH_STRIDE)
-        first = chain.smooth(band, band_scores(codebook, chain.senones, projected, band), scale)
+        rough = codebook.lazy_scores(_means(projected, _ROUGH_STRIDE))
+        first = _mean_edges(chain, chain.band_of_words(_WORD_MARGIN, _ROUGH_STRIDE), rough, scale)
         if first is None:
             return chain.even_edges()
-        transform = self._adapter.refit(speaker, self._statistics(speaker, projected, chain, first)).transform
-        band = chain.band_around(first, _STATE_MARGIN)
-        second = chain.smooth(band, band_scores(codebook, chain.senones, transform(projected), band), scale)
+        transform = self._adapter.refit(speaker, self._statistics(speaker, projected, chain, first, rough)).transform
+        adapted = codebook.lazy_scores(transform(projected), rough)
+        second = _mean_edges(chain, chain.band_around(first, _STATE_MARGIN), adapted, scale)
         return first if second is None else second
 
     def _statistics(
-        self, speaker: Speaker, features: np.ndarray, chain: Chain, edges: np.ndarray
+        self, speaker: Speaker, features: np.ndarray, chain: Chain, edges: np.ndarray, spent: LazyScores
     ) -> TransformStatistics:
         """Sum over some evenly spread frames, each in the state that the alignment gives its middle."""
         states = edges[1:-1].searchsorted(np.arange(len(features)) + 0.5)
         frames = np.flatnonzero(chain.is_modelled[states] & speaker.normalisation.survey.audible)
         frames = frames[:: len(frames) // _ADAPTATION_FRAMES + 1]
-        frames = frames[chain.senones[states[frames]].argsort(kind="stable")]
-        senones, codebook, chosen = chain.senones[states[frames]], speaker.codebook, features[frames]
+        frames = frames[chain.graph.senones[states[frames]].argsort(kind="stable")]
+        senones, codebook, chosen = chain.graph.senones[states[frames]], speaker.codebook, features[frames]
         own = codebook.new_codewords(len(frames))
-        quantise_own(_senones(codebook, senones), _blocks(codebook, chosen), *_workspace(codebook), own)
+        quantise_own(codebook.lazy_scores(chosen, spent), codebook.books[senones], own)
         occupancy = Occupancy(np.arange(len(frames), dtype=np.uint32), senones, np.ones(len(frames), np.float32))
         return gather_statistics(codebook, self._settings.n_cepstra, chosen, own, occupancy)
 
 
-def band_scores(codebook: Codebook, senones: np.ndarray, features: np.ndarray, band: Band) -> np.ndarray:
-    """Return the scores (n_rows, BLOCK) of the states, with these senones, that lie in a band."""
-    blocks, scores = _blocks(codebook, _means(features, band.stride)), np.empty((band.rows[-1], BLOCK), np.float32)
-    score_band(_senones(codebook, senones), band, blocks, *_workspace(codebook), scores)
-    return scores
+def _mean_edges(chain: Chain, band: Band, scores: LazyScores, scale: float) -> np.ndarray | None:
+    durations = expected_durations(chain.graph, band, scores, scale)
+    return None if durations is None else np.append(0, durations.cumsum())
 
 
 def _means(features: np.ndarray, count: int) -> np.ndarray:
     """Return the mean of each `count` frames; the last frame fills up the last run."""
-    if count == 1:
-        return features
     runs = np.arange(0, len(features), count) + np.arange(count)[:, None]
     return features.take(runs, axis=0, mode="clip").sum(axis=0) / count
-
-
-def _senones(codebook: Codebook, senones: np.ndarray) -> Senones:
-    return Senones(codebook.gaussians, codebook.weights, codebook.books, senones)
-
-
-def _blocks(codebook: Codebook, features: np.ndarray) -> np.ndarray:
-    """Return features as the kernels read them: (n_blocks, n_features, BLOCK), in order of their streams."""
-    rows = np.zeros((padded(len(features), BLOCK), features.shape[1]), np.float32)
-    rows[: len(features)] = features
-    return np.ascontiguousarray(rows.reshape(-1, BLOCK, features.shape[1]).transpose(0, 2, 1)[:, codebook.stream_order])
-
-
-def _workspace(codebook: Codebook) -> tuple[np.ndarray, Codewords]:
-    return np.empty(len(codebook.means) + 1, np.uint32), codebook.new_codewords(BLOCK)

@@ -6,10 +6,12 @@ from itertools import compress
 import numpy as np
 
 from cortivox.engine.search.paths import Span
-from cortivox.kernels.gaussians.chain import BLOCK, LEAP, MOVE, N_MOVES, SKIP, Band, Moves, smooth_band
+from cortivox.kernels.alignment.smoothing import Band
 from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
+from cortivox.models.state_graph import graph_of_moves
 from cortivox.models.word_graph import GARBAGE
 
+STAY, MOVE, SKIP, LEAP = range(N_MOVES := 4)  # a leap passes over an optional pause
 _LEAST_SKIP = 1e-3  # lets a phone be shorter than its states, as it is in fast speech
 
 
@@ -53,7 +55,6 @@ class Chain:
         hmms = np.full(lengths.sum(), phones.silence)
         heard = [span.end > span.start for span in spans]  # only these are contexts
         hmms[np.repeat(heard, lengths)] = hmms_of(list(compress(spans, heard)), phones)
-        self.senones = phones.senones[hmms].ravel().astype(np.uint32)
         self.first_phones = _starts_of(lengths)  # of each span, and the end
         self._first_states, self._n_states = self.first_phones * phones.n_states, phones.n_states
         self._span_of, self._frames = np.arange(len(spans)).repeat(lengths * phones.n_states), np.arange(n_frames)
@@ -61,7 +62,8 @@ class Chain:
 
         weights, last_states = moves[phones.matrices[hmms]].reshape(-1, N_MOVES), self._first_states[2:-1:2] - 1
         weights[last_states, LEAP] = weights[last_states, MOVE]
-        self.moves = Moves((0, 1, 2, phones.n_states + 1), weights)
+        leap = phones.n_states + 1
+        self.graph = graph_of_moves(phones.senones[hmms].ravel(), (0, 1, 2, leap), weights, leap, leap)
 
         # No model scores garbage, so its edges stay where the search put them.
         is_garbage = np.array([False, *(span.word == GARBAGE for span in spans), False])
@@ -72,7 +74,7 @@ class Chain:
 
     def even_edges(self) -> np.ndarray:
         """Return the alignment that shares each span's frames equally among its states."""
-        return np.interp(np.arange(len(self.senones) + 1), self._first_states, self._bounds)
+        return np.interp(np.arange(len(self.graph.senones) + 1), self._first_states, self._bounds)
 
     def band_of_words(self, margin: int, stride: int = 1) -> Band:
         """Return the band in which a word may grow by `margin` frames on each side, and a pause into its words."""
@@ -84,20 +86,13 @@ class Chain:
         """Return the band in which each state lies within `margin` frames of its place in an earlier alignment."""
         return self._band(edges[:-1] - margin, edges[1:] + margin, 1)
 
-    def smooth(self, band: Band, scores: np.ndarray, scale: float) -> np.ndarray | None:
-        """Return the mean of all alignments inside a band, whose scores are (n_rows, BLOCK); None if it holds none."""
-        durations = np.zeros(len(self.senones) + 1)
-        has_path = smooth_band(band, self.moves, scores, float(scale), *np.empty((2, band.cells[-1])), durations[1:])
-        return durations.cumsum() if has_path else None
-
     def _band(self, starts: np.ndarray, ends: np.ndarray, stride: int) -> Band:
         lows = np.minimum(ends, self._ceilings).searchsorted(self._frames, "right")
         highs = np.maximum(starts, self._floors).searchsorted(self._frames, "right")
         # Paths begin and end in the outer pauses, or in the states next to them.
         highs[0] = min(highs[0], lows[0] + self._n_states + 1)
         lows[-1] = max(lows[-1], highs[-1] - self._n_states - 1)
-        heights = np.maximum.reduceat(highs, self._frames[:: BLOCK * stride]) - lows[:: BLOCK * stride]
-        return Band(lows, highs, _starts_of(heights), _starts_of(highs - lows), stride)
+        return Band(lows, highs, _starts_of(highs - lows), stride)
 
 
 def _starts_of(sizes: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from cortivox.engine.alignment.chain import hmms_of
 from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
@@ -15,19 +14,10 @@ from cortivox.engine.search.paths import Span
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
-from cortivox.models.toolkit.inference import viterbi
+from cortivox.models.state_graph import StateGraph, best_path, graph_of_hmms
 from cortivox.models.word_graph import Pronounce, compile_graph
 
 _WIDER_BEAM = 3  # a transcript has few rivals, so a wide beam is cheap
-
-
-class StateChain(NamedTuple):
-    """The HMMs of a fixed sequence of phones, joined into one. State `i` belongs to phone `i // n_states`."""
-
-    senones: np.ndarray  # (N,)
-    initial: np.ndarray  # (N,)
-    transitions: sparse.csr_array  # (N, N)
-    end: np.ndarray  # (N,)
 
 
 class StateAlignment(NamedTuple):
@@ -45,20 +35,15 @@ def all_rows(scorer: Scorer, samples: np.ndarray, n_senones: int) -> np.ndarray:
     return ready_rows(scorer, n_senones)
 
 
-def state_chain(spans: Sequence[Span], phones: PhoneSet, settings: SearchSettings) -> StateChain:
+def state_chain(spans: Sequence[Span], phones: PhoneSet, settings: SearchSettings) -> StateGraph:
     """Join the triphones of some words and fillers, with a pause before and after them."""
     hmms = hmms_of(spans, phones)
     entering, moving = (weights[phones.matrices[hmms]] for weights in step_transitions(phones, settings))
     entering, moving = entering / entering.sum(axis=1, keepdims=True), moving / moving.sum(axis=2, keepdims=True)
-    following = np.vstack([entering[1:], np.zeros(phones.n_states)])
-    bands = np.concatenate([moving[:, :, :-1], moving[:, :, -1:] * following[:, None]], axis=2)
-    hmm, source, target = np.nonzero(bands)
-    size = entering.size
-    places = (hmm * phones.n_states + source, hmm * phones.n_states + target)
-    initial, end = np.zeros(size), np.zeros(size)
-    initial[: phones.n_states], end[-phones.n_states :] = entering[0], moving[-1, :, -1]
-    transitions = sparse.csr_array((bands[hmm, source, target], places), shape=(size, size))
-    return StateChain(phones.senones[hmms].ravel(), initial, transitions, end)
+    order = np.arange(len(hmms))
+    return graph_of_hmms(
+        phones.senones[hmms], entering, moving, (order[:-1], order[1:]), (order == 0, order[::-1] == 0)
+    )
 
 
 def senones_along(
@@ -66,8 +51,8 @@ def senones_along(
 ) -> np.ndarray | None:
     """Return the senone of each row on the best way through the states of some spans, or None if there is none."""
     chain = state_chain(spans, phones, settings)
-    best = viterbi(chain.initial, chain.transitions, rows[:, chain.senones], end=chain.end)
-    return chain.senones[best.path] if best.has_path else None
+    path = best_path(chain, rows)
+    return None if path is None else chain.senones[path].astype(np.int32)
 
 
 class ForcedAligner:

@@ -9,8 +9,8 @@ from cortivox.engine.alignment.script import Costs
 from cortivox.engine.alignment.tuning import Tuning
 from cortivox.engine.ctc.presets import COMMANDS
 from cortivox.engine.search.paths import Span
-from cortivox.models.ctc.chain import LabelChain
 from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
+from cortivox.models.state_graph import best_path, ctc_graph
 from cortivox.models.word_graph import GARBAGE
 
 _SEARCH = replace(
@@ -36,7 +36,7 @@ class TokenBoundaries:
 def _unit_edges(sound: Span, rows: np.ndarray) -> np.ndarray:
     edges = np.linspace(0, len(rows), len(sound.phones) + 1)
     if sound.word != GARBAGE and len(sound.phones) > 1:
-        states = LabelChain(np.array(sound.phones), BLANK_PHONE).best_states(rows)
+        states = best_path(ctc_graph(np.array(sound.phones), BLANK_PHONE), rows)
         if states is not None:
             edges[1:-1] = states.searchsorted(2 * np.arange(1, len(sound.phones)) + 1)
     return edges

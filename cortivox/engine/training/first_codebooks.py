@@ -6,8 +6,8 @@ import numpy as np
 
 from cortivox.engine.training.graphs import hmms_in_context
 from cortivox.engine.training.moments import STATE, Moments, grouped_sums, split_moments
+from cortivox.engine.training.reestimation import estimate_gaussians
 from cortivox.engine.training.shards import Shard
-from cortivox.engine.training.statistics import estimate_gaussians
 from cortivox.engine.training.trees import parent_senones
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.kernels.gaussians.codebook import GROUP

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cortivox.engine.training.graphs import SILENCE, Graphs
+from cortivox.engine.training.graphs import N_STATES, SILENCE, Graphs
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.kernels.gaussians.training import N_STATES, NOWHERE
+from cortivox.kernels.gaussians.counts import UNALIGNED
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import PhoneSet
@@ -49,11 +49,11 @@ def flat_model(name: str, phone_names: tuple[str, ...], features: FeatureSetting
 
 def even_places(features: np.ndarray, graphs: Graphs, utterance: int) -> np.ndarray:
     """Give an utterance's quiet stretches to silence, and share its other frames equally among its text's states."""
-    places = np.full(len(features), NOWHERE, np.int32)
+    places = np.full(len(features), UNALIGNED, np.int32)
     opening_pause = graphs.node_starts[utterance] * N_STATES
     for first, stop in _pauses(features[:, 0]):
         places[first:stop] = opening_pause + _spread(N_STATES, stop - first)
-    spoken, states = np.flatnonzero(places == NOWHERE), graphs.plain_places(utterance)
+    spoken, states = np.flatnonzero(places == UNALIGNED), graphs.plain_places(utterance)
     places[spoken] = states[_spread(len(states), len(spoken))]
     return places
 

@@ -7,20 +7,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cortivox.engine.training.statistics import new_scoring
-from cortivox.kernels.gaussians.training import MAX_REACH, N_STATES, NOWHERE, Band, PhoneGraph, align_frames
+from cortivox.kernels.gaussians.counts import UNALIGNED
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, PhoneSet
+from cortivox.models.state_graph import StateGraph, best_path, graph_of_hmms, subgraph
 from cortivox.models.words.text import Reading
 
+N_STATES = 3  # of each trained phone; a state stays or moves on to the next
 SILENCE = 0  # the number of the silence phone in a trained model
 POSITION, PHONE, LEFT, RIGHT = range(4)  # the columns of a table of phones in context
 
 Sounds = Callable[[str], Sequence[Sequence[int]]]  # the numbered phones of each pronunciation of a word
 Transcript = Sequence[Sequence[Reading]]  # the readings of each token
 
-_BEAMS = (150.0, 1000.0, 1e9)  # each is tried if the one before loses the end
-_BAND_NODES = 512
 _EDGE = -1  # stands for the start or the end of an utterance
 
 
@@ -32,27 +31,28 @@ def hmms_in_context(phones: PhoneSet, contexts: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Graphs:
-    """The graphs of some utterances, end to end. Most arrays are as in `PhoneGraph`."""
+    """The graphs of some utterances, end to end. A node is one phone, and its arcs lead to later nodes."""
 
     node_starts: np.ndarray  # (n_utterances + 1,)
     contexts: np.ndarray  # (n_nodes, 4) position in the word, phone, left and right neighbour
     is_plain: np.ndarray  # (n_nodes,) whether it is on the path of first readings and pronunciations, without pauses
-    arc_starts: np.ndarray
-    sources: np.ndarray
-    opens: np.ndarray
-    closes: np.ndarray
+    sources: np.ndarray  # (n_arcs,) nodes
+    targets: np.ndarray  # (n_arcs,)
+    opens: np.ndarray  # (n_nodes,) whether an utterance may begin with it
+    closes: np.ndarray  # (n_nodes,)
 
     @classmethod
     def of(cls, transcripts: Sequence[Transcript], sounds: Sounds) -> Self:
         """Build the graphs."""
         graphs = [_in_context(_Slots(transcript, sounds)) for transcript in transcripts]
-        contexts, is_plain, sources, opens, closes = zip(*chain.from_iterable(graphs), strict=True)
+        contexts, is_plain, lengths, opens, closes = zip(*chain.from_iterable(graphs), strict=True)
+        targets = np.arange(len(lengths)).repeat(list(map(len, lengths)))
         return cls(
             node_starts=np.cumsum([0, *map(len, graphs)]),
             contexts=np.array(contexts, np.int32),
             is_plain=np.array(is_plain),
-            arc_starts=np.cumsum([0, *map(len, sources)]),
-            sources=np.fromiter(chain.from_iterable(sources), np.int64),
+            sources=targets - np.fromiter(chain.from_iterable(lengths), np.int64),
+            targets=targets,
             opens=np.array(opens),
             closes=np.array(closes),
         )
@@ -74,31 +74,23 @@ class Graphs:
     def align(
         self, model: AcousticModel, features: np.ndarray, frame_starts: np.ndarray, usable: np.ndarray
     ) -> np.ndarray:
-        """Return each frame's place on the best path; NOWHERE in an utterance that is not `usable` or has no path."""
-        graph, scoring = self._under(model.phones), new_scoring(model.codebook)
-        scores, places = np.empty(graph.senones.shape), np.full(len(features), NOWHERE, np.int32)
+        """Return each frame's place on the best path; UNALIGNED in an utterance that is not `usable` or has no path."""
+        graph, scores, places = self._under(model.phones), None, np.full(len(features), UNALIGNED, np.int32)
         for utterance in np.flatnonzero(usable):
             frames = slice(*frame_starts[utterance : utterance + 2])
-            first, stop = self.node_starts[utterance : utterance + 2]
-            if (reach := graph.reach[first:stop].max()) > MAX_REACH:
-                continue
-            n_frames, width = len(places[frames]), min(2 * (stop - first), max(_BAND_NODES, 4 * reach))
-            band = Band(scores, np.empty(n_frames, np.int64), np.empty((n_frames, width, N_STATES), np.uint16))
-            for beam in _BEAMS:
-                if align_frames(scoring, graph, features[frames], first, stop, beam, band, places[frames]):
-                    break
+            first, stop = N_STATES * self.node_starts[utterance : utterance + 2]
+            scores = model.codebook.lazy_scores(features[frames], scores)
+            if (path := best_path(subgraph(graph, first, stop), scores)) is not None:
+                places[frames] = first + path
         return places
 
-    def _under(self, phones: PhoneSet) -> PhoneGraph:
+    def _under(self, phones: PhoneSet) -> StateGraph:
         """Return the graphs with the senones and transitions of a model's phones."""
         hmms = hmms_in_context(phones, self.contexts)
-        stay, move = (np.log(np.diagonal(phones.transitions, offset, 1, 2))[phones.matrices[hmms]] for offset in (0, 1))
-        reach = np.zeros(len(hmms), np.int64)
-        targets = np.repeat(np.arange(len(hmms)), np.diff(self.arc_starts))
-        np.maximum.at(reach, targets - self.sources, self.sources)
-        return PhoneGraph(
-            phones.senones[hmms], stay, move, self.arc_starts, self.sources, reach, self.opens, self.closes
-        )
+        moving = phones.transitions[phones.matrices[hmms]]
+        entering = np.eye(1, N_STATES, dtype=moving.dtype).repeat(len(hmms), axis=0)
+        links, ends = (self.sources, self.targets), (self.opens, self.closes)
+        return graph_of_hmms(phones.senones[hmms], entering, moving, links, ends)
 
 
 class _Slots:
@@ -147,7 +139,7 @@ class _Node(NamedTuple):
 
     context: tuple[int, int, int, int]
     is_plain: bool
-    sources: list[int]  # how many nodes back each arc starts
+    lengths: list[int]  # how many nodes back each arc starts
     opens: bool
     closes: bool
 
@@ -172,7 +164,7 @@ def _in_context(slots: _Slots) -> list[_Node]:
                 copy = _Node(
                     context=(INSIDE if is_pause else slots.positions[slot], phone, left, right),
                     is_plain=slot in plain_neighbours and (is_pause or plain_neighbours[slot] == (left, right)),
-                    sources=[len(nodes) - node for node in entered_from],
+                    lengths=[len(nodes) - node for node in entered_from],
                     opens=_EDGE in sources,
                     closes=_EDGE in after and right == SILENCE,
                 )

@@ -16,7 +16,7 @@ from cortivox.engine.setup import Setup
 from cortivox.engine.training.inputs import readings_of_text, spoken_part
 from cortivox.errors import CortivoxError, InputError
 from cortivox.frontend.segmenter import whole_utterances
-from cortivox.kernels.gaussians.training import NOWHERE
+from cortivox.kernels.gaussians.counts import UNALIGNED
 from cortivox.models.acoustic.model import AcousticModel
 
 _LEAST_CONFIDENCE = 0.7
@@ -26,7 +26,7 @@ class LabelledFrames(NamedTuple):
     """A stretch of speech, as the features that the model decodes."""
 
     features: np.ndarray  # (n_frames, n_features)
-    senones: np.ndarray  # (n_frames,) NOWHERE in a doubtful word
+    senones: np.ndarray  # (n_frames,) UNALIGNED in a doubtful word
     is_transcribed: bool
 
 
@@ -87,7 +87,7 @@ def recognised_frames(decoder: Decoder, speaker: Speaker, samples: np.ndarray) -
     if len(doubtful) == len(words) or (senones := senones_along(path.spans, rows, setup.phones, settings)) is None:
         return None
     for word in doubtful:
-        senones[word.start : word.end] = NOWHERE
+        senones[word.start : word.end] = UNALIGNED
     features = speaker.features(samples)
     steps = np.arange(len(features)) // settings.frames_per_step
     return LabelledFrames(features, senones.take(steps, mode="clip"), is_transcribed=False)
@@ -95,5 +95,5 @@ def recognised_frames(decoder: Decoder, speaker: Speaker, samples: np.ndarray) -
 
 def speech_seconds(model: AcousticModel, parts: Iterable[LabelledFrames]) -> float:
     """Return how much of some frames is labelled as speech."""
-    unspoken = np.append(filler_senones(model.phones), NOWHERE)
+    unspoken = np.append(filler_senones(model.phones), UNALIGNED)
     return sum(int(np.isin(part.senones, unspoken, invert=True).sum()) for part in parts) / model.features.frame_rate

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cortivox.engine.training.graphs import PHONE, SILENCE, Graphs
-from cortivox.kernels.gaussians.training import N_STATES, NOWHERE
+from cortivox.engine.training.graphs import N_STATES, PHONE, SILENCE, Graphs
+from cortivox.kernels.gaussians.counts import UNALIGNED
 from cortivox.models.acoustic.model import AcousticModel
 
 _FRAME_STEP = 3  # frames between those that judge an utterance
@@ -15,7 +15,7 @@ def fit_of(model: AcousticModel, features: np.ndarray, graphs: Graphs, places: n
 
     The judges are the phones without context, which have too few Gaussians to learn a wrong transcript by heart.
     """
-    if places[0] == NOWHERE:
+    if places[0] == UNALIGNED:
         return -np.inf
     nodes, states = np.divmod(places[::_FRAME_STEP], N_STATES)
     phones = graphs.contexts[nodes, PHONE]

@@ -5,7 +5,7 @@ whose sums depend on its number of threads. The files of a shard:
 
     text       its utterances and their graphs                        written once in each run
     features   every frame, and where each utterance starts           once in each stage
-    places     each frame's node * N_STATES + state, or NOWHERE       whenever it is aligned
+    places     each frame's node * N_STATES + state, or UNALIGNED       whenever it is aligned
     moments, counts, examples   the result of one task                deleted when it is taken
 """
 
@@ -18,19 +18,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cortivox.engine.adaptation.counts import add_frames, no_counts
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.neural.labels import log_energies
 from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.engine.training.flat_start import even_places
-from cortivox.engine.training.graphs import PHONE, Graphs
+from cortivox.engine.training.graphs import N_STATES, PHONE, Graphs
 from cortivox.engine.training.inputs import spoken_part
 from cortivox.engine.training.misfits import fit_of
 from cortivox.engine.training.moments import Moments
-from cortivox.engine.training.statistics import add_frames, no_counts
 from cortivox.engine.training.trees import parent_senones
 from cortivox.errors import AudioError, CortivoxError
 from cortivox.frontend.features import utterance_features
-from cortivox.kernels.gaussians.training import N_STATES, NOWHERE
+from cortivox.kernels.gaussians.counts import UNALIGNED
 from cortivox.kernels.networks.quantiser import BANDS
 from cortivox.models.acoustic.model import AcousticModel, load_model
 from cortivox.models.formats.archive import load_archive, save_archive
@@ -88,20 +88,20 @@ class Shard:
         """Take some utterances out of the alignment, and write the "moments" of the triphones in the others."""
         features, starts, places = self._alignment()
         for number in left_out:
-            places[starts[number] : starts[number + 1]] = NOWHERE
+            places[starts[number] : starts[number + 1]] = UNALIGNED
         self._write("places", {"places": places})
-        nodes, states = np.divmod(places[places != NOWHERE], N_STATES)
+        nodes, states = np.divmod(places[places != UNALIGNED], N_STATES)
         keys = np.column_stack([self._graphs().contexts[nodes], states])
-        self._write("moments", Moments.of_frames(keys, features[places != NOWHERE])._asdict())
+        self._write("moments", Moments.of_frames(keys, features[places != UNALIGNED])._asdict())
 
     def expect(self, model_name: str, realign: bool) -> None:
         """Write the "counts" of the frames under the model, after aligning them anew if asked."""
         model, graphs = _loaded(self.folder / model_name), self._graphs()
         features, starts, places = self._alignment()
         if realign:
-            usable = np.array([(places[first:stop] != NOWHERE).any() for first, stop in pairwise(starts)])
+            usable = np.array([(places[first:stop] != UNALIGNED).any() for first, stop in pairwise(starts)])
             found = graphs.align(model, features, starts, usable)
-            places = np.where(found == NOWHERE, places, found)
+            places = np.where(found == UNALIGNED, places, found)
             self._write("places", {"places": places})
         senones, counts = _looked_up(graphs.senones(model.phones), places), no_counts(model.codebook)
         log_likelihood = add_frames(counts, model.codebook, features, senones)
@@ -116,7 +116,7 @@ class Shard:
         senones = _looked_up(self._graphs().senones(model.phones), places)
         energies, labels = [np.zeros((0, BANDS), np.float16)], [np.zeros(0, np.int32)]
         for read_samples, own in zip(self._readers(model), np.split(senones, starts[1:-1]), strict=True):
-            if len(own) and own[0] != NOWHERE:
+            if len(own) and own[0] != UNALIGNED:
                 energies.append(log_energies(read_samples(), model.features.sample_rate))
                 labels.append(own.take(np.arange(len(energies[-1])), mode="clip").astype(np.int32))
         starts = np.cumsum([len(own) for own in labels])
@@ -172,19 +172,19 @@ def _features(model: AcousticModel, samples: np.ndarray, n_states: int, is_flat:
 
 
 def _looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Return `table[indices]`, in which NOWHERE stays NOWHERE."""
-    return np.where(indices == NOWHERE, NOWHERE, table[indices])
+    """Return `table[indices]`, in which UNALIGNED stays UNALIGNED."""
+    return np.where(indices == UNALIGNED, UNALIGNED, table[indices])
 
 
 def _parents_with_own_gaussians(model: AcousticModel) -> np.ndarray:
-    """Return each senone's version without context if that must count its frames too, and otherwise NOWHERE."""
+    """Return each senone's version without context if that must count its frames too, and otherwise UNALIGNED."""
     parents, books = parent_senones(model.phones), model.codebook.books
-    return np.where(books[parents] != books, parents, NOWHERE)
+    return np.where(books[parents] != books, parents, UNALIGNED)
 
 
 def _count_moves(graphs: Graphs, places: np.ndarray, n_phones: int) -> np.ndarray:
     """Return how often each state of each phone stayed and moved on: (n_phones, N_STATES, 2)."""
-    moved = np.diff(places, append=NOWHERE)[places != NOWHERE] != 0
-    nodes, states = np.divmod(places[places != NOWHERE], N_STATES)
+    moved = np.diff(places, append=UNALIGNED)[places != UNALIGNED] != 0
+    nodes, states = np.divmod(places[places != UNALIGNED], N_STATES)
     cells = (graphs.contexts[nodes, PHONE] * N_STATES + states) * 2 + moved
     return np.bincount(cells, minlength=n_phones * N_STATES * 2).reshape(n_phones, N_STATES, 2)

@@ -12,7 +12,7 @@ from cortivox.engine.training.flat_start import chain_transitions
 from cortivox.engine.training.graphs import PHONE, SILENCE
 from cortivox.engine.training.misfits import misfit_mask
 from cortivox.engine.training.moments import Moments
-from cortivox.engine.training.statistics import reestimate
+from cortivox.engine.training.reestimation import reestimate
 from cortivox.engine.training.training_set import TrainingSet
 from cortivox.engine.training.trees import parent_senones, tie_states
 from cortivox.engine.training.workshop import LISTENING_PASSES, Expectation, Workshop

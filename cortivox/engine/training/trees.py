@@ -13,9 +13,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 from cortivox.engine.training.flat_start import monophones
-from cortivox.engine.training.graphs import LEFT, PHONE, POSITION, RIGHT, SILENCE
+from cortivox.engine.training.graphs import LEFT, N_STATES, PHONE, POSITION, RIGHT, SILENCE
 from cortivox.engine.training.moments import STATE, Moments, grouped_sums, split_moments, variances_of
-from cortivox.kernels.gaussians.training import N_STATES
 from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
 
 MAX_CONTEXT_CLASSES = 64

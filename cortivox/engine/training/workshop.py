@@ -24,7 +24,7 @@ from cortivox.engine.training.graphs import Graphs, Sounds
 from cortivox.engine.training.moments import Moments
 from cortivox.engine.training.shards import Heard, Shard
 from cortivox.engine.training.training_set import TrainingSet
-from cortivox.kernels.gaussians.training import Counts
+from cortivox.kernels.gaussians.counts import Counts
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.cache import file_digest
 

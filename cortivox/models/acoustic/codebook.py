@@ -17,6 +17,7 @@ from cortivox.kernels.gaussians.codebook import (
     mix_chosen,
     quantise,
 )
+from cortivox.kernels.gaussians.lazy import BLOCK, LazyScores
 from cortivox.kernels.simd.vectors import LANES, aligned_zeros, padded
 
 MAX_STREAMS = 4
@@ -114,8 +115,7 @@ class Codebook:
 
     def quantise(self, features: np.ndarray, senones: np.ndarray | None = None) -> Codewords:
         """Return each frame's nearest Gaussians in every codebook, or only in those of `senones`."""
-        if features.ndim != 2 or features.shape[1] != len(self.streams):
-            raise InputError(f"the features have shape {features.shape}, expected (n_frames, {len(self.streams)})")
+        self._check_features(features)
         n_books, n_frames = len(self.means), padded(len(features), LANES)
         columns = aligned_zeros((len(self.streams), n_frames))
         columns[:, : len(features)] = features.T[self.stream_order]
@@ -129,12 +129,33 @@ class Codebook:
         shape = (len(self.means), self.weights.shape[1], TOP, n_frames)
         return Codewords(np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros((shape[0], n_frames), "f4"))
 
+    def lazy_scores(self, features: np.ndarray, spent: LazyScores | None = None) -> LazyScores:
+        """Return scores of `features` that kernels compute as they need them, in the memory of `spent` ones."""
+        self._check_features(features)
+        return LazyScores(
+            self.gaussians,
+            self.mixtures,
+            order=self.stream_order.astype(np.uint32),
+            features=np.require(features, np.float32, ["C", "W"]),
+            columns=spent.columns if spent else aligned_zeros((len(self.streams), BLOCK)),
+            found=spent.found if spent else self.new_codewords(BLOCK),
+            scores=spent.scores if spent else np.empty((self.n_senones, BLOCK), np.float32),
+            block_of_columns=np.full(1, -1, np.int32),
+            block_of_codewords=np.full(len(self.means), -1, np.int32),
+            block_of_scores=np.full(self.n_senones, -1, np.int32),
+            wanted=np.zeros(1, np.uint32),
+        )
+
     def mix(self, found: Codewords, senones: np.ndarray) -> np.ndarray:
         """Return the scores (padded frames, n_chosen) of `senones`, whose codebooks `found` must cover."""
         chosen = np.arange(self.n_senones, dtype=np.uint32)[senones]  # refuses numbers out of range
         columns = np.empty((len(chosen), found.offsets.shape[1]), np.float32)
         mix_chosen(self.weights, self.books, chosen, found, columns)
         return columns.T
+
+    def _check_features(self, features: np.ndarray) -> None:
+        if features.ndim != 2 or features.shape[1] != len(self.streams):
+            raise InputError(f"the features have shape {features.shape}, expected (n_frames, {len(self.streams)})")
 
     @property
     def _is_wide(self) -> bool:

@@ -38,6 +38,11 @@ class PhoneSet:
         return self.senones.shape[1]
 
     @property
+    def filler_senones(self) -> np.ndarray:
+        """The senones of silence and of the noises."""
+        return self.senones[list(self.fillers)].ravel()
+
+    @property
     def n_senones(self) -> int:
         """The scores that each step has."""
         return int(self.senones.max()) + 1

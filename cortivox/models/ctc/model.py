@@ -18,9 +18,11 @@ from cortivox.files import PathLike
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.ctc.units import BLANK, DELIMITER, Units, spoken_name, unit_names
 from cortivox.models.scores import checked_scores
+from cortivox.models.state_graph import ctc_graph, log_likelihood
 from cortivox.models.words.strings import fold
 
 MAX_TOKENS = 20_000
+MAX_CELLS = 100_000_000  # frames times states, in a likelihood
 BLANK_PHONE = 0
 
 Network = Callable[[np.ndarray], Any]
@@ -134,8 +136,6 @@ class CTCModel:
         """
         from scipy.special import log_softmax
 
-        from cortivox.models.ctc.chain import LabelChain
-
         labels = np.asarray(self.encode(text) if isinstance(text, str) else text)
         is_label = np.isin(labels, np.delete(np.arange(len(self.vocabulary)), self.blank))
         if labels.ndim != 1 or not is_label.all():
@@ -143,7 +143,9 @@ class CTCModel:
         rows = checked_scores(log_probs, len(self.vocabulary), np.float64)
         if not len(rows):
             return -math.inf if len(labels) else 0.0
-        return LabelChain(labels.astype(int), self.blank).log_likelihood(log_softmax(rows, axis=1))
+        if len(rows) * (2 * len(labels) + 2) > MAX_CELLS:
+            raise InputError(f"frames times twice the labels exceed {MAX_CELLS:,}; score the text in parts")
+        return log_likelihood(ctc_graph(labels.astype(int), self.blank), log_softmax(rows, axis=1))
 
 
 def _listed(vocabulary: Any) -> tuple[str, ...]:

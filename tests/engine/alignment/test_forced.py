@@ -16,7 +16,8 @@ SPANS = [Span(word, tuple(map(PHONES.names.index, sounds.split())), 0, 0, 0) for
 def test_planted_states_are_found_with_their_pronunciations_and_pauses(frames_per_step):
     settings = SearchSettings(frames_per_step=frames_per_step)
     chain = state_chain(SPANS, PHONES, settings)
-    np.testing.assert_allclose(chain.transitions.sum(axis=1) + chain.end, 1)
+    sources = np.arange(len(chain.senones)).repeat(np.diff(chain.arc_starts)) - chain.lengths
+    np.testing.assert_allclose(np.bincount(sources, np.exp(chain.weights)) + np.exp(chain.final), 1)
     senones = chain.senones.repeat(np.random.default_rng(0).integers(1, 5, len(chain.senones)))
     rows = np.where(np.arange(PHONES.n_senones) == senones[:, None], 0, -30).astype(np.float32)
     aligner = ForcedAligner(PHONES, WORDS.__getitem__, settings)

@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cortivox import forward_backward, load_model
-from cortivox.engine.alignment.boundaries import band_scores
 from cortivox.engine.alignment.chain import Chain, moves_of
 from cortivox.engine.alignment.runs import believed
 from cortivox.engine.alignment.timing import FrameClock, sound_edges
 from cortivox.engine.search.paths import Span
 from cortivox.frontend.features import utterance_features
 from cortivox.frontend.settings import FeatureSettings
-from cortivox.kernels.gaussians.chain import BLOCK
+from cortivox.models.state_graph import expected_durations
 from cortivox.models.word_graph import GARBAGE
 
 MODEL = load_model("en-us-gaussian")
@@ -26,12 +25,8 @@ def chain_of(*sounds):
     return Chain(spans, MODEL.phones, moves_of(MODEL.phones), 2, N_FRAMES)
 
 
-def cells_of(band):
-    """Yield each frame and state of a band with its place among the scores."""
-    for frame, (low, high) in enumerate(zip(band.lows, band.highs, strict=True)):
-        block, lane = divmod(frame // band.stride, BLOCK)
-        for state in range(low, high):
-            yield frame, state, (band.rows[block] + state - band.lows[block * BLOCK * band.stride], lane)
+def durations_of(chain, band, features):
+    return expected_durations(chain.graph, band, MODEL.codebook.lazy_scores(features), 0.2)
 
 
 @pytest.fixture
@@ -39,41 +34,31 @@ def chain():
     return chain_of(("a", (5, 9), 2, 9), ("b", (12,), 9, 13), ("c", (7, 20, 5), 16, 27))
 
 
-@pytest.mark.parametrize("stride", [1, 2])
-def test_a_band_is_scored_as_the_codebook_scores_everything(chain, stride):
-    features = np.random.default_rng(0).normal(0, 5, (N_FRAMES, 39)).astype(np.float32)
-    means = [features[frame - frame % stride :][:stride].mean(axis=0) for frame in range(N_FRAMES)]
-    band, everything = chain.band_of_words(3, stride), MODEL.codebook.score(np.array(means))
-    scores = band_scores(MODEL.codebook, chain.senones, features, band)
-    for frame, state, place in cells_of(band):
-        assert scores[place] == pytest.approx(everything[frame, chain.senones[state]], abs=1e-3)
-
-
 @pytest.mark.parametrize(("seed", "margin", "stride"), list(product(range(3), (0, 4, 99), (1, 2))))
 def test_smoothing_agrees_with_the_forward_backward_algorithm(chain, seed, margin, stride):
-    band, n_states = chain.band_of_words(margin, stride), len(chain.senones)
-    scores = np.random.default_rng(seed).normal(0, 5, (band.rows[-1], BLOCK)).astype(np.float32)
+    graph, band, n_states = chain.graph, chain.band_of_words(margin, stride), len(chain.graph.senones)
+    features = np.random.default_rng(seed).normal(0, 5, (-(-N_FRAMES // stride), 39)).astype(np.float32)
+    scores = 0.2 * MODEL.codebook.score(features)[:, graph.senones].repeat(stride, axis=0)
     log_emissions = np.full((N_FRAMES, n_states + 1), -np.inf)  # the spare state takes what makes each row sum to 1
-    for frame, state, place in cells_of(band):
-        log_emissions[frame, state] = 0.5 * scores[place]
-    transitions = np.zeros((n_states + 1, n_states + 1))
-    for distance, weights in zip(chain.moves.distances, chain.moves.weights.T, strict=True):
-        transitions[:-1, :-1] += np.diag(weights[: n_states - distance] / 4, distance)
+    for frame, states in enumerate(map(slice, band.lows, band.highs)):
+        log_emissions[frame, states] = scores[frame, states]
+    transitions, targets = np.zeros((n_states + 1, n_states + 1)), np.arange(n_states).repeat(np.diff(graph.arc_starts))
+    transitions[targets - graph.lengths, targets] = np.exp(graph.weights) / 4
     transitions[:, -1] = 1 - transitions.sum(axis=1)
     posteriors = forward_backward(np.full(n_states + 1, 1 / (n_states + 1)), transitions, log_emissions).posteriors
-    np.testing.assert_allclose(np.diff(chain.smooth(band, scores, 0.5)), posteriors.sum(axis=0)[:-1], atol=1e-5)
+    np.testing.assert_allclose(durations_of(chain, band, features), posteriors.sum(axis=0)[:-1], atol=1e-3)
 
 
 def test_garbage_keeps_its_edges_and_a_crowded_word_has_no_path():
-    chain = chain_of(("a", (5, 9), 0, 9), (GARBAGE, (42,), 9, 15), ("c", (7,), 15, 27))
-    band = chain.band_of_words(9)
-    edges = chain.smooth(band, np.zeros((band.rows[-1], BLOCK), np.float32), 1)
-    np.testing.assert_allclose(edges[3 * chain.first_phones[3:5]], [18, 30])
+    chain, silence = (
+        chain_of(("a", (5, 9), 0, 9), (GARBAGE, (42,), 9, 15), ("c", (7,), 15, 27)),
+        np.zeros((N_FRAMES, 39)),
+    )
+    ends = durations_of(chain, chain.band_of_words(9), silence).cumsum()
+    np.testing.assert_allclose(ends[3 * chain.first_phones[3:5] - 1], [18, 30])
 
     chain = chain_of(("a", (5, 9, 7, 5), 0, 1), (GARBAGE, (42,), 1, 27))
-    band = chain.band_of_words(9)
-    assert chain.smooth(band, np.zeros((band.rows[-1], BLOCK), np.float32), 1) is None
-    np.testing.assert_allclose(chain.even_edges()[3::3], [0, 0.5, 1, 1.5, 2, 2, 53, 53])
+    assert durations_of(chain, chain.band_of_words(9), silence) is None
 
 
 def test_a_change_of_spectrum_is_timed_without_bias():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cortivox.engine.training.statistics import add_frames, no_counts
+from cortivox.engine.adaptation.counts import add_frames, no_counts
 from cortivox.models.acoustic.codebook import Codebook
 
 

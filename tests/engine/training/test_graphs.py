@@ -15,11 +15,7 @@ TEXT = [[("a",)], [("ab",), ("a", "cab")], [("ab",)]]
 
 
 def arcs_of(graphs):
-    return [
-        (node - back, node)
-        for node, ends in enumerate(itertools.pairwise(graphs.arc_starts))
-        for back in graphs.sources[slice(*ends)]
-    ]
+    return list(zip(graphs.sources, graphs.targets, strict=True))
 
 
 def phone_paths(graphs):
@@ -86,14 +82,11 @@ def test_a_long_utterance_is_aligned_within_the_band():
     assert np.array_equal(graphs.senones(phones)[places], senones)
 
 
-@pytest.mark.parametrize("n_words", [300, 9000])
-def test_a_short_reading_leaps_over_a_very_long_one_unless_the_leap_cannot_be_recorded(n_words):
+@pytest.mark.parametrize("n_words", [300, 3000])
+def test_a_short_reading_leaps_over_a_very_long_one(n_words):
     phones = monophones(("SIL", "A", "B", "C"))
     codebook = Codebook(10 * np.eye(12)[:, None], np.ones((12, 1, 12)), np.ones((12, 1, 1)), range(12), [0] * 12)
     model = AcousticModel("", phones, FeatureSettings(n_cepstra=4), codebook)
     graphs = Graphs.of([[[("a",), ("cab",) * n_words + ("a",) * n_words], [("a",)]]], SOUNDS.get)
     places = graphs.align(model, codebook.means[[3, 4, 5, 3, 4, 5], 0], np.array([0, 6]), np.array([True]))
-    if n_words == 300:
-        assert graphs.contexts[places // 3, PHONE].tolist() == [1] * 6 and places[3] - places[2] > 3000
-    else:
-        assert graphs.sources.max() > 2**16 and (places == -1).all()
+    assert graphs.contexts[places // 3, PHONE].tolist() == [1] * 6 and places[3] - places[2] > 10 * n_words

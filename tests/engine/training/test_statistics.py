@@ -3,7 +3,8 @@ import pytest
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
-from cortivox.engine.training.statistics import SPARE_MEAN, no_counts, reestimate
+from cortivox.engine.adaptation.counts import no_counts
+from cortivox.engine.training.reestimation import SPARE_MEAN, reestimate
 from cortivox.models.acoustic.codebook import Codebook
 from tests.engine.training.codebooks import counted, random_codebook
 

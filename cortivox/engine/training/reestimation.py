@@ -1,12 +1,11 @@
-"""Counting aligned frames under a codebook, and estimating and growing its Gaussians from the counts."""
+"""Estimating and growing a codebook's Gaussians from the counts of aligned frames."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from cortivox.kernels.gaussians.training import BLOCK_FRAMES, NOWHERE, Counts, Scoring, count_frames
-from cortivox.kernels.simd.vectors import aligned_zeros
+from cortivox.engine.adaptation.counts import book_frames, by_feature
+from cortivox.kernels.gaussians.counts import Counts
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.toolkit.baum_welch import normalise_counts
 
@@ -19,45 +18,6 @@ _VARIANCE_PRIOR_FRAMES = 10.0
 _LEAST_VARIANCE = 1e-3
 _WEIGHT_PRIOR_FRAMES = 4.0
 _SPLIT_DISTANCE = 0.2  # in standard deviations
-
-
-def new_scoring(codebook: Codebook) -> Scoring:
-    """Return one thread's workspace for the training kernels."""
-    n_books, _, n_features = codebook.means.shape
-    return Scoring(
-        gaussians=codebook.gaussians,
-        mixtures=codebook.mixtures,
-        order=codebook.stream_order.astype(np.uint32),
-        columns=aligned_zeros((n_features, BLOCK_FRAMES)),
-        found=codebook.new_codewords(BLOCK_FRAMES),
-        is_found=np.zeros(n_books, bool),
-        wanted=np.zeros(1, np.uint32),
-    )
-
-
-def no_counts(codebook: Codebook) -> Counts:
-    """Return counts to add to."""
-    return Counts(np.zeros(codebook.weights.shape), np.zeros(codebook.means.shape), np.zeros(codebook.means.shape))
-
-
-def add_frames(counts: Counts, codebook: Codebook, features: np.ndarray, senones: np.ndarray) -> float:
-    """Count `features` (n_frames, n_features) for their `senones`, -1 for none, and return their log-likelihood."""
-    is_in_range = ((senones >= NOWHERE) & (senones < codebook.n_senones)).all()
-    if features.shape != (len(senones), len(codebook.streams)) or not is_in_range:
-        raise ValueError("the features, the senones and the codebook do not fit together")
-    features, senones = np.require(features, np.float32, ["C", "W"]), np.require(senones, np.int32, ["C", "W"])
-    return count_frames(new_scoring(codebook), features, senones, counts)
-
-
-def book_frames(codebook: Codebook, frames: np.ndarray) -> np.ndarray:
-    """Pool counts (n_senones, n_streams, n_gaussians) into (n_books, n_streams, n_gaussians)."""
-    owning = sparse.eye_array(len(codebook.means), dtype=frames.dtype, format="csr")[codebook.books].T
-    return (owning @ frames.reshape(len(frames), -1)).reshape(-1, *frames.shape[1:]).astype(np.float64, copy=False)
-
-
-def by_feature(codebook: Codebook, by_stream: np.ndarray) -> np.ndarray:
-    """Spread an array (n_books, n_streams, n_gaussians) to the shape of the means."""
-    return by_stream[:, codebook.streams].transpose(0, 2, 1)
 
 
 def estimate_gaussians(frames: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

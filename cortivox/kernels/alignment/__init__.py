@@ -1,0 +1,1 @@
+"""Aligning frames with a graph of HMM states."""
