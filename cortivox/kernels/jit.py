@@ -14,6 +14,8 @@ from typing import Any
 import numba
 from llvmlite import binding
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import get_host_cpu_features
+from numpy._core._multiarray_umath import __cpu_features__ as _system_features
 
 _log = logging.getLogger(__name__)
 _FOLDER = Path(__file__).parent
@@ -25,11 +27,17 @@ _OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "no_cfunc_
 Compiled = Callable[..., Any]
 
 
+def target_name() -> str:
+    """Return the processor that kernels are compiled for, as LLVM calls it."""
+    return numba.config.CPU_NAME or binding.get_host_cpu_name()
+
+
+@cache
 def target_features() -> frozenset[str]:
-    """Return the instruction-set features that kernels are compiled for."""
+    """Return the instruction-set features that Numba compiles for, and ARM's dot products, which LLVM overlooks."""
     listed = numba.config.CPU_FEATURES
     if listed is None:
-        listed = binding.get_host_cpu_features().flatten()
+        listed = get_host_cpu_features() + ",+dotprod" * _system_features.get("ASIMDDP", False)
     return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
 
 
@@ -112,7 +120,8 @@ def _fingerprint(path: Path) -> str:
     """Hash a module together with the kernel modules that it imports."""
     source = path.read_text(encoding="utf-8")
     imported = [_fingerprint(module) for module in _imported_modules(source)]
-    return hashlib.sha256(repr((source, imported, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:10]
+    settings = numba.config.BOUNDSCHECK, "dotprod" in target_features()  # Numba's own key has the other features
+    return hashlib.sha256(repr((source, imported, settings)).encode()).hexdigest()[:10]
 
 
 def _imported_modules(source: str) -> Iterator[Path]:

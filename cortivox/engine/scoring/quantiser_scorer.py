@@ -10,10 +10,12 @@ from cortivox.errors import InputError
 from cortivox.frontend.filterbank import EnergyStream, FilterBank, Framing, mel_edges, triangles
 from cortivox.frontend.samples import NO_SAMPLES
 from cortivox.kernels.networks import quantiser as network
-from cortivox.kernels.networks.dense import PANEL, TILE_ROWS, Rows, apply_last_layer
+from cortivox.kernels.networks.dense import apply_last_layer
 from cortivox.kernels.networks.quantiser import BANDS, FRAMES_PER_STEP, ROWS_PER_STEP
+from cortivox.kernels.networks.tiles import TILE_ROWS
 from cortivox.kernels.simd.vectors import aligned_copy, aligned_zeros, padded
 from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
+from cortivox.models.int8 import new_rows
 
 _STEPS_PER_PASS = 32  # the weights are read once in a pass, and its activations still fit the cache
 _FRAMES_PER_TILE = TILE_ROWS * FRAMES_PER_STEP  # fewer cost as much, so a stream waits for this many
@@ -50,7 +52,7 @@ class QuantiserScorer:
         self._quantiser, self._trunk = quantiser, quantiser.trunk
         self._bank = quantiser_bank(quantiser.sample_rate, warp, tempo)
         self._memory = _new_memory(quantiser.shape)
-        self._rows = _new_rows(int(self._trunk.layers.table[:, 2].max()))
+        self._rows = new_rows(max(_STEPS_PER_PASS, 2 * network.FIRST_PLACES), int(self._trunk.layers.table[:, 2].max()))
         self.start()
 
     @property
@@ -141,9 +143,3 @@ def _new_memory(shape: NetworkShape) -> network.Memory:
         means=aligned_zeros((shape.n_blocks, shape.hidden)),
         held=aligned_zeros((shape.n_blocks, shape.width)),
     )
-
-
-def _new_rows(width: int) -> Rows:
-    n_rows = padded(max(_STEPS_PER_PASS, 2 * network.FIRST_PLACES), TILE_ROWS)
-    codes = aligned_zeros((n_rows, width), np.uint8)
-    return Rows(codes, codes.view(np.int32), aligned_zeros((n_rows, 2)), aligned_zeros((n_rows, PANEL), np.int32))

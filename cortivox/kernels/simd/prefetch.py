@@ -7,7 +7,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_READ, _ALL_CACHES, _DATA = (ir.IntType(32)(value) for value in (0, 3, 1))
+_INT32 = ir.IntType(32)
+_READ, _DATA = _INT32(0), _INT32(1)
+
+
+def emit_prefetch(builder: Any, address: Any, level: int = 1) -> None:
+    """Emit a request to bring an address into the cache of that level."""
+    arguments = [builder.bitcast(address, cgutils.voidptr_t), _READ, _INT32(4 - level), _DATA]
+    prototype = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), arguments)
 
 
 @intrinsic
@@ -16,9 +24,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> None:
         data = context.make_array(call.args[0])(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        arguments = [address, _READ, _ALL_CACHES, _DATA]
-        prototype = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), arguments)
+        emit_prefetch(builder, builder.gep(data, [values[1]]))
 
     return types.none(array, types.intp), generate

@@ -9,15 +9,16 @@ import numpy as np
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
 from cortivox.kernels.networks import quantiser as network
-from cortivox.kernels.networks.dense import PANEL, Layers, plan_groups
-from cortivox.kernels.simd.vectors import WIDEST, aligned_copy, padded
+from cortivox.kernels.simd.vectors import WIDEST, aligned_copy
 from cortivox.models.formats.archive import load_archive, save_archive
+from cortivox.models.int8 import open_layers, pack_layers
 
 KIND = "quantiser"
 MAX_BLOCKS = 64
 MAX_WIDTH = 4096
 MAX_DELAY_STEPS = 9  # with the analysis window, this keeps the look-ahead under 0.4 s
 
+_PARTS = ("weights", "scales", "biases")
 _LARGEST_VALUE = 1e4  # far above any trained value, and low enough that no sum overflows
 
 
@@ -96,23 +97,13 @@ class Quantiser:
     @cached_property
     def trunk(self) -> network.Trunk:
         """The weights, laid out for this processor's kernels."""
-        table, panels, columns = [], [], []
-        n_words = n_columns = 0
-        for name, (n_outputs, n_inputs) in self.shape.layer_sizes(self.n_senones).items():
-            weights, scales, biases = (self.arrays[f"{name}.{part}"] for part in ("weights", "scales", "biases"))
-            spare = padded(n_outputs, PANEL) - n_outputs
-            words = np.pad(np.ascontiguousarray(weights).view(np.int32), [(0, spare), (0, 0)])
-            panels.append(words.reshape(-1, PANEL, n_inputs // 4).transpose(0, 2, 1).ravel())
-            columns.append(np.pad([scales, scales * weights.sum(1, np.int32), biases], [(0, 0), (0, spare)]))
-            table.append((n_words, n_columns, n_inputs, n_outputs))
-            n_words, n_columns = n_words + words.size, n_columns + len(words)
-        scales, sums, biases = aligned_copy(np.hstack(columns))
-        places, words = np.array(table, np.int64), aligned_copy(np.concatenate(panels), np.int32)
-        layers = Layers(places, words, scales, sums, biases, *plan_groups(places, words, n_columns))
+        names = self.shape.layer_sizes(self.n_senones)
+        weights, scales, biases = ([self.arrays[f"{name}.{part}"] for name in names] for part in _PARTS)
+        layers = open_layers(pack_layers(zip(weights, scales, biases, strict=True)))
         return network.Trunk(layers, aligned_copy(self.arrays["filters"]), self.shape.delays)
 
     def __reduce__(self) -> tuple[object, ...]:
-        # The layout of `trunk` suits one kind of processor, so it must not travel to another machine.
+        # Part of `trunk` suits one kind of processor, so it must not travel to another machine.
         return Quantiser, (self.sample_rate, self.n_senones, self.shape, dict(self.arrays))
 
     def to_arrays(self) -> dict[str, np.ndarray]:

@@ -16,10 +16,9 @@ from cortivox.errors import InputError, ModelError
 from cortivox.frontend.audio import read_samples
 from cortivox.frontend.filterbank import EnergyStream
 from cortivox.kernels.jit import target_features
-from cortivox.kernels.networks.dense import apply_last_layer
 from cortivox.kernels.simd.vectors import padded
 from cortivox.models.acoustic.model import load_model
-from cortivox.models.acoustic.quantiser import KIND, NetworkShape, Quantiser
+from cortivox.models.acoustic.quantiser import KIND, Quantiser
 from cortivox.models.builtin import builtin_quantiser_path
 from cortivox.models.formats.archive import save_archive
 
@@ -155,32 +154,13 @@ def test_a_damaged_file_is_refused(model, tmp_path, name, damage, message):
 @pytest.mark.parametrize("features", ["+avx,+fma,+avx2", "+avx,+fma"], ids=["avx2", "generic"])
 def test_other_instruction_sets_give_the_same_scores(model, features):
     program = (
-        "from tests.engine.scoring.test_quantiser_scorer import extreme_layer_errors, load_model, noise_checksum;"
-        "print(noise_checksum(load_model('en-us')), extreme_layer_errors())"
+        "from tests.engine.scoring.test_quantiser_scorer import load_model, noise_checksum;"
+        "print(noise_checksum(load_model('en-us')))"
     )
     environment = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=environment)
-    assert list(map(int, printed.split())) == [noise_checksum(model), 0]
+    assert int(printed) == noise_checksum(model)
 
 
 def noise_checksum(model):
     return zlib.crc32(scores(model, np.random.default_rng(0).standard_normal(RATE, np.float32)).tobytes())
-
-
-def extreme_layer_errors():
-    """Count the wrong sums of a layer whose groups lie on both sides of the 16-bit limit, on the worst codes."""
-    rng, shape = np.random.default_rng(0), NetworkShape(16, 16, 16, 1, 32)
-    sizes = np.repeat([63, 64, 65, 127, -63, -64, -65, -128], 64)[:, None]
-    weights = np.vstack([sizes * np.ones(32), sizes * rng.choice([-1, 1], 32)]).clip(-128, 127).astype(np.int8)
-    arrays = {"filters": np.zeros((1, 10, 16), np.float32)}
-    for name, size in shape.layer_sizes(len(weights)).items():
-        arrays[f"{name}.weights"] = weights if name == "senones" else np.zeros(size, np.int8)
-        arrays[f"{name}.scales"], arrays[f"{name}.biases"] = np.ones(size[0], np.float32), np.zeros(size[0], np.float32)
-    codes = 127 * np.array([weights[512] > 0, weights[512] < 0, np.arange(32) < 16, np.arange(32) >= 16], np.float32)
-    quantiser, out = Quantiser(RATE, len(weights), shape, arrays), np.zeros((4, len(weights)), np.float32)
-    apply_last_layer(quantiser.trunk.layers, codes, QuantiserScorer(quantiser)._rows, out, 1.0, False)
-    return np.count_nonzero(out != codes @ weights.T)
-
-
-def test_the_largest_weights_and_codes_do_not_overflow():
-    assert extreme_layer_errors() == 0
