@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from cortivox.errors import GrammarError
-from cortivox.models.grammar.network import FINAL, START, Match, Network, Place, check_length, quoted
+from cortivox.models.grammar.network import FINAL, START, Meaning, Network, Place, check_length, quoted
 from cortivox.models.words.strings import without_variant_mark
 
 _FORMS = {
@@ -65,7 +65,7 @@ class _Reader:
         if keyword == "NUM_STATES":
             self._n_states = _whole_number(*fields[0])
         elif keyword == "START_STATE":
-            self._network.add(START, self._state(*fields[0]), place, meaning=Match(self._name))
+            self._network.add(START, self._state(*fields[0]), place, meaning=Meaning(self._name))
         elif keyword == "FINAL_STATE":
             self._network.add(self._state(*fields[0]), FINAL, place)
         else:

@@ -12,7 +12,9 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from cortivox.errors import GrammarError
 from cortivox.models.grammar.network import Place, check_length, check_size, quoted
-from cortivox.models.grammar.rules import Choice, Node, Reference, Repeat, Rule, Series, Tagged, Words
+from cortivox.models.grammar.rules import Choice, Node, Number, Reference, Repeat, Rule, Series, Tagged, Words
+
+MAX_RANGE = 20_000  # numbers
 
 _SYNTAX = r"""
 start: [HEADER ";"] ["grammar" WORD ";"] (import_ | rule)*
@@ -32,7 +34,7 @@ PLUS: "+"
 RULE_NAME: /<[^<>\s]+>/
 WEIGHT: /\/[^\/*\n][^\/\n]*\//
 TAG: /\{(?:[^\\}]|\\.)*\}/s
-QUOTED: /"(?:[^\\"\n]|\\.)*"/
+QUOTED: /"(?:[^"\\\n]|\\.)*"/
 WORD: /[^\s;=|*+<>()\[\]{}"\/](?:[^\s;=|*+<>()\[\]{}"\/]|\/(?![\/*]))*/
 %ignore /\s+/
 %ignore /\/\/[^\n]*/
@@ -46,6 +48,9 @@ _PART = re.compile(
       | (?P<single>[|*+\[] | [^\s;=|*+()\[\]{}"/](?:[^\s;=|*+<()\[\]{}"/]|/(?![/*]))*+)""",
     re.VERBOSE | re.DOTALL,
 )
+
+_RANGE = re.compile(r"(-?\d{1,15})\.\.(-?\d{1,15})(?:,(\d{1,15}))?")
+_SPACED_RANGE = re.compile(r"\d\s+\.\.\s*-?\d|\d\.\.\s+-?\d")
 
 _UNCLOSED = {
     "/*": "this comment is never closed",
@@ -116,6 +121,7 @@ class _Builder:
 
     def __init__(self, source: str) -> None:
         self._file = JsgfFile(source)
+        self._n_numbers = 0
 
     def build(self, tree: Tree) -> JsgfFile:
         # Children come before their parents, without recursion, so no depth of brackets can exhaust the stack.
@@ -152,6 +158,8 @@ class _Builder:
 
     def series(self, weight: Token | None, *items: Token | Node) -> tuple[float, Node]:
         nodes = [self._node(item) for item in items]
+        if _SPACED_RANGE.search(" ".join(item for item in items if isinstance(item, Token) and item.type == "WORD")):
+            raise nodes[0].place.error("a range has no spaces, as in (1..100)")
         parts = _join_words([node for node in nodes if not _is_null(node)])
         return self._weight(weight), parts[0] if len(parts) == 1 else Node(Series(tuple(parts)), nodes[0].place)
 
@@ -172,12 +180,24 @@ class _Builder:
         if isinstance(item, Node):
             return item
         place = self._place(item)
+        if item.type == "WORD" and (limits := _RANGE.fullmatch(item)):
+            return self._range(*map(int, limits.groups("1")), place=place)
         if item.type != "RULE_NAME":
             return Node(Words(_unescape(item) if item.type == "QUOTED" else str(item)), place)
         if item in ("<NULL>", "<VOID>"):
             return Node(Series(()) if item == "<NULL>" else Choice(()), place)
         self._file.references.append(Reference(item[1:-1], place))
         return Node(self._file.references[-1], place)
+
+    def _range(self, first: int, last: int, step: int, *, place: Place) -> Node:
+        if first > last or not step:
+            raise place.error("a range counts up from its first number to its last, as in (1..100) or (0..100,5)")
+        numbers = range(first, last + 1, step)
+        if len(numbers) > MAX_RANGE:
+            raise place.error(f"this range has {len(numbers):,} numbers; the limit is {MAX_RANGE:,}")
+        self._n_numbers += len(numbers)
+        check_size(self._n_numbers, self._file.source)
+        return Node(Choice(tuple((-math.log(len(numbers)), Node(Number(n), place)) for n in numbers)), place)
 
     def _weight(self, token: Token | None) -> float:
         if token is None:

@@ -12,7 +12,7 @@ from cortivox.models.grammar.network import (
     FINAL,
     MAX_FILE_BYTES,
     START,
-    Match,
+    Meaning,
     Network,
     Place,
     check_length,
@@ -54,7 +54,7 @@ def phrase_network(phrases: Iterable[str] | PathLike) -> Network:
         raise GrammarError(f"{source}: has no phrases")
     network, log_prob = Network(source), -math.log(len(places))
     for phrase, place in places.items():
-        network.add(START, FINAL, place, text=phrase, log_prob=log_prob, meaning=Match(phrase=phrase))
+        network.add(START, FINAL, place, text=phrase, log_prob=log_prob, meaning=Meaning(phrase=phrase))
     return network
 
 

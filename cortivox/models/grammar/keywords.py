@@ -19,7 +19,7 @@ from cortivox.files import PathLike
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.formats.phrases import phrase_network
-from cortivox.models.grammar.network import Arc, quoted
+from cortivox.models.grammar.network import UNKNOWN, Arc, quoted
 from cortivox.models.word_graph import GARBAGE, compile_graph
 from cortivox.models.words.pronouncer import Pronouncer
 
@@ -66,6 +66,8 @@ def _neighbours(phones: PhoneSet) -> dict[str, list[tuple[str]]]:
 
 def _phrase_arcs(listed: Arc, pronouncer: Pronouncer, end: int, new_histories: Iterator[int]) -> Iterator[_WordArc]:
     """Yield the arcs of every reading of a phrase, from the background to its end."""
+    if UNKNOWN in str(listed.text).lower():
+        raise listed.place.error(f"{UNKNOWN} stands for any speech, so a keyword cannot hold it")
     tokens = pronouncer.tokens(str(listed.text))
     if not 0 < len(tokens) <= MAX_TOKENS:
         raise listed.place.error(f"{quoted(str(listed.text))} has {len(tokens)} words; a keyword has 1 to {MAX_TOKENS}")

@@ -2,6 +2,7 @@
 
 import heapq
 import os
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from pathlib import Path
@@ -13,16 +14,18 @@ from cortivox.models.automaton import WordAutomaton
 from cortivox.models.formats.fsg import fsg_network, is_fsg
 from cortivox.models.formats.phrases import phrase_network
 from cortivox.models.grammar.empty_arcs import without_empty_arcs
-from cortivox.models.grammar.network import FINAL, START, Arc, Match, Network, quoted
+from cortivox.models.grammar.matches import match_of
+from cortivox.models.grammar.network import FINAL, START, UNKNOWN, Arc, Match, Meaning, Network, quoted
 from cortivox.models.words.pronouncer import Pronouncer
-from cortivox.models.words.text import Reading
+from cortivox.models.words.text import Reading, Token
 
 MAX_SPOKEN_WORDS = 1_000_000  # over all readings of all text
 
 _BETWEEN_TEXTS = "\n|\n"  # silent, and keeps one text from changing how the next is read
+_UNKNOWN = re.compile(re.escape(UNKNOWN), re.IGNORECASE)
 
 _ReadingsByText = dict[str | None, list[tuple[Reading, ...]]]
-_Step = tuple[int, float, Match | None]  # target, log probability, meaning
+_Step = tuple[int, float, Meaning | None]  # target, log probability, and the meaning of the arc that it ends
 
 
 class Grammar:
@@ -30,8 +33,8 @@ class Grammar:
 
     >>> from cortivox.models.words.lexicon import Lexicon
     >>> pronouncer = Pronouncer(Lexicon({"go": [("G", "OW")], "two": [("T", "UW")]}))
-    >>> Grammar.from_jsgf("public <move> = Go [2 {far}];").compile(pronouncer).match(["go", "two"])
-    Match(rule='move', tags=('far',), phrase=None)
+    >>> Grammar.from_jsgf("public <move> = Go [(2..2) {far}];").compile(pronouncer).match(["go", "two"])
+    Match(rule='move', tags=('far',), phrase=None, slots={'far': 2})
     """
 
     def __init__(self, network: Network) -> None:
@@ -82,13 +85,13 @@ class SpokenGrammar:
         while queue:
             cost, _, position, state, trail = heapq.heappop(queue)
             if (position, state) == (len(words), FINAL):
-                return _combine(trail)
+                return match_of(_unwound(trail), words)
             if (position, state) in settled:
                 continue
             settled.add((position, state))
             for advance, word in enumerate([None, *words[position : position + 1]]):
                 for target, log_prob, meaning in reversed(self._steps.get((state, word), ())):
-                    longer = (trail, meaning) if meaning else trail
+                    longer = (trail, meaning, position) if meaning else trail
                     heapq.heappush(queue, (cost - log_prob, next(age), position + advance, target, longer))
         return None
 
@@ -140,7 +143,11 @@ class _SpokenNetwork:
 def _read_aloud(arcs: list[Arc], pronouncer: Pronouncer) -> _ReadingsByText:
     """Return the readings of each token of each text. One call for all texts reads a repeated token once."""
     places = {arc.text: arc.place for arc in arcs if arc.text is not None}
-    tokens = pronouncer.tokens(_BETWEEN_TEXTS.join(places))[::-1]
+    whole = _BETWEEN_TEXTS.join(places)
+    tokens = pronouncer.tokens(_UNKNOWN.sub("  |  ", whole))  # as long, and silent
+    tokens += [Token(UNKNOWN, *found.span(), ((UNKNOWN,),)) for found in _UNKNOWN.finditer(whole)]
+    tokens.sort(key=lambda token: token.start)
+    tokens.reverse()
     spoken: _ReadingsByText = {}
     end = 0
     for text, place in places.items():
@@ -162,10 +169,9 @@ def _check_spoken_size(network: Network, spoken: _ReadingsByText) -> None:
         raise GrammarError(f"{network.source}: too large: read aloud, it has over {MAX_SPOKEN_WORDS:,} words")
 
 
-def _combine(trail: Any) -> Match:
-    rule, tags, phrase = None, [], None
+def _unwound(trail: Any) -> list[tuple[Meaning, int]]:
+    steps = []
     while trail:
-        trail, meaning = trail
-        rule, phrase = rule or meaning.rule, phrase or meaning.phrase
-        tags += reversed(meaning.tags)
-    return Match(rule, tuple(reversed(tags)), phrase)
+        trail, meaning, position = trail
+        steps.append((meaning, position))
+    return steps[::-1]

@@ -1,5 +1,6 @@
 """The form that JSGF, FSG and phrase lists are all read into: a network of written text, with empty arcs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,14 +10,29 @@ MAX_CHARACTERS = 4_000_000
 MAX_FILE_BYTES = 4 * (MAX_CHARACTERS + 1)  # UTF-32 with its byte-order mark
 MAX_SIZE = 500_000  # words and operators, with every rule written out where it is used
 START, FINAL = 0, 1
+UNKNOWN = "[unk]"  # the word for any speech that a grammar does not spell out
 
 
 class Match(NamedTuple):
-    """What a word sequence means: its public rule, its tags in spoken order, and the listed phrase as written."""
+    """What a word sequence means: its public rule, tags in spoken order, listed phrase as written and slots."""
 
     rule: str | None = None
     tags: tuple[str, ...] = ()
     phrase: str | None = None
+    slots: Mapping[str, str | int] = {}
+
+
+class Meaning(NamedTuple):
+    """One arc's share of a match. Tagged items nest, so each tag ends the latest one that is still open."""
+
+    rule: str | None = None
+    phrase: str | None = None
+    n_opened: int = 0  # tagged items that begin where the arc does
+    tags: tuple[str, ...] = ()  # of those that end where it does, inner first
+    number: int | None = None  # of a range, which the arc's text stands for
+
+
+NO_MEANING = Meaning()
 
 
 class Place(NamedTuple):
@@ -35,7 +51,7 @@ class Arc(NamedTuple):
     target: int
     text: str | None  # one or more tokens as written; None on an empty arc
     log_prob: float  # at most zero
-    meaning: Match | None  # this arc's share of the match
+    meaning: Meaning
     place: Place
 
 
@@ -60,7 +76,7 @@ class Network:
         *,
         text: str | None = None,
         log_prob: float = 0.0,
-        meaning: Match | None = None,
+        meaning: Meaning = NO_MEANING,
     ) -> None:
         self.arcs.append(Arc(source, target, text, log_prob, meaning, place))
         self.grow(len(text.split()) if text else 1, place)

@@ -1,10 +1,12 @@
+import bz2
 import gzip
+import lzma
 import random
 import tracemalloc
 
 import pytest
 
-from cortivox import InputError
+from cortivox import InputError, read_ngrams
 from cortivox.models.formats import compressed
 from cortivox.models.formats.compressed import read_unpacked
 
@@ -49,4 +51,13 @@ def test_a_stated_size_past_the_limit_is_believed(path, monkeypatch):
     monkeypatch.setattr(compressed, "_unpacked_blocks", None)
     path.write_bytes(gzip.compress(TEXT))
     with pytest.raises(InputError, match="unpacks to more than the limit"):
+        read_unpacked(path)
+
+
+@pytest.mark.parametrize(("library", "name"), [(bz2, "bzip2"), (lzma, "xz")])
+def test_bzip2_and_xz_are_read_like_gzip(path, library, name):
+    path.write_bytes(library.compress(b"\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 yes\n\\end\\\n"))
+    assert "yes" in read_ngrams(path).automaton().words
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match=f"damaged {name} file"):
         read_unpacked(path)

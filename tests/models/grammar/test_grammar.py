@@ -240,7 +240,7 @@ def test_rules_that_all_lead_to_each_other_are_written_out_once():
 def test_grammars_pickle():
     grammar = pickle.loads(pickle.dumps(Grammar.from_jsgf("public <a> = go {x} <a> | stop;")))
     compiled = pickle.loads(pickle.dumps(grammar.compile(PRONOUNCER)))
-    assert compiled.match(["go", "go", "stop"]) == Match("a", ("x", "x"))
+    assert compiled.match(["go", "go", "stop"]) == Match("a", ("x", "x"), slots={"x": "go"})
 
 
 @pytest.mark.parametrize(
