@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -15,6 +16,13 @@ from cortivox.errors import InputError
 PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 1024**3
+_DOCUMENTS = {
+    b"{\\rtf": "an RTF document",
+    b"%PDF-": "a PDF document",
+    b"PK\3\4": "a ZIP archive, such as a Word (.docx) or OpenDocument file",
+    b"\xd0\xcf\x11\xe0": "a Word (.doc) or other Office document",
+    b"ooBinaryFile": "a binary Praat file",
+}
 _DRAFT_PREFIX = ".draft-"
 _DRAFT_DIGITS = 12
 _ABANDONED_SECONDS = 3600
@@ -46,11 +54,15 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def decode_text(data: bytes, source: PathLike) -> str:
     """Return Unicode text without its byte-order mark and with plain line ends."""
+    if kind := next((kind for start, kind in _DOCUMENTS.items() if data[:16].lstrip(BOM_UTF8).startswith(start)), None):
+        raise InputError(f"{source}: is {kind}; save it as plain text")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{source}, line {line}: not UTF-8 text; save the file as UTF-8") from error
+        raise InputError(
+            f"{source}, line {line}: not UTF-8 text, but perhaps Windows-1252; save it as UTF-8"
+        ) from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

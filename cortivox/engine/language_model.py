@@ -8,6 +8,7 @@ from cortivox.errors import InputError
 from cortivox.files import PathLike, decode_text
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
 from cortivox.models.formats.compressed import read_unpacked
+from cortivox.models.formats.transcripts import is_plain, parse_transcript
 from cortivox.models.ngram.kneser_ney import check_order, kneser_ney
 from cortivox.models.ngram.mixture import check_weight, mix_ngrams
 from cortivox.models.ngram.model import NGramModel, read_ngrams
@@ -80,4 +81,4 @@ def _read_lines(path: PathLike) -> list[str]:
     text = decode_text(read_unpacked(path), path)
     if "\0" in text:
         raise InputError(f"{path}: not a text file")
-    return text.split("\n")
+    return text.split("\n") if is_plain(text, path) else [line.text for line in parse_transcript(text, path)[0]]

@@ -1,20 +1,19 @@
-"""Counting word errors, and reading the transcripts to count them in."""
+"""Counting word errors, between texts that are normalised as in published figures or taken as they are."""
 
-import json
+import re
 import unicodedata
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 from typing import NamedTuple
 
-from cortivox.engine.batch.corpus import TRANSCRIPT_SUFFIXES, parse_table
-from cortivox.errors import InputError
-from cortivox.files import PathLike, read_text
-from cortivox.models.formats.captions import parse_cues
+from cortivox.models.formats.transcripts import spoken_lines
 
-UNNAMED = ""  # the id of a transcript that is a whole file of plain text
-_SUBTITLE_SUFFIXES = (".srt", ".vtt")
+Normaliser = Callable[[str], list[str]]
+
+_UNSPACED_LANGUAGES = frozenset({"zh", "yue", "ja", "th", "lo", "my"})
+_APOSTROPHES = dict.fromkeys(map(ord, "’‘ʼ´`′"), "'")
+_LONG_NUMBER = re.compile(r"(?:\d[.,]?){200}")  # Whisper's normaliser fails on thousands of digits
 
 
 class Edit(NamedTuple):
@@ -58,12 +57,42 @@ def comparable_words(text: str) -> list[str]:
     >>> comparable_words("“Well-known,” he’d say.")
     ['well', 'known', "he'd", 'say']
     """
-    text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    text = _plain(text).casefold()
     marks = {ord(mark): " " for mark in set(text) - {"'"} if unicodedata.category(mark).startswith("P")}
     return [word for token in text.translate(marks).split() if (word := token.strip("'"))]
 
 
-def compare(reference: str, hypothesis: str) -> tuple[ErrorCounts, list[Edit]]:
+def normalised_words(text: str, language: str = "en") -> list[str]:
+    """Return the words after Whisper's normaliser (Radford and others, 2022, appendix C), without speaker labels.
+
+    In English it settles numbers, contractions and spellings, and drops fillers; in any language, what is in brackets.
+    A language that is written without spaces comes as characters.
+
+    >>> normalised_words("Agent: Um, it's twenty-five dollars [noise]")
+    ['it', 'is', '$25']
+    """
+    lines = spoken_lines(_plain(text).split("\n"), doubt_lone_label=False)
+    spoken = _LONG_NUMBER.sub(r"\g<0> ", " ".join(line.text for line in lines))
+    return _whisper(re.split("[-_]", language.lower())[0])(spoken).split()
+
+
+@cache
+def _whisper(language: str) -> Callable[[str], str]:
+    from whisper_normalizer.basic import BasicTextNormalizer
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    if language == "en":
+        return EnglishTextNormalizer()
+    return BasicTextNormalizer(split_letters=language in _UNSPACED_LANGUAGES, preserve_marks=True)
+
+
+def _plain(text: str) -> str:
+    """Return a text with plain apostrophes, and without soft hyphens and other invisible characters."""
+    invisible = {ord(character): None for character in set(text) if unicodedata.category(character) == "Cf"}
+    return unicodedata.normalize("NFKC", text.translate(invisible | _APOSTROPHES))
+
+
+def compare(reference: str, hypothesis: str, words_of: Normaliser = comparable_words) -> tuple[ErrorCounts, list[Edit]]:
     """Align two texts with the fewest edits.
 
     >>> compare("Go forward ten meters.", "go ten metres")[0]
@@ -71,7 +100,7 @@ def compare(reference: str, hypothesis: str) -> tuple[ErrorCounts, list[Edit]]:
     """
     import jiwer
 
-    said, heard = comparable_words(reference), comparable_words(hypothesis)
+    said, heard = words_of(reference), words_of(hypothesis)
     if not said:
         return ErrorCounts(insertions=len(heard)), [Edit((), tuple(heard))]
     found = jiwer.process_words(" ".join(said), " ".join(heard))
@@ -82,82 +111,8 @@ def compare(reference: str, hypothesis: str) -> tuple[ErrorCounts, list[Edit]]:
     return ErrorCounts(len(said), found.substitutions, found.deletions, found.insertions), edits
 
 
-def count_errors(references: Iterable[str], hypotheses: Iterable[str]) -> ErrorCounts:
+def count_errors(
+    references: Iterable[str], hypotheses: Iterable[str], words_of: Normaliser = comparable_words
+) -> ErrorCounts:
     """Return the total over pairs of texts."""
-    return sum((compare(*pair)[0] for pair in zip(references, hypotheses, strict=True)), ErrorCounts())
-
-
-def read_transcripts(path: PathLike, plain: bool = False) -> dict[str, str]:
-    """Return the texts by id, from a Kaldi table, our text or jsonl output, a data folder, or a folder of text files.
-
-    With `plain`, or if it is one line that starts with an ordinary word, a text file is one transcript, `UNNAMED`.
-    So is a subtitle file.
-    """
-    path = Path(path)
-    if path.is_dir():
-        return read_transcripts(path / "text") if (path / "text").is_file() else _folder_transcripts(path)
-    text = read_text(path)
-    lines = [line for line in text.split("\n") if line.strip()]
-    if path.suffix.lower() in (".jsonl", ".json") or text.lstrip().startswith('{"'):
-        return _distinct(_json_transcripts(text, path), path)
-    if (cues := parse_cues(text)) is not None:
-        return {UNNAMED: " ".join(line for cue in cues for line in cue.plain_lines())}
-    if not plain and all("\t" in line for line in lines) and any("\t" in line.strip() for line in lines):
-        fields = (line.lstrip().partition("\t") for line in lines)  # our own ids may hold spaces
-        return _distinct(((name.strip(), words) for name, _, words in fields), path)
-    if plain or (len(lines) == 1 and all(map(_is_ordinary_word, lines[0].split()[:1]))):
-        return {UNNAMED: text}
-    try:
-        return parse_table(text, path)
-    except InputError as error:
-        raise InputError(f"{error}; for a text without ids, add --plain") from error
-
-
-def _is_ordinary_word(token: str) -> bool:
-    return token.strip('"“”.,;:!?').replace("'", "").replace("’", "").isalpha()
-
-
-def _folder_transcripts(folder: Path) -> dict[str, str]:
-    below = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    listed = [path for path in below if not any(part.startswith(".") for part in path.parts)]
-    files = [path for path in listed if path.suffix in (*TRANSCRIPT_SUFFIXES, ".jsonl")]
-    files = files or [path for path in listed if path.suffix in _SUBTITLE_SUFFIXES]
-    if not files:
-        raise InputError(
-            f"{folder}: holds no transcripts: expected a file named text, or .txt, .lab, .jsonl, .srt or .vtt files"
-        )
-    names = (path.with_suffix("").as_posix() for path in files)
-    texts = (" ".join(read_transcripts(folder / path, plain=True).values()) for path in files)
-    return _distinct(zip(names, texts, strict=True), folder)
-
-
-def _json_transcripts(text: str, path: Path) -> list[tuple[str, str]]:
-    """Return each record's id and text. A stream's utterances, which share an id and move on in time, are joined."""
-    transcripts: list[tuple[str, list[str]]] = []
-    last_offset = 0.0
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            name, words, offset = _json_record(line, f"{path}, line {number}")
-            if not (transcripts and transcripts[-1][0] == name and offset > last_offset):
-                transcripts.append((name, []))
-            transcripts[-1][1].append(words)
-            last_offset = offset
-    return [(name, " ".join(parts)) for name, parts in transcripts]
-
-
-def _json_record(line: str, where: str) -> tuple[str, str, float]:
-    """Return the id, the text and the offset in a line of jsonl."""
-    with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        record = json.loads(line)
-        if isinstance(record["text"], str):
-            return str(record["id"]), record["text"], float(record.get("offset", 0))
-    raise InputError(f'{where}: expected one JSON object with "id" and "text"')
-
-
-def _distinct(transcripts: Iterable[tuple[str, str]], path: Path) -> dict[str, str]:
-    texts = {}
-    for name, text in transcripts:
-        if name in texts:
-            raise InputError(f"{path}: the id {name!r} is used twice")
-        texts[name] = text
-    return texts
+    return sum((compare(*pair, words_of)[0] for pair in zip(references, hypotheses, strict=True)), ErrorCounts())

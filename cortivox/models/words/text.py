@@ -33,6 +33,7 @@ _OUTER_PUNCTUATION = '!"()*,:;<>?[\\]^_`{|}~/'
 _FULL_STOP = re.compile(r"""[.!?]['")\]|]*$""")
 _INITIALS = re.compile(r"(?:[A-Za-z]\.){2,}|[A-HJ-Z]\.")
 _ACRONYM = re.compile(r"([A-Z]{2,5})('?s)?|([b-df-hj-np-tv-xz]{2,5})")
+_GRAVE_IN_WORD = re.compile(r"(?<=\w)`(?=\w)")
 _TOKEN = re.compile(r"\S+")
 
 # Where a neighbour changes how a token is said. Each rewrite keeps the number of tokens.
@@ -230,6 +231,8 @@ def likeliest_combinations(choices: Iterable[Sequence[T]]) -> list[list[T]]:
 
 def clean(token: str) -> str:
     """Return a token in composed Unicode, with plain apostrophes, hyphens and digits and no invisible characters."""
+    if "`" in token:
+        token = _GRAVE_IN_WORD.sub("'", token)
     return token if token.isascii() else unicodedata.normalize("NFC", token.translate(_PLAIN_CHARACTERS))
 
 
