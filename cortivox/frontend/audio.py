@@ -1,23 +1,49 @@
-"""Reading a recording in blocks of mono float32 samples in -1..1, at the rate that a model wants."""
+"""Reading a recording in blocks of float32 samples in -1..1, at the rate that a model wants."""
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import groupby
+from numbers import Integral
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
 from cortivox.errors import AudioError, InputError
 from cortivox.files import PathLike
-from cortivox.frontend.containers import BLOCK_FRAMES, Signal, decode
-from cortivox.frontend.samples import NO_SAMPLES, SampleConverter, checked_rate
+from cortivox.frontend.containers import decode
+from cortivox.frontend.reading import BLOCK_FRAMES, Signal
+from cortivox.frontend.samples import NO_SAMPLES, SampleConverter, checked_rate, dialogue_shares
 
 Audio = PathLike | BinaryIO | np.ndarray
+Channel = Literal["auto", "mix", "separate"] | int
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which sound of a recording is wanted. Channels and tracks count from 1; the track defaults to the file's own."""
+
+    channel: Channel = "auto"
+    track: int | None = None
+
+    def __post_init__(self) -> None:
+        if not _is_count(self.channel) and self.channel not in ("auto", "mix", "separate"):
+            raise InputError(f"channel is {self.channel!r}, expected 'auto', 'mix', 'separate' or a number from 1")
+        if self.track is not None and not _is_count(self.track):
+            raise InputError(f"track is {self.track!r}, expected a number from 1")
+
+
+DEFAULT_SELECTION = Selection()
 
 
 class Recording:
-    """One pass over a path, a binary file or an array: iterate for its blocks, each of shape (samples,).
+    """One pass over a path, a binary file or an array: iterate for its mono blocks, each of shape (samples,).
 
     `sample_rate` is the rate of an array or of headerless 16-bit PCM; a file's own header overrides it. `start` and
     `end` pick a part, in seconds. Memory does not grow with the length. Faults raise `AudioError`, except for those
@@ -35,14 +61,18 @@ class Recording:
         sample_rate: float | None = None,
         start: float = 0.0,
         end: float | None = None,
+        selection: Selection = DEFAULT_SELECTION,
     ) -> None:
         self.name = name_of(audio) or "the audio"
         self.duration = 0.0  # seconds read so far
+        self.n_channels = 0  # the most so far
+        self.selection = selection
         self._audio = audio
         self._target_rate = target_rate
         self._given_rate = None if sample_rate is None else checked_rate(sample_rate)
-        self._signal = Signal(start)
+        self._signal = Signal(start, selection.track)
         self._end = end
+        self._whole: np.ndarray | None = None  # all the frames of an array
 
     @property
     def source_rate(self) -> float:
@@ -61,9 +91,20 @@ class Recording:
         return tuple(f"{self.name}: {fault}" for fault in dict.fromkeys(self._signal.faults))
 
     def __iter__(self) -> Iterator[np.ndarray]:
+        return self.blocks(keeps_channels=False)
+
+    def blocks(self, keeps_channels: bool) -> Iterator[np.ndarray]:
+        """Yield the blocks. With `keeps_channels`, those of several channels have the shape (samples, channels).
+
+        They are mono all the same if the selection is a mix or one channel, or is "auto" and the sound is surround.
+        """
         is_file = isinstance(self._audio, str | os.PathLike) or hasattr(self._audio, "read")
         try:
-            yield from filter(len, self._file_blocks() if is_file else self._array_blocks())
+            blocks = self._wanted_part(self._file_frames() if is_file else self._array_frames())
+            for _, alike in groupby(blocks, lambda frames: (self.source_rate, frames.shape[1], self._signal.centre)):
+                yield from filter(len, self._converted(alike, keeps_channels))
+            if is_file and self._signal.start and not self.n_channels:
+                raise AudioError(f"ends before the segment that should start at {self._signal.start:g} s")
         except OSError as error:
             raise AudioError(f"{self.name}: cannot be read: {error.strerror or error}") from error
         except (AudioError, InputError) as error:
@@ -71,34 +112,39 @@ class Recording:
                 raise AudioError(f"{self.name}: {error}") from error
             raise
 
-    def _array_blocks(self) -> Iterator[np.ndarray]:
-        if self._given_rate is None:
-            raise InputError("audio must be a path, a binary file, or an array together with sample_rate=")
-        converter = SampleConverter(self._given_rate, self._target_rate)
-        frames = converter.anticipate(self._audio)
-        self._signal.sample_rate = converter.sample_rate
-        self._signal.stated_seconds = len(frames) / converter.sample_rate
-        frames = frames[slice(*self._wanted_frames())]
-        for first in range(0, len(frames), BLOCK_FRAMES):
-            yield self._converted(converter, frames[first : first + BLOCK_FRAMES])
+    def _converted(self, blocks: Iterator[np.ndarray], keeps_channels: bool) -> Iterator[np.ndarray]:
+        """Convert at least one block, all of one rate and layout."""
+        frames, channel, earlier = next(blocks), self.selection.channel, self.duration
+        n_channels = frames.shape[1]
+        self.n_channels = max(self.n_channels, n_channels)
+        if not isinstance(channel, str) and channel > self.n_channels:
+            numbers = {1: "only channel 1", 2: "channels 1 and 2"}.get(n_channels, f"channels 1 to {n_channels}")
+            raise AudioError(f"has no channel {channel}; it has {numbers}")
+        columns = slice(None) if isinstance(channel, str) else [min(channel, n_channels) - 1]
+        centre = self._signal.centre if channel == "auto" else None
+        shares = None if centre is None else dialogue_shares(n_channels, centre)
+        keeps_channels &= channel != "mix" and centre is None
+        converter = SampleConverter(self.source_rate, self._target_rate, shares, keeps_channels)
+        converter.anticipate(frames if self._whole is None else self._whole)
+        while len(frames):
+            samples = converter.feed(frames[:, columns])
+            self.duration = earlier + converter.seconds
+            yield samples
+            frames = next(blocks, NO_SAMPLES)
         yield converter.finish()
 
-    def _file_blocks(self) -> Iterator[np.ndarray]:
-        converter = None
-        for frames in self._wanted_part(self._decoded()):
-            converter = converter or SampleConverter(self.source_rate, self._target_rate, channels_first=False)
-            yield self._converted(converter, frames)
-        if converter:
-            yield converter.finish()
-        elif self._signal.start:
-            raise AudioError(f"ends before the segment that should start at {self._signal.start:g} s")
+    def _array_frames(self) -> Iterator[np.ndarray]:
+        if self._given_rate is None:
+            raise InputError("audio must be a path, a binary file, or an array together with sample_rate=")
+        signal = self._signal
+        signal.check_track(["only 1"])
+        self._whole = frames = SampleConverter(self._given_rate, self._target_rate).as_frames(self._audio)
+        signal.sample_rate, signal.stated_seconds = self._given_rate, len(frames) / self._given_rate
+        while len(block := frames[signal.position : signal.position + BLOCK_FRAMES]):
+            signal.position += len(block)
+            yield block
 
-    def _converted(self, converter: SampleConverter, frames: np.ndarray) -> np.ndarray:
-        samples = converter.feed(frames)
-        self.duration = converter.seconds
-        return samples
-
-    def _decoded(self) -> Iterator[np.ndarray]:
+    def _file_frames(self) -> Iterator[np.ndarray]:
         with ExitStack() as stack:
             file: Any = self._audio
             path = None
@@ -109,13 +155,10 @@ class Recording:
                 file = stack.enter_context(Path(path).open("rb"))
             yield from decode(file, path, Path(self.name).suffix.lower(), self._given_rate, self._signal)
 
-    def _wanted_frames(self) -> tuple[int, int | None]:
-        rate = self.source_rate
-        return round(self._signal.start * rate), None if self._end is None else round(self._end * rate)
-
     def _wanted_part(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         for block in blocks:
-            first, stop = self._wanted_frames()
+            first = round(self._signal.start * self.source_rate)
+            stop = None if self._end is None else round(self._end * self.source_rate)
             offset = self._signal.position - len(block)
             if len(wanted := block[max(first - offset, 0) : None if stop is None else max(stop - offset, 0)]):
                 yield wanted
@@ -130,11 +173,22 @@ def name_of(audio: Audio) -> str | None:
 
 
 def read_samples(
-    audio: Audio, target_rate: int, sample_rate: float | None = None, start: float = 0.0, end: float | None = None
+    audio: Audio,
+    target_rate: int,
+    sample_rate: float | None = None,
+    start: float = 0.0,
+    end: float | None = None,
+    *,
+    channel: Channel = "auto",
+    track: int | None = None,
 ) -> np.ndarray:
-    """Return all the blocks of a `Recording` as one float32 array of shape (samples,).
+    """Return a recording, or its part from `start` to `end` seconds, as mono float32 in -1..1 of shape (samples,).
+
+    `audio` is a path, a binary file, or an array at `sample_rate`. `channel` and `track` count from 1; by default
+    the channels of the file's default track are mixed.
 
     >>> read_samples(np.array([0, 16384, -32768], np.int16), 16000, sample_rate=16000).tolist()
     [0.0, 0.5, -1.0]
     """
-    return np.concatenate([NO_SAMPLES, *Recording(audio, target_rate, sample_rate, start, end)])
+    recording = Recording(audio, target_rate, sample_rate, start, end, Selection(channel, track))
+    return np.concatenate([NO_SAMPLES, *recording])

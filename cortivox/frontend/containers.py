@@ -1,12 +1,12 @@
 """Decoding audio files and pipes into blocks of frames: by libsndfile where it can, and otherwise by FFmpeg."""
 
+import math
 import re
 import shutil
 import tempfile
 import wave
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from io import BytesIO, TextIOBase
 from typing import Any, BinaryIO
 
@@ -14,44 +14,41 @@ import numpy as np
 import soundfile
 
 from cortivox.errors import AudioError
+from cortivox.frontend.chains import is_sound, links, outgrows_header
+from cortivox.frontend.pcm import headerless_blocks, pcm_blocks
+from cortivox.frontend.reading import BLOCK_FRAMES, CUT_SHORT, Signal, UnknownFormatError
 from cortivox.frontend.samples import MAX_CHANNELS
 
-BLOCK_FRAMES = 1 << 16
 HEADERLESS_SUFFIXES = frozenset({".raw", ".pcm"})
 CONTAINER_SUFFIXES = frozenset(
     {".wav", ".wave", ".w64", ".rf64", ".aif", ".aifc", ".aiff", ".au", ".caf", ".sph", ".flac", ".ape", ".wv"}
     | {".mp2", ".mp3", ".aac", ".ac3", ".m4a", ".m4b", ".amr", ".oga", ".ogg", ".opus", ".spx", ".wma", ".mka"}
     | {".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
+    | {
+        ".3g2",
+        ".asf",
+        ".bwf",
+        ".dts",
+        ".eac3",
+        ".ec3",
+        ".f4v",
+        ".m2t",
+        ".m2ts",
+        ".mpga",
+        ".mxf",
+        ".ts",
+        ".vob",
+        ".weba",
+    }
 )
 
 _HEAD_BYTES = 12
 _LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"OggS", b"NIST", b".snd", b"caff")
 _FFMPEG_MAGIC = re.compile(rb"ID3|....ftyp|\x1aE\xdf\xa3|0&\xb2u|#!AMR|FLV\x01", re.DOTALL)
-# Only formats that hold their own data, and no protocol: a playlist must not reach other files or the network.
-_FFMPEG_OPTIONS = {
-    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,"
-    "ogg,w64,wav,wv",
-    "protocol_whitelist": "none",
-}
 _OVERSTATED_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be \d+\)", re.MULTILINE)
 _PLACEHOLDER_SIZE = 0x7F00_0000  # programs that write to a pipe put a size at least this large in the header
 _UNKNOWN_FRAMES = 1 << 40
-_CUT_SHORT = "is truncated; the part that it holds was read"
-
-
-@dataclass
-class Signal:
-    """The part of a recording that is wanted, and what decoding finds out about it."""
-
-    start: float = 0.0
-    sample_rate: float = 0.0
-    stated_seconds: float | None = None
-    position: int = 0  # the frame that follows the last block
-    faults: list[str] = field(default_factory=list)
-
-
-class _UnknownFormatError(AudioError):
-    """No decoder recognises the data."""
+_LONG_OPUS_FRAMES = 1 << 20  # enough to make up for loading PyAV
 
 
 def decode(
@@ -68,7 +65,7 @@ def decode(
     head = source.read(_HEAD_BYTES)
     has_magic = head.startswith(_LIBSNDFILE_MAGIC) or _FFMPEG_MAGIC.match(head)
     if raw_rate and not has_magic and suffix not in CONTAINER_SUFFIXES:
-        yield from _pcm_blocks(file, head, raw_rate, 1, signal)
+        yield from headerless_blocks(file, head, raw_rate, signal)
     elif not head:
         raise AudioError("is empty")
     elif not has_magic and suffix in HEADERLESS_SUFFIXES:
@@ -78,11 +75,11 @@ def decode(
     else:
         try:
             yield from _file_blocks(file, path, head, signal)
-        except _UnknownFormatError:
+        except UnknownFormatError:
             if not raw_rate:
                 raise
             file.seek(0)
-            yield from _pcm_blocks(file, b"", raw_rate, 1, signal)
+            yield from headerless_blocks(file, b"", raw_rate, signal)
 
 
 class _Replay:
@@ -107,56 +104,71 @@ def _pipe_blocks(source: Any, signal: Signal) -> Iterator[np.ndarray]:
     with suppress(wave.Error, EOFError, RuntimeError), wave.open(source, "rb") as reader:
         header = reader.getparams()
     if header and header.sampwidth == 2:
-        is_stated = 0 < 2 * header.nchannels * header.nframes < _PLACEHOLDER_SIZE
-        for block in _pcm_blocks(source.file, b"", header.framerate, header.nchannels, signal):
-            if is_stated and signal.position >= header.nframes:
-                surplus, signal.position = signal.position - header.nframes, header.nframes
-                yield block[: len(block) - surplus]
-                return
-            yield block
-        if is_stated:
-            signal.faults.append(_CUT_SHORT)
-        return
+        signal.check_track(["only 1"])
+        signal.change_rate(header.framerate)
+        n_bytes, stop = 2 * header.nchannels * header.nframes, signal.position + header.nframes
+        is_stated = 0 < n_bytes < _PLACEHOLDER_SIZE
+        yield from pcm_blocks(source.file, b"", header.nchannels, signal, n_bytes if is_stated else math.inf)
+        signal.faults += [CUT_SHORT] if is_stated and signal.position < stop else []
+        rest = _Replay(source.file)
+        if (following := rest.read(9)).startswith(b"RIFF"):
+            yield from _copied_blocks(rest, signal)
+        elif is_sound(following):
+            yield from pcm_blocks(source.file, following, header.nchannels, signal)
+    else:
+        yield from _copied_blocks(source, signal)
+
+
+def _copied_blocks(source: _Replay, signal: Signal) -> Iterator[np.ndarray]:
     with tempfile.TemporaryFile() as copy:
         copy.write(source.seen.getvalue())
         shutil.copyfileobj(source.file, copy)
         yield from _file_blocks(copy, None, source.seen.getvalue()[:_HEAD_BYTES], signal)
 
 
-def _pcm_blocks(file: BinaryIO, data: bytes, rate: float, n_channels: int, signal: Signal) -> Iterator[np.ndarray]:
-    signal.sample_rate = rate
-    read_available = getattr(file, "read1", file.read)
-    while True:
-        n_frames = len(data) // (2 * n_channels)
-        if n_frames:
-            signal.position += n_frames
-            yield np.frombuffer(data, "<i2", n_frames * n_channels).reshape(n_frames, n_channels)
-        if not (more := read_available(2 * BLOCK_FRAMES)):
-            return
-        data = data[2 * n_channels * n_frames :] + more
-
-
 def _file_blocks(file: BinaryIO, path: str | None, head: bytes, signal: Signal) -> Iterator[np.ndarray]:
+    for link, has_tracks in links(file, head):
+        try:
+            yield from _link_blocks(link, path if link is file else None, head, has_tracks, signal)
+        except UnknownFormatError as error:
+            if signal.position:
+                signal.faults.append(CUT_SHORT)
+            elif head.startswith(_LIBSNDFILE_MAGIC) or _FFMPEG_MAGIC.match(head):
+                raise AudioError("is damaged, or in an encoding that cannot be decoded") from error
+            else:
+                raise
+
+
+def _link_blocks(
+    file: BinaryIO, path: str | None, head: bytes, has_tracks: bool, signal: Signal
+) -> Iterator[np.ndarray]:
+    zero, first, is_empty = signal.seconds, signal.position, False
+    is_outgrown = head.startswith(b"RIFF") and outgrows_header(file)
     file.seek(0)
-    opened = False
-    if head.startswith(_LIBSNDFILE_MAGIC):
+    if head.startswith(_LIBSNDFILE_MAGIC) and not has_tracks:
         # A TypeError means that the name ends in .raw, which soundfile believes more than the header.
         source = path if path and path.isprintable() else file  # a path is faster, if its name can be encoded
         with suppress(soundfile.SoundFileError, TypeError), _ForwardSoundFile(source) as sound:
-            opened = True
-            if (yield from _libsndfile_blocks(sound, signal)):
-                signal.faults += [_CUT_SHORT] if _is_cut_short(sound, file, signal.position) else []
-                return
+            is_empty = not 0 < sound.frames < _UNKNOWN_FRAMES
+            if not is_outgrown and not _suits_ffmpeg(sound, signal):
+                n_frames = yield from _libsndfile_blocks(sound, signal)
+                if n_frames:  # it finds none in a file that was never closed
+                    signal.faults += [CUT_SHORT] if _is_cut_short(sound, file, n_frames) else []
+                    return
+    from cortivox.frontend.ffmpeg import ffmpeg_blocks  # loading PyAV takes longer than reading most files
+
     file.seek(0)
     try:
-        yield from _ffmpeg_blocks(file, signal)
-    except _UnknownFormatError as error:
-        if opened and (signal.position or not signal.stated_seconds):
-            signal.faults += [_CUT_SHORT] if signal.position else []
-        elif head.startswith(_LIBSNDFILE_MAGIC) or _FFMPEG_MAGIC.match(head):
-            raise AudioError("is damaged, or in an encoding that cannot be decoded") from error
-        else:
+        yield from ffmpeg_blocks(file, signal, zero, is_outgrown)
+    except UnknownFormatError:
+        if not is_empty or signal.position > first:
             raise
+
+
+def _suits_ffmpeg(sound: soundfile.SoundFile, signal: Signal) -> bool:
+    """FFmpeg names the channels of surround sound, and decodes Opus faster, but cannot seek to a sample."""
+    is_long_opus = sound.subtype == "OPUS" and sound.channels > 1 and sound.frames > _LONG_OPUS_FRAMES
+    return sound.format == "OGG" and (sound.channels > 2 or (is_long_opus and not signal.start))
 
 
 class _ForwardSoundFile(soundfile.SoundFile):
@@ -166,20 +178,23 @@ class _ForwardSoundFile(soundfile.SoundFile):
         return False
 
 
-def _libsndfile_blocks(sound: soundfile.SoundFile, signal: Signal) -> Generator[np.ndarray, None, bool]:
-    """Yield blocks, and return whether there were any: libsndfile finds none in a file that was never closed."""
+def _libsndfile_blocks(sound: soundfile.SoundFile, signal: Signal) -> Generator[np.ndarray, None, int]:
+    """Yield blocks, and return the number of the frame that follows them."""
     if sound.channels > MAX_CHANNELS:
         raise AudioError(f"has {sound.channels} channels; the limit is {MAX_CHANNELS}")
-    signal.sample_rate = sound.samplerate
-    signal.stated_seconds = sound.frames / sound.samplerate if sound.frames < _UNKNOWN_FRAMES else None
-    if signal.start and signal.stated_seconds:
-        with suppress(soundfile.SoundFileError):
-            signal.position = sound.seek(min(round(signal.start * sound.samplerate), sound.frames))
+    signal.check_track(["only 1"])
+    signal.change_rate(sound.samplerate)
+    first, signal.centre = signal.position, None
+    if sound.frames < _UNKNOWN_FRAMES:
+        signal.stated_seconds = (first + sound.frames) / sound.samplerate
+        if (n_unwanted := round(signal.start * sound.samplerate) - first) > 0:
+            with suppress(soundfile.SoundFileError):
+                signal.position += sound.seek(min(n_unwanted, sound.frames))
     dtype = "int16" if sound.subtype == "PCM_16" else "float32"
     while len(block := sound.read(BLOCK_FRAMES, dtype, always_2d=True)):
         signal.position += len(block)
         yield block
-    return signal.position > 0
+    return signal.position - first
 
 
 def _is_cut_short(sound: soundfile.SoundFile, file: BinaryIO, n_frames: int) -> bool:
@@ -191,70 +206,3 @@ def _is_cut_short(sound: soundfile.SoundFile, file: BinaryIO, n_frames: int) -> 
     if overstated := _OVERSTATED_SIZE.search(sound.extra_info):
         return int(overstated[1]) < _PLACEHOLDER_SIZE
     return n_frames < sound.frames < _UNKNOWN_FRAMES or "lacks an end-of-stream" in sound.extra_info
-
-
-def _ffmpeg_blocks(file: BinaryIO, signal: Signal) -> Iterator[np.ndarray]:
-    """Yield the blocks of the first audio track that follow those which libsndfile already gave."""
-    import av
-
-    # Before version 19, PyAV fails on a tag that is not UTF-8 unless told otherwise. It then dropped the argument.
-    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
-    try:
-        container = av.open(file, "r", container_options=_FFMPEG_OPTIONS, **lenient)
-    except (av.FFmpegError, OSError) as error:
-        raise _UnknownFormatError(
-            "is not audio in a known format (for headerless 16-bit PCM, give the sample rate with --rate)"
-        ) from error
-    with container:
-        if not container.streams.audio:
-            raise AudioError("has no audio track")
-        track = container.streams.audio[0]
-        if track.duration and track.time_base:
-            signal.stated_seconds = float(track.duration * track.time_base)
-        n_decoded = 0
-        for frame in _gathered(_decoded_frames(container, track, signal)):
-            signal.sample_rate = frame.sample_rate
-            n_decoded += frame.samples
-            if (n_new := n_decoded - signal.position) > 0:
-                signal.position = n_decoded
-                yield frame.to_ndarray().reshape(frame.samples, -1)[-n_new:]
-        if not n_decoded and (signal.faults or signal.stated_seconds):
-            raise AudioError("is damaged: none of its audio can be decoded")
-        # Without an index, the length of these formats is only a guess from the bit rate.
-        is_exact = container.format.name not in ("aac", "ac3", "mpeg", "mpegts", "amr")
-        if is_exact and n_decoded and n_decoded / signal.sample_rate < 0.98 * (signal.stated_seconds or 0) - 0.2:
-            signal.faults[:] = signal.faults or [_CUT_SHORT]
-
-
-def _decoded_frames(container: Any, track: Any, signal: Signal) -> Iterator[Any]:
-    import av
-
-    n_bad, ends_badly = 0, False
-    try:
-        for packet in container.demux(track):
-            try:
-                yield from packet.decode()
-                ends_badly &= not packet.size
-            except av.FFmpegError:
-                n_bad, ends_badly = n_bad + 1, True
-    except (av.FFmpegError, OSError, IndexError):
-        n_bad, ends_badly = n_bad + 1, True
-    if n_bad > ends_badly:
-        signal.faults.append(f"is damaged; {n_bad} of its packets could not be decoded and were left out")
-    elif ends_badly:
-        signal.faults.append(_CUT_SHORT)
-
-
-def _gathered(frames: Iterator[Any]) -> Iterator[Any]:
-    """Gather a codec's small frames into large float ones, in the layout and rate of the first even if those change."""
-    import av
-
-    resampler = kind = target = None
-    for frame in frames:
-        if (latest := (frame.format.name, frame.layout.name, frame.sample_rate)) != kind:
-            yield from resampler.resample(None) if resampler else ()
-            kind, target = latest, target or (frame.layout, frame.sample_rate)
-            resampler = av.AudioResampler("flt", *target, frame_size=BLOCK_FRAMES)
-        frame.pts = None
-        yield from resampler.resample(frame)  # type: ignore[union-attr]
-    yield from resampler.resample(None) if resampler else ()

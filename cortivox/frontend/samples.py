@@ -1,5 +1,7 @@
 """Bringing samples of any type, scale, channel layout and rate to mono float32 in -1..1 at one rate."""
 
+import math
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,6 +16,8 @@ NO_SAMPLES = np.empty(0, np.float32)
 # Floats and wide integers often hold 16-bit or 32-bit values. The peak tells which, with room for overshoot.
 _FULL_SCALES = np.array([1.0, 2.0**15, 2.0**31, 2.0**63])
 _PEAK_LIMITS = 8 * _FULL_SCALES
+_SURROUND_SHARE = 0.01
+_LOUDEST = 2.0**16  # 32-bit values whose faint beginning passed for 16-bit ones
 
 
 def checked_rate(sample_rate: Any) -> float:
@@ -23,60 +27,68 @@ def checked_rate(sample_rate: Any) -> float:
     return float(sample_rate)
 
 
+def dialogue_shares(n_channels: int, centre: int) -> np.ndarray:
+    """Return how to mix surround sound: the centre, and enough of the rest to hear a voice that is only there."""
+    return np.where(np.arange(n_channels) == centre, 1.0, _SURROUND_SHARE)
+
+
 class SampleConverter:
     """Converts one signal, chunk by chunk. The output does not depend on where the chunks were cut.
 
     A chunk is an array of shape (frames,), (frames, channels) or (channels, frames), or bytes of mono 16-bit
-    little-endian PCM. The first chunk settles the layout.
+    little-endian PCM. The first chunk settles the layout. Channels go in by their `shares`, or else equally;
+    with `keeps_channels`, they stay apart, and the output has the shape (samples, channels).
 
     >>> converter = SampleConverter(8000, 16000)
     >>> len(converter.feed(np.zeros((800, 2), np.int16))) + len(converter.finish())
     1600
     """
 
-    def __init__(self, sample_rate: float, target_rate: float, channels_first: bool | None = None) -> None:
+    def __init__(
+        self, sample_rate: float, target_rate: float, shares: np.ndarray | None = None, keeps_channels: bool = False
+    ) -> None:
         self.sample_rate = checked_rate(sample_rate)
         self.n_frames = 0
-        self._channels_first = channels_first
+        self._target_rate, self._shares, self._keeps_channels = target_rate, shares, keeps_channels
+        self._channels_first: bool | None = None
         self._n_channels = 0
-        self._peak = 0.0
+        self._full_scale: float | None = None  # of floats and wide integers
         self._odd_byte = b""
-        self._mixer: _ChannelMixer | None = None
-        self._resampler = None
-        if self.sample_rate != target_rate:
-            import soxr
-
-            self._resampler = soxr.ResampleStream(self.sample_rate, target_rate, 1, dtype="float32")
+        self._mixer: ChannelMixer | None = None
+        self._resampler: Any = None
 
     @property
     def seconds(self) -> float:
         """The length of all that was fed."""
         return self.n_frames / self.sample_rate
 
-    def anticipate(self, signal: Any) -> np.ndarray:
-        """Settle layout and scale from a whole signal, and return it as (frames, channels) to be fed in slices."""
-        frames = self._as_frames(signal)
+    def anticipate(self, frames: np.ndarray) -> None:
+        """Settle layout and scale from a signal of shape (frames, channels), or from its first block."""
         self._channels_first = False
-        self._peak = _peak(frames) if frames.size else 0.0
-        return frames
+        if frames.size and (frames.dtype.kind == "f" or frames.dtype.itemsize > 2) and (peak := _peak(frames)):
+            self._full_scale = _full_scale(peak, is_whole=frames.dtype.kind == "i")
 
     def feed(self, chunk: Any) -> np.ndarray:
-        """Return the converted samples that this chunk completes, as a new array of shape (samples,)."""
-        frames = self._as_frames(chunk)
+        """Return the converted samples that this chunk completes, as a new array."""
+        frames = self.as_frames(chunk)
         if not frames.size:
             return NO_SAMPLES
         self.n_frames += len(frames)
-        scaled = self._scaled(frames)
-        if frames.shape[1] == 1:
-            return self._resampled(scaled.reshape(-1), last=False)
-        self._mixer = self._mixer or _ChannelMixer(frames.shape[1], self.sample_rate)
+        scaled, n_channels = self._scaled(frames), frames.shape[1]
+        if n_channels == 1 or self._keeps_channels:
+            return self._resampled(scaled.reshape(-1) if n_channels == 1 else scaled, last=False)
+        shares = np.full(n_channels, 1 / n_channels) if self._shares is None else self._shares
+        self._mixer = self._mixer or ChannelMixer(shares, self.sample_rate)
         return self._resampled(self._mixer.feed(scaled), last=False)
 
     def finish(self) -> np.ndarray:
         """Return the samples that were still held back."""
+        if self._keeps_channels and self._n_channels > 1:
+            return self._resampled(np.empty((0, self._n_channels), np.float32), last=True)
         return self._resampled(self._mixer.finish() if self._mixer else NO_SAMPLES, last=True)
 
-    def _as_frames(self, chunk: Any) -> np.ndarray:
+    def as_frames(self, chunk: Any) -> np.ndarray:
+        """Return a chunk, checked, in the shape (frames, channels)."""
         if isinstance(chunk, bytes | bytearray) or (isinstance(chunk, memoryview) and chunk.format == "B"):
             data = self._odd_byte + bytes(chunk)
             self._odd_byte = data[len(data) // 2 * 2 :]
@@ -104,16 +116,28 @@ class SampleConverter:
             return ((frames - half_range) / half_range).astype(np.float32)
         if kind == "i" and frames.dtype.itemsize <= 2:
             return np.multiply(frames, 1 / half_range, dtype=np.float32)
-        earlier = max(self._peak, _FULL_SCALES[1]) if kind == "i" else self._peak
-        self._peak = max(earlier, _peak(frames))
-        if self._peak <= _PEAK_LIMITS[0]:
-            return frames.astype(np.float32)
-        # The scale changes at the very frame that outgrows it, wherever that falls in the chunk.
-        peaks = np.maximum.accumulate(np.abs(frames.astype(np.float64)).max(axis=1, initial=earlier))
-        return (frames / _FULL_SCALES[np.searchsorted(_PEAK_LIMITS, peaks), None]).astype(np.float32)
+        peak = _peak(frames)
+        if self._full_scale is None and peak:
+            # The first sound settles the scale for good. The decoders mind no level, but they do mind a jump in it.
+            first = _peak(frames[frames.any(axis=1).argmax()])
+            self._full_scale = _full_scale(first, is_whole=first.is_integer())
+        full_scale = self._full_scale or 1.0
+        scaled = frames.astype(np.float32) if full_scale == 1 else (frames / full_scale).astype(np.float32)
+        return scaled if peak <= _LOUDEST * full_scale else scaled.clip(-_LOUDEST, _LOUDEST)
 
     def _resampled(self, samples: np.ndarray, last: bool) -> np.ndarray:
-        return samples if self._resampler is None else self._resampler.resample_chunk(samples, last=last)
+        if self.sample_rate == self._target_rate:
+            return samples
+        if self._resampler is None:
+            import soxr
+
+            n_channels = samples.shape[1] if samples.ndim > 1 else 1
+            self._resampler = soxr.ResampleStream(self.sample_rate, self._target_rate, n_channels, dtype="float32")
+        return self._resampler.resample_chunk(samples, last=last)
+
+
+def _full_scale(peak: float, is_whole: bool) -> float:
+    return float(_FULL_SCALES[max(int(np.searchsorted(_PEAK_LIMITS, peak)), int(is_whole))])
 
 
 def _real_array(chunk: Any) -> np.ndarray:
@@ -134,39 +158,30 @@ def _peak(frames: np.ndarray) -> float:
     return peak
 
 
-class _ChannelMixer:
-    """Averages channels, turning over any that has so far been the opposite of the others and would cancel them."""
+class ChannelMixer:
+    """Adds up shares of channels, turning over any while it is the opposite of the others and would cancel them."""
 
     _WINDOW_SECONDS = 0.05
-    _OPPOSED_CORRELATION = -0.5
+    _JUDGED_RATE = 4000
 
-    def __init__(self, n_channels: int, sample_rate: float) -> None:
-        self._window = round(self._WINDOW_SECONDS * sample_rate)
-        self._held = np.empty((0, n_channels), np.float32)
-        self._products = np.zeros((1, n_channels, n_channels))
+    def __init__(self, shares: np.ndarray, sample_rate: float) -> None:
+        from cortivox.kernels.signal.mixing import Mix, mix_down  # reading mono audio needs no Numba
 
-    def feed(self, frames: np.ndarray) -> np.ndarray:
-        frames = np.concatenate((self._held, frames))
-        whole = len(frames) - len(frames) % self._window
-        self._held = frames[whole:]
-        return self._mixed(frames[:whole].reshape(-1, self._window, frames.shape[1])) if whole else NO_SAMPLES
+        n, self._window = len(shares), round(self._WINDOW_SECONDS * sample_rate)
+        band = np.empty((n, self._window), np.float32)
+        state = Mix(shares.astype(np.float32), np.zeros(n, np.float32), np.zeros((n, n)), np.zeros((n, n)), band)
+        self._mix_down, self._stride = partial(mix_down, state), math.ceil(sample_rate / self._JUDGED_RATE)
+        self._held = np.empty((0, n), np.float32)
+
+    def feed(self, frames: np.ndarray, last: bool = False) -> np.ndarray:
+        """Take float32 frames of shape (frames, channels), and return the samples that they complete."""
+        joined = np.empty((len(self._held) + len(frames), self._held.shape[1]), np.float32)
+        joined[: len(self._held)], joined[len(self._held) :] = self._held, frames
+        mixed = np.empty(len(joined) if last else len(joined) - len(joined) % self._window, np.float32)
+        self._mix_down(joined[: len(mixed)], self._window, self._stride, mixed)
+        self._held = joined[len(mixed) :]
+        return mixed
 
     def finish(self) -> np.ndarray:
-        held, self._held = self._held, self._held[:0]
-        return self._mixed(held[None])
-
-    def _mixed(self, windows: np.ndarray) -> np.ndarray:
-        channels = np.ascontiguousarray(windows.transpose(0, 2, 1))
-        channels *= self._polarities(channels)[:, :, None] / np.float32(channels.shape[1])
-        return channels.sum(axis=1).reshape(-1)
-
-    def _polarities(self, channels: np.ndarray) -> np.ndarray:
-        """Return +1 or -1 for each window and channel, from the correlations up to that window."""
-        latest = np.einsum("wat,wbt->wab", channels, channels)
-        products = np.cumsum(np.concatenate((self._products, latest)), axis=0)[1:]
-        self._products = products[-1:]
-        energies = np.einsum("waa->wa", products)
-        # The first channel that is not nearly dead leads; the loudest could change from window to window.
-        leader = np.arange(len(products)), np.argmax(energies >= 0.1 * energies.max(axis=1, keepdims=True), axis=1)
-        opposed = products[leader] < self._OPPOSED_CORRELATION * np.sqrt(energies * energies[leader][:, None])
-        return np.where(opposed, np.float32(-1), np.float32(1))
+        """Return the samples that were still held back."""
+        return self.feed(self._held[:0], last=True)
