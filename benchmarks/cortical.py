@@ -11,11 +11,11 @@ from scipy import sparse
 from benchmarks.measure import data_folder, machine, print_table, race, timed
 from cortivox import CBHMM, Layer, Recognizer, forward, forward_backward
 from cortivox.engine.alignment.forced import ForcedAligner, all_rows
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.cortical.vocabulary import cortical_graph
 from cortivox.engine.output.error_rate import count_errors
-from cortivox.engine.setup import Setup
-from cortivox.engine.vocabulary import vocabulary_of
+from cortivox.engine.recognition.decoder import DecoderConfig
 from cortivox.frontend.audio import read_samples
 from cortivox.models.cortical.inference.synchronous import Coupling, SynchronousRecursion
 from cortivox.models.cortical.matrices import pooled
@@ -39,23 +39,25 @@ class Task(NamedTuple):
     """A test set with what may be said in it."""
 
     name: str
-    setup: Setup
+    backend: SenoneBackend
     language: dict[str, Any]
     recordings: list[np.ndarray]
     texts: list[str]
 
     def recognizer(self, **options: Any) -> Recognizer:
-        return Recognizer(self.setup.model, **self.language, **options)
+        return Recognizer(self.backend.model, **self.language, **options)
 
     def gated_model(self) -> CBHMM:
-        vocabulary = vocabulary_of(self.setup, self.language.get("lm"), None, self.language.get("phrases"), None)
-        return cortical_graph(self.setup, vocabulary, "gated").model
+        vocabulary = self.backend.decoder(DecoderConfig(**self.language)).vocabulary
+        return cortical_graph(vocabulary, self.backend.speech.search, "gated").model
 
     def rows(self, samples: np.ndarray) -> np.ndarray:
-        return all_rows(self.setup.new_scorer(), samples, self.setup.phones.n_senones)
+        return all_rows(
+            self.backend.sources(self.backend.speech).audio.new_scorer(), samples, self.backend.lang.phones.n_senones
+        )
 
     def errors_and_speed(self, recognizer: Recognizer) -> tuple[float, float]:
-        rate = self.setup.sample_rate
+        rate = self.backend.model.features.sample_rate
         recognizer.transcribe(self.recordings[0], rate)
         texts, seconds, _ = timed(lambda: [recognizer.transcribe(each, rate, jobs=1).text for each in self.recordings])
         return 100 * count_errors(self.texts, texts).rate, sum(map(len, self.recordings)) / rate / seconds
@@ -67,10 +69,10 @@ class Task(NamedTuple):
 @click.option("--every", type=click.IntRange(1), default=1, help="Take every Nth recording.")
 def command(model: str, parts: tuple[str, ...], every: int) -> None:
     """Measure the cortical decoder on an4/test and fsdd/test."""
-    parts, setup = parts or PARTS, Setup(model)
+    parts, backend = parts or PARTS, SenoneBackend(model)
     tasks = [
-        _task("fsdd", setup, {"phrases": DIGITS}, every),
-        _task("an4", setup, {"lm": data_folder("an4") / "an4.lm"}, every),
+        _task("fsdd", backend, {"phrases": DIGITS}, every),
+        _task("an4", backend, {"lm": data_folder("an4") / "an4.lm"}, every),
     ]
     names = [task.name for task in tasks]
     click.echo(f"{machine()}; model {model}")
@@ -93,10 +95,10 @@ def command(model: str, parts: tuple[str, ...], every: int) -> None:
         print_table(title, ["belief", *names], _side_by_side([_frame_accuracies(task) for task in tasks]))
 
 
-def _task(name: str, setup: Setup, language: dict[str, Any], every: int) -> Task:
+def _task(name: str, backend: SenoneBackend, language: dict[str, Any], every: int) -> Task:
     utterances = read_corpus(data_folder(name) / "test")[::every]
-    recordings = [read_samples(utterance.path, setup.sample_rate) for utterance in utterances]
-    return Task(name, setup, language, recordings, [utterance.text or "" for utterance in utterances])
+    recordings = [read_samples(utterance.path, backend.model.features.sample_rate) for utterance in utterances]
+    return Task(name, backend, language, recordings, [utterance.text or "" for utterance in utterances])
 
 
 def _side_by_side(columns: list[dict[str, float]]) -> list[list[Any]]:
@@ -104,7 +106,7 @@ def _side_by_side(columns: list[dict[str, float]]) -> list[list[Any]]:
 
 
 def _tempered(task: Task, samples: np.ndarray) -> np.ndarray:
-    return task.rows(samples).astype(np.float64) / task.setup.preset.search.language_weight
+    return task.rows(samples).astype(np.float64) / task.backend.speech.search.language_weight
 
 
 def _random_case(n_words: int) -> tuple[CBHMM, np.ndarray]:
@@ -143,35 +145,35 @@ def _mode_errors(task: Task) -> dict[str, float]:
     errors = {"gated": task.errors_and_speed(task.recognizer(search="cortical"))[0]}
     for name, coupling in COUPLINGS.items():
         recognizer = task.recognizer(search="cortical", cortical_mode=coupling.mode)
-        graph = recognizer._decoder.cortical_graph  # the recogniser offers only each mode's default options
+        graph = recognizer._decoder.searches.take().graph  # the recogniser offers only each mode's default options
         graph.cascade = SynchronousRecursion(graph.cascade.layers, coupling)
         errors[name] = task.errors_and_speed(recognizer)[0]
     return errors
 
 
 def _frame_accuracies(task: Task) -> dict[str, float]:
-    setup, gated = task.setup, task.gated_model()
-    phones, fused = setup.phones, {weight: gated.project(feedback=weight) for weight in (0, 0.25, 1)}
-    aligner = ForcedAligner(phones, setup.pronouncer.pronunciations, setup.preset.search)
+    backend, gated = task.backend, task.gated_model()
+    phones, fused = backend.lang.phones, {weight: gated.project(feedback=weight) for weight in (0, 0.25, 1)}
+    aligner = ForcedAligner(phones, backend.lang.pronouncer.pronunciations, backend.speech.search)
     senone_phones = np.zeros(phones.n_senones, int)
     senone_phones[gated.layers[-1].columns] = gated.layers[-1].labels // phones.n_states
     hits = defaultdict(list)
     for samples, text in zip(task.recordings[::FRAMES_EVERY], task.texts[::FRAMES_EVERY], strict=True):
         if alignment := aligner.align_states(text.lower().split(), task.rows(samples)):
-            for name, heard in _likeliest_phones(gated, fused, _tempered(task, samples), setup):
+            for name, heard in _likeliest_phones(gated, fused, _tempered(task, samples), backend):
                 hits[name].extend(heard == senone_phones[alignment.senones])
     return {name: 100 * float(np.mean(found)) for name, found in hits.items()}
 
 
 def _likeliest_phones(
-    gated: CBHMM, fused: dict[float, CBHMM], frames: np.ndarray, setup: Setup
+    gated: CBHMM, fused: dict[float, CBHMM], frames: np.ndarray, backend: SenoneBackend
 ) -> Iterator[tuple[str, np.ndarray]]:
     def likeliest(model: CBHMM, layers: tuple[np.ndarray, ...], depth: int) -> np.ndarray:
-        labels = model.layers[depth].labels // (setup.phones.n_states if depth == 2 else 1)
-        return pooled(layers[depth], labels, len(setup.phones.names)).argmax(axis=1)
+        labels = model.layers[depth].labels // (backend.lang.phones.n_states if depth == 2 else 1)
+        return pooled(layers[depth], labels, len(backend.lang.phones.names)).argmax(axis=1)
 
     states = fused[1].layers[-1]
-    yield "scores alone", states.labels[frames[:, states.columns].argmax(axis=1)] // setup.phones.n_states
+    yield "scores alone", states.labels[frames[:, states.columns].argmax(axis=1)] // backend.lang.phones.n_states
     for weight, model in fused.items():
         yield f"fused, state layer, feedback {weight}", likeliest(model, model.filter(frames).filtered, 2)
     yield "fused, slot layer", likeliest(fused[1], fused[1].filter(frames).filtered, 1)
@@ -182,6 +184,6 @@ def _likeliest_phones(
         )
     yield "gated", likeliest(gated, gated.filter(frames).filtered, 1)
     for seconds in LAG_SECONDS:
-        lagged = gated.smooth(frames, lag=round(seconds / setup.step_seconds))
+        lagged = gated.smooth(frames, lag=round(seconds / backend.sources(backend.speech).audio.step_seconds))
         yield f"gated, lag {seconds} s", likeliest(gated, lagged.posteriors, 1)
     yield "gated, smoothed", likeliest(gated, gated.smooth(frames).posteriors, 1)

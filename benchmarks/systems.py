@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cortivox.engine.batch.corpus import Utterance
-from cortivox.engine.batch.pipeline import open_recording
+from cortivox.engine.inputs.sources import open_recording
 from cortivox.errors import AudioError
 
 RATE = 16000

@@ -1,4 +1,4 @@
-"""Fits the weights that turn a word's evidence into its confidence, for `cortivox/engine/presets.py`.
+"""Fits the weights that turn a word's features into its confidence, for the tunings in `cortivox/engine/backends`.
 
     python -m recipes.calibrate_confidence CORPUS
 
@@ -10,13 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from benchmarks.confidence import area_under_curve, right_words
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import Utterance, read_corpus
-from cortivox.engine.batch.pipeline import open_recording
-from cortivox.engine.confidence import evidence
-from cortivox.engine.decoder import Decoder
-from cortivox.engine.setup import Setup
-from cortivox.engine.vocabulary import OpenVocabulary
-from cortivox.frontend.segmenter import whole_utterances
+from cortivox.engine.recognition.decoder import DecoderConfig
 
 SYSTEMS = {
     "fast": ("en-us", "fast"),
@@ -26,15 +22,15 @@ SYSTEMS = {
 }
 
 
-def judged_words(setup: Setup, utterances: list[Utterance]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the evidence for each recognised word, and whether it is right."""
-    decoder = Decoder(setup, OpenVocabulary(setup, None, []), "viterbi", "gated")
-    rows, right = [], []
+def judged_words(backend: SenoneBackend, utterances: list[Utterance]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features of each recognised word, and whether it is right."""
+    decoder = backend.decoder(DecoderConfig())
+    source, rows, right = decoder.sources.audio, [], []
     for utterance in utterances:
-        pieces = whole_utterances(open_recording(utterance, setup.sample_rate), setup.sample_rate)
-        paths = [decoder.paths(setup.new_scorer(), piece.samples)[0] for piece in pieces]
+        cuts = source.cuts(source.open(utterance, None, None))
+        paths = [decoder.paths(source.new_scorer(), cut.signal)[0] for cut in cuts]
         spans = [span for path in paths for span in path.spans if span.word]
-        rows += map(evidence, spans)
+        rows += map(decoder.preset.confidence.features, spans)
         right += right_words(utterance.text or "", [span.word or "" for span in spans])
     return np.array(rows), np.array(right)
 
@@ -44,7 +40,7 @@ def judged_words(setup: Setup, utterances: list[Utterance]) -> tuple[np.ndarray,
 def main(corpus: str) -> None:
     """Print logistic weights for each kind of scores."""
     for name, (model, preset) in SYSTEMS.items():
-        rows, right = judged_words(Setup(model, preset=preset), read_corpus(corpus))
+        rows, right = judged_words(SenoneBackend(model, preset=preset), read_corpus(corpus))
         signed = rows * np.where(right, 1, -1)[:, None]
         weights = minimize(lambda w, x: np.logaddexp(0, -x @ w).mean(), np.zeros(rows.shape[1]), (signed,)).x
         area = area_under_curve(rows @ weights, right)

@@ -1,4 +1,4 @@
-"""Fits the constants in cortivox/engine/command_presets.py. Needs scikit-learn.
+"""Fits the constants in cortivox/engine/backends/quantiser_tuning.py. Needs scikit-learn.
 
     python -m recipes.fit_commands CORPUS [--commands CORPUS] [--model en-us-gaussian]
 
@@ -7,7 +7,6 @@ keywords and commands, and the rest of it as impostors. --commands adds recordin
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,14 +14,12 @@ import click
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from cortivox.engine.decoder import Decoder
-from cortivox.engine.rejection import Rejection
-from cortivox.engine.setup import Setup
-from cortivox.engine.spotting.score import Sighting, evidence
-from cortivox.engine.spotting.search import KeywordSearch
-from cortivox.engine.vocabulary import vocabulary_of
+from cortivox.engine.backends.senones import SenoneBackend
+from cortivox.engine.recognition.decoder import DecoderConfig
+from cortivox.engine.spotting.detection import Detection
+from cortivox.engine.spotting.finder import DetectionSearch
+from cortivox.engine.tuning.rejection import Rejection
 from cortivox.frontend.audio import read_samples
-from cortivox.models.grammar.keywords import Keywords
 from recipes.command_trials import RATE, Speech, aligned, cut_phrases, through_channels
 
 N_PHRASES, N_KEYWORDS, IMPOSTORS_OF_A_LENGTH = 600, 150, 25
@@ -35,7 +32,7 @@ REJECTED_COMMANDS = 0.02
 
 
 def fit_spotting(
-    setup: Setup, running: list[Speech], alone: list[Speech], said: list[str], impostors: dict[str, int]
+    backend: SenoneBackend, running: list[Speech], alone: list[Speech], said: list[str], impostors: dict[str, int]
 ) -> None:
     """Print logistic weights that tell keywords from impostors, with a midpoint that false alarms seldom reach.
 
@@ -43,13 +40,18 @@ def fit_spotting(
     """
     near = near_misses(said, [word.word for speech in running for word in speech.words])
     keywords = list(dict.fromkeys([*said, *near, *impostors]))
-    search = KeywordSearch(Keywords(keywords, setup.pronouncer, setup.phones), setup)
+    search = backend.keyword_finder(keywords, None).searches.take()
     trials = [
-        (evidence(sighting), is_right, group is alone, impostors.get(keywords[sighting.keyword], 0))
+        (
+            backend.spotting.score.features(detection),
+            is_right,
+            group is alone,
+            impostors.get(keywords[detection.keyword], 0),
+        )
         for group in (running, alone)
         for speech in group
-        for sighting, is_right in _labelled(setup, search, keywords, speech)
-        if is_right or keywords[sighting.keyword] not in said
+        for detection, is_right in _labelled(backend, search, keywords, speech)
+        if is_right or keywords[detection.keyword] not in said
     ]
     rows, is_right, is_alone, lengths = map(np.array, zip(*trials, strict=True))
     model = LogisticRegression(max_iter=1000).fit(rows[:, 1:], is_right, np.where(is_right & is_alone, ALONE_WEIGHT, 1))
@@ -58,7 +60,7 @@ def fit_spotting(
     hours = IMPOSTORS_OF_A_LENGTH * sum(len(speech.samples) for speech in running) / RATE / 3600
     alarms = {length: rows[(lengths == length) & ~is_alone] for length in FALSE_ALARMS_AN_HOUR}
     weights = _with_wanted_alarms(weights, alarms, hours).round(2)
-    click.echo(replace(setup.preset.spotting, weights=tuple(weights.tolist())))
+    click.echo(f"the bias and weights of the keyword score: {weights.tolist()}")
     rates = (f"{length} phones {np.sum(found @ weights > 0) / hours:.1f}" for length, found in alarms.items())
     click.echo(f"  false alarms an hour: {', '.join(rates)}")
     for name, group, chosen in (("in running speech", running, ~is_alone), ("said alone", alone, is_alone)):
@@ -77,9 +79,9 @@ def _with_wanted_alarms(weights: np.ndarray, alarms: dict[int, np.ndarray], hour
     return weights - np.pad([intercept, slope], (0, len(weights) - 2))
 
 
-def unsaid_phrases(setup: Setup, running: list[Speech], rng: np.random.Generator) -> dict[str, int]:
+def unsaid_phrases(backend: SenoneBackend, running: list[Speech], rng: np.random.Generator) -> dict[str, int]:
     """Return random words of the dictionary that nobody says, with their phones. Half of the long ones are pairs."""
-    said, lexicon = {word.word for speech in running for word in speech.words}, setup.pronouncer.lexicon
+    said, lexicon = {word.word for speech in running for word in speech.words}, backend.lang.pronouncer.lexicon
     words = (word for word in rng.permutation(list(lexicon)).tolist() if word.isalpha() and word not in said)
 
     def word_of(length: int) -> str:
@@ -93,21 +95,21 @@ def unsaid_phrases(setup: Setup, running: list[Speech], rng: np.random.Generator
 
 
 def _labelled(
-    setup: Setup, search: KeywordSearch, keywords: list[str], speech: Speech
-) -> Iterator[tuple[Sighting, bool]]:
-    """Yield the sightings with whether they are right. Of several at one spoken keyword, only the closest counts."""
-    scorer = setup.new_scorer()
-    scorer.feed(_at_model_rate(setup, speech), final=True)
+    backend: SenoneBackend, search: DetectionSearch, keywords: list[str], speech: Speech
+) -> Iterator[tuple[Detection, bool]]:
+    """Yield the detections with whether they are right. Of several at one spoken keyword, only the closest counts."""
+    scorer = backend.sources(backend.commands).audio.new_scorer()
+    scorer.feed(_at_model_rate(backend, speech), final=True)
     search.start()
     search.advance(scorer)
-    closest: dict[tuple[int, float], list[tuple[float, Sighting]]] = {}
-    for sighting in search.sightings(final=True):
-        keyword, start, end = keywords[sighting.keyword], *np.array(sighting[1:3]) * setup.step_seconds
+    closest: dict[tuple[int, float], list[tuple[float, Detection]]] = {}
+    for detection in search.detections(final=True):
+        keyword, start, end = keywords[detection.keyword], *np.array(detection[1:3]) * scorer.step_seconds
         said = [(a, b) for a, b in speech.times_of(keyword) if a < end and start < b] if keyword in speech.text else []
         if said:
-            closest.setdefault((sighting.keyword, said[0][0]), []).append((abs(end - said[0][1]), sighting))
+            closest.setdefault((detection.keyword, said[0][0]), []).append((abs(end - said[0][1]), detection))
         else:
-            yield sighting, False
+            yield detection, False
     yield from ((min(rivals)[1], True) for rivals in closest.values())
 
 
@@ -120,29 +122,30 @@ def near_misses(phrases: Sequence[str], words: Sequence[str]) -> Iterator[str]:
             yield " ".join([*others, rival])
 
 
-def fit_rejection(setup: Setup, running: list[Speech], alone: list[Speech]) -> None:
+def fit_rejection(backend: SenoneBackend, running: list[Speech], alone: list[Speech]) -> None:
     """Print, for some tolerances, the allowance that rejects few real commands, and the impostors that it lets in."""
     commands, short_impostors, long_impostors = [], [], []
     for first in range(0, len(alone), COMMANDS_IN_A_LIST):
         listed = alone[first : first + COMMANDS_IN_A_LIST]
         phrases = [speech.text for speech in listed]
-        decoder = Decoder(setup, vocabulary_of(setup, None, None, phrases, None), "viterbi", "gated")
+        decoder = backend.decoder(DecoderConfig(phrases=phrases))
+        scorer = decoder.sources.audio.new_scorer()
         strangers = [speech for speech in alone[first - COMMANDS_IN_A_LIST :] + alone if speech.text not in phrases]
         talk = running[first // COMMANDS_IN_A_LIST :: COMMANDS_IN_A_LIST * 4]
         for paths, group in ((commands, listed), (short_impostors, strangers[: len(listed)]), (long_impostors, talk)):
-            paths += [decoder.paths(setup.new_scorer(), _at_model_rate(setup, speech))[0] for speech in group]
+            paths += [decoder.paths(scorer, _at_model_rate(backend, speech))[0] for speech in group]
     said = [" ".join(span.word for span in path.spans if span.word) for path in commands]
     right = [path for path, text, speech in zip(commands, said, alone, strict=True) if text == speech.text]
     click.echo(f"{len(right)} of {len(commands)} commands are recognised")
-    for tolerance in (setup.preset.spotting.garbage_cost * np.array([0.6, 0.8, 1, 1.2])).round(2).tolist():
+    for tolerance in (backend.spotting.garbage_cost * np.array([0.6, 0.8, 1, 1.2])).round(2).tolist():
         allowance = np.quantile([Rejection(tolerance).misfit(path) for path in right], 1 - REJECTED_COMMANDS)
         rejection = Rejection(tolerance, round(float(allowance), 1))
         short, long = (np.mean(list(map(rejection.accepts, paths))) for paths in (short_impostors, long_impostors))
         click.echo(f"{rejection} accepts {short:.1%} of other short phrases and {long:.1%} of sentences")
 
 
-def _at_model_rate(setup: Setup, speech: Speech) -> np.ndarray:
-    return read_samples(speech.samples, setup.sample_rate, RATE)
+def _at_model_rate(backend: SenoneBackend, speech: Speech) -> np.ndarray:
+    return read_samples(speech.samples, backend.model.features.sample_rate, RATE)
 
 
 @click.command()
@@ -152,13 +155,13 @@ def _at_model_rate(setup: Setup, speech: Speech) -> np.ndarray:
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Use only every N-th utterance.")
 def main(corpus: Path, commands: Path | None, model: str, every: int) -> None:
     """Print the constants of spotting and rejection, with what they achieve on the corpus."""
-    rng, setup = np.random.default_rng(0), Setup(model).for_commands()
+    rng, backend = np.random.default_rng(0), SenoneBackend(model)
     running, spoken = aligned(corpus)[::every], aligned(commands)[::every] if commands else []
     cut = list(islice(cut_phrases(running, rng), N_PHRASES // every))
     keywords = [speech.text for speech in spoken + cut[: N_KEYWORDS // every]]
     running, alone = through_channels(running, rng), through_channels(spoken + cut, rng)
-    fit_spotting(setup, running, alone, keywords, unsaid_phrases(setup, running, rng))
-    fit_rejection(setup, running, alone)
+    fit_spotting(backend, running, alone, keywords, unsaid_phrases(backend, running, rng))
+    fit_rejection(backend, running, alone)
 
 
 if __name__ == "__main__":

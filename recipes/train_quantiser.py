@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.neural.labels import Example, Labeller, hours_of
 from cortivox.engine.neural.training import TrainingPlan, train_quantiser
-from cortivox.engine.setup import Setup
 from cortivox.files import atomic_path, read_text
 from cortivox.models.acoustic.model import AcousticModel
 from recipes.corpora import SAMPLE_RATE, Recording, held_out_speakers, list_recordings, speech_of
@@ -47,10 +47,10 @@ def command(corpora: Path, work: Path, output: Path, seed: int) -> None:
     recordings = [recording for recording in recordings if recording.speaker not in held_out]
     recordings = with_transcripts(recordings, work / "whisper.json", device)
 
-    setup = Setup("en-us-gaussian")
-    model: AcousticModel = setup.model
+    backend = SenoneBackend("en-us-gaussian")
+    model: AcousticModel = backend.model
     for name, plan in STAGES.items():
-        examples = best_examples(recordings, Labeller(model, setup.pronouncer))
+        examples = best_examples(recordings, Labeller(model, backend.lang.pronouncer))
         click.echo(f"The {name} network learns from {hours_of(examples):.1f} hours")
         quantiser = train_quantiser(
             examples,

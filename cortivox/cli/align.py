@@ -16,7 +16,7 @@ from cortivox.cli.messages import tell
 
 if TYPE_CHECKING:
     from cortivox.engine.batch.corpus import Utterance
-    from cortivox.engine.results import Result
+    from cortivox.engine.results import AnyResult
 
 _MOST_LISTED = 200
 
@@ -78,7 +78,7 @@ class _Report:
         self._doubtful: list[tuple[float, str]] = []
         self._by_rule: Counter[str] = Counter()
 
-    def noted(self, results: "Generator[Result, None, None]") -> "Generator[Result, None, None]":
+    def noted(self, results: "Generator[AnyResult, None, None]") -> "Generator[AnyResult, None, None]":
         from cortivox.engine.alignment.verdict import POOR_FIT
 
         with closing(results):

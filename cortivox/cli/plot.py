@@ -13,7 +13,7 @@ from cortivox.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
-    from cortivox.engine.results import Word
+    from cortivox.engine.results import AnyWord
 
 _LONGEST_SECONDS = 20
 
@@ -73,7 +73,7 @@ def command(
 
 def _aligned_words(
     audio: Path, text: Path, samples: "np.ndarray", rate: int, given: dict[str, Any]
-) -> "tuple[Word, ...]":
+) -> "tuple[AnyWord, ...]":
     """Return the words of a text that are heard in the samples, with their times."""
     from cortivox.engine.aligner import Aligner
 

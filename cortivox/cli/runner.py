@@ -17,7 +17,7 @@ from cortivox.cli.progress import Meter
 from cortivox.cli.streams import StreamedInput, is_live
 from cortivox.engine.batch.cluster import cluster_executor
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, files_behind, find_utterances
-from cortivox.engine.batch.pipeline import open_recording
+from cortivox.engine.inputs.sources import open_recording
 from cortivox.engine.output.writers import Writer
 from cortivox.engine.results import Result
 from cortivox.errors import AudioError, InputError

@@ -12,6 +12,7 @@ from typing import Any
 from cortivox.cli.messages import printable
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance
 from cortivox.engine.results import Result
+from cortivox.engine.results.finishing import Draft, finished
 from cortivox.frontend.audio import Recording
 
 
@@ -39,8 +40,8 @@ class StreamedInput:
     def finish(self) -> Result:
         """End the last utterance, and return one result for the recording, with the words that were held."""
         self._emit(self._stream.finish())
-        return replace(
-            _joined(self.held),
+        return finished(
+            Draft.of_results(self.held),
             id=self._utterance.id,
             path=self._utterance.path,
             offset=self._utterance.start,
@@ -66,21 +67,6 @@ def is_live(path: str | os.PathLike[str] | None) -> bool:
 def _shifted(result: Result, seconds: float) -> Result:
     words = tuple(word.shifted(seconds) for word in result.words)
     return replace(result, words=words, alternatives=tuple(_shifted(other, seconds) for other in result.alternatives))
-
-
-def _joined(results: Sequence[Result]) -> Result:
-    """Join utterances as those of a file are joined. Results carry no scores, so ranks stand in for them."""
-    from cortivox.engine.readings import Reading, result_of
-    from cortivox.models.grammar.network import Match
-
-    def readings(result: Result) -> list[Reading]:
-        return [
-            Reading(heard.words, -rank, Match(heard.rule, heard.tags))
-            for rank, heard in enumerate(result.alternatives or [result])
-        ]
-
-    n_alternatives = max((len(result.alternatives) for result in results), default=0)
-    return result_of(list(map(readings, results)), n_alternatives)
 
 
 @contextmanager

@@ -3,26 +3,30 @@
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
-from functools import partial
+from copy import copy
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
+from cortivox.engine.backends.loading import Model, load_backend
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.pipeline import Job, Pipeline, Progress
-from cortivox.engine.decoder import Decoder
-from cortivox.engine.endpointer import Endpointer
-from cortivox.engine.presets import Preset
-from cortivox.engine.readings import Reading, result_of
+from cortivox.engine.batch.recipe import rereadable
+from cortivox.engine.recognition.decoder import (
+    CorticalMode,
+    DecoderConfig,
+    GrammarSource,
+    LanguageModel,
+    Phrases,
+    SearchName,
+)
+from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.results import Result
-from cortivox.engine.scoring.scorer import Scorer
-from cortivox.engine.scoring.speaker import Speaker
-from cortivox.engine.setup import Dictionary, Model, setup_of
-from cortivox.engine.sources import Source
+from cortivox.engine.results.finishing import Draft
 from cortivox.engine.stream import Stream
-from cortivox.engine.vocabulary import GrammarSource, LanguageModel, Phrases, vocabulary_of
+from cortivox.engine.tuning.preset import Preset, PresetName
 from cortivox.errors import InputError
 from cortivox.frontend.audio import Audio, read_samples
-from cortivox.frontend.segmenter import FILE_PAUSE_SECONDS, Piece
 from cortivox.models.formats.word_list import WordList
 
 if TYPE_CHECKING:
@@ -30,10 +34,15 @@ if TYPE_CHECKING:
 
 MAX_ALTERNATIVES = 1000
 
-Utterances = list[list[Reading]]  # the readings of each
+
+@dataclass(frozen=True, kw_only=True)
+class _Config(DecoderConfig):
+    model: Model
+    dictionary: Dictionary
+    preset: PresetName | Preset
 
 
-class Recognizer(Pipeline):
+class Recognizer(Pipeline[Result]):
     """Turns speech into words with times and confidences. One may serve many threads, and it pickles small.
 
     Args:
@@ -47,6 +56,14 @@ class Recognizer(Pipeline):
         search: "viterbi" for the beam search, or "cortical" for the CBHMM.
         preset: "fast", "balanced" or "accurate".
         cortical_mode: "gated", "fused", "bottom_up" or "literal".
+
+    Times are seconds from the start of the recording, and a confidence is the probability that a word is right.
+
+    >>> result = Recognizer().transcribe("samples/corpus/02.flac")
+    >>> result.text
+    'the children played in the garden all afternoon'
+    >>> 0 < result.words[0].start < result.words[0].end < result.duration
+    True
     """
 
     def __init__(
@@ -58,29 +75,41 @@ class Recognizer(Pipeline):
         grammar: GrammarSource = None,
         phrases: Phrases = None,
         words: WordList | None = None,
-        search: str = "viterbi",
-        preset: str | Preset = "balanced",
-        cortical_mode: str = "gated",
+        search: SearchName = "viterbi",
+        preset: PresetName | Preset = "balanced",
+        cortical_mode: CorticalMode = "gated",
     ) -> None:
-        phrases, words = self._kept("phrases", phrases), self._kept("words", words)
-        self._setup = setup = setup_of(model, dictionary, preset)
-        self.sample_rate = setup.sample_rate
-        self._words, self._search = words, (search, cortical_mode)
-        self._decoder = Decoder(setup, vocabulary_of(setup, lm, grammar, phrases, words), *self._search)
+        self._backend = load_backend(model, dictionary, preset)
+        config = _Config(
+            model=model,
+            dictionary=dictionary,
+            preset=preset,
+            lm=lm,
+            grammar=grammar,
+            phrases=rereadable(phrases),
+            words=rereadable(words),
+            search=search,
+            cortical_mode=cortical_mode,
+        )
+        self._configure(config)
 
     def with_grammar(self, grammar: GrammarSource = None, *, phrases: Phrases = None) -> Self:
-        """Return a recogniser for another grammar or phrase list, which shares this one's loaded model."""
-        variant, setup = self._variant(lm=None, grammar=grammar, phrases=phrases), self._setup
-        phrases = variant._kept("phrases", phrases)
-        variant._decoder = Decoder(setup, vocabulary_of(setup, None, grammar, phrases, self._words), *self._search)
+        """Return a recogniser for another grammar or phrase list, which shares this one's loaded model.
+
+        >>> Recognizer().with_grammar(phrases=["turn on the kitchen light"]).transcribe("samples/command.flac").text
+        'turn on the kitchen light'
+        """
+        variant = copy(self)
+        variant._configure(replace(self._config, lm=None, grammar=grammar, phrases=rereadable(phrases)))
         return variant
 
     def transcribe(
         self, audio: Audio, sample_rate: float | None = None, *, alternatives: int = 0, jobs: int | None = None
     ) -> Result:
-        """Transcribe a path, a binary file, or an array with its `sample_rate`, of any length.
+        """Transcribe a path, a binary file, or an array with its `sample_rate` in hertz, of any length.
 
-        `alternatives` asks for up to that many readings, best first. `jobs` threads share a long recording.
+        An array has the shape (frames,), (frames, channels) or (channels, frames). `alternatives` asks for up to that
+        many readings, best first. `jobs` threads share a long recording.
         """
         return self._run(audio, sample_rate, jobs, alternatives=_checked_count(alternatives))
 
@@ -102,17 +131,14 @@ class Recognizer(Pipeline):
 
         The columns are a CTC model's tokens, or an acoustic model's senones.
         """
-        source, alternatives = self._decoder.setup.scores, _checked_count(alternatives)
-        read = partial(self._readings, source, source.new_scorer(), alternatives=alternatives)
-        return source.result(log_probs, lambda pieces: result_of(list(map(read, pieces)), alternatives))
+        return self._run(log_probs, jobs=1, is_scores=True, alternatives=_checked_count(alternatives))
 
     def stream(self, sample_rate: float | None = None, *, alternatives: int = 0, scores: bool = False) -> Stream:
         """Begin live recognition of audio at `sample_rate`, which defaults to the model's.
 
         With `scores`, or a CTC model without a network, the stream takes rows of scores as `decode` does.
         """
-        source = self._decoder.setup.live_source(scores)
-        return Stream(self._decoder, source, sample_rate, _checked_count(alternatives))
+        return Stream(self._decoder, self._sources.of_stream(scores), sample_rate, _checked_count(alternatives))
 
     def beliefs(
         self,
@@ -127,47 +153,18 @@ class Recognizer(Pipeline):
 
         A large vocabulary is narrowed to the recognised words and their rivals. `text` says what was spoken.
         """
-        from cortivox.engine.cortical.beliefs import MAX_SECONDS, speech_beliefs
+        from cortivox.engine.cortical.beliefs import MAX_SECONDS
 
         end = min(math.inf if end is None else end, start + MAX_SECONDS + 1)  # enough to know that it is too long
-        return speech_beliefs(self._decoder, read_samples(audio, self.sample_rate, sample_rate, start, end), text)
+        samples = read_samples(audio, self.sample_rate, sample_rate, start, end)
+        return self._backend.beliefs(self._decoder, self._config, samples, text)
 
-    def _process(self, job: Job, alternatives: int) -> Result:
-        if self._decoder.first_pass is None:
-            return super()._process(job, alternatives=alternatives)
-        from cortivox.engine.adaptation.second_pass import Fold, VoiceLearner
+    def _configure(self, config: _Config) -> None:
+        self._config, self._decoder = config, self._backend.decoder(config)
+        super().__init__(config, self._decoder.sources)
 
-        learner = VoiceLearner(self._decoder.first_pass)
-
-        def decoded(fold: Fold) -> dict[int, Utterances]:
-            voiced = zip(fold.pieces, learner.taught(fold), strict=True)
-            return {piece.start_sample: self._decode_piece(piece, alternatives, speaker) for piece, speaker in voiced}
-
-        by_start: dict[int, Utterances] = {}
-        for part in job.map(decoded, learner.folds(job.pieces(self.sample_rate), job.map)):
-            by_start |= part
-        return self._join([by_start[start] for start in sorted(by_start)], alternatives)
-
-    def _decode_piece(self, piece: Piece, alternatives: int, speaker: Speaker | None = None) -> Utterances:
-        decoder = self._decoder
-        if speaker is not None:
-            return [self._readings(decoder.setup, decoder.acoustic_setup.scorer_for(speaker), piece, alternatives)]
-        with decoder.scorers.borrowed() as scorer:
-            read = partial(self._readings, decoder.setup, scorer, alternatives=alternatives)
-            whole = read(piece)
-            if whole[0].words or not isinstance(scorer, Endpointer):
-                return [whole]
-            # Noise hides pauses from the segmenter, so what a grammar rejects may be several commands.
-            cuts = [round(pause * self.sample_rate) for pause in scorer.pauses(FILE_PAUSE_SECONDS)]
-            return list(map(read, piece.cut_at(cuts))) if cuts else [whole]
-
-    def _readings(self, source: Source, scorer: Scorer, piece: Piece, alternatives: int) -> list[Reading]:
-        paths = self._decoder.paths(scorer, piece.samples, max(alternatives, 1))
-        start, end = piece.start_sample, piece.start_sample + len(piece.samples)
-        return self._decoder.readings(paths, start / source.sample_rate, end / source.sample_rate, scorer.step_seconds)
-
-    def _join(self, parts: list[Utterances], alternatives: int) -> Result:
-        return result_of([readings for part in parts for readings in part], alternatives)
+    def _process(self, job: Job, alternatives: int) -> Draft:
+        return Draft(list(self._decoder.decode(job.source, job.cuts(), max(alternatives, 1), job.map)), alternatives)
 
 
 def _checked_count(alternatives: int) -> int:

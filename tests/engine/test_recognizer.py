@@ -13,9 +13,9 @@ import soxr
 
 from cortivox import CortivoxError, Recognizer, build_lm
 from cortivox.engine.alignment.forced import all_rows
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
-from cortivox.engine.setup import Setup
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 SPEECH, RATE = soundfile.read(SAMPLES / "corpus" / "01.flac", dtype="float32")
@@ -49,8 +49,9 @@ def test_phrases_that_came_as_an_iterator_survive_pickling():
 
 
 def test_the_times_of_given_scores_do_not_follow_the_tempo_of_a_preset():
-    setup, fast = Setup(), recognizer_for(preset="fast")
-    rows, stream = all_rows(setup.new_scorer(), SPEECH, setup.phones.n_senones), fast.stream(scores=True)
+    backend, fast = SenoneBackend(), recognizer_for(preset="fast")
+    rows = all_rows(backend.sources(backend.speech).audio.new_scorer(), SPEECH, backend.lang.phones.n_senones)
+    stream = fast.stream(scores=True)
     expected = [word.start for word in recognizer_for().transcribe(SPEECH, RATE).words]
     for result in (fast.decode(rows), *stream.feed(rows), *stream.finish()):
         assert [word.start for word in result.words] == pytest.approx(expected, abs=0.05)

@@ -7,8 +7,8 @@ import pytest
 from cortivox import Recognizer
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
-from cortivox.engine.rejection import Rejection
 from cortivox.engine.search import paths as decoding
+from cortivox.engine.tuning.rejection import Rejection
 from cortivox.frontend.audio import read_samples
 
 RATE = 16000

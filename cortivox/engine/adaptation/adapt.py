@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cortivox.engine.adaptation import mllr
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.parallel import ordered_map
-from cortivox.engine.decoder import Decoder
-from cortivox.engine.setup import Dictionary, Setup
+from cortivox.engine.recognition.decoder import DecoderConfig, LanguageModel
+from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.training.inputs import Corpus, checked_output, name_of, partly_transcribed, why_skipped
 from cortivox.engine.training.listener import LabelledFrames, Listener, speech_seconds
-from cortivox.engine.vocabulary import LanguageModel, vocabulary_of
 from cortivox.errors import InputError
 from cortivox.files import PathLike
 from cortivox.models.acoustic.codebook import Codebook
@@ -68,13 +68,14 @@ def adapt(
     """
     utterances = partly_transcribed(corpus)
     output = checked_output(output, overwrite, utterances, corpus, model, dictionary, lm)
-    setup = Setup(model, dictionary)
-    original = _self_contained(setup, lm)
+    backend = SenoneBackend(model, dictionary)
+    original = _self_contained(backend, lm)
     decoder = None
     if n_textless := sum(utterance.text is None and not utterance.error for utterance in utterances):
         _log.info("Recognising %d of %d recordings, which have no transcript.", n_textless, len(utterances))
-        decoder = Decoder(setup, vocabulary_of(setup, lm, None, None, None), "viterbi", "")
-    parts, skipped = _listen(Listener(setup, decoder, sample_rate), utterances, jobs, progress)
+        decoder = backend.decoder(DecoderConfig(lm=lm))
+    listener = Listener(backend.model, backend.lang.pronouncer, backend.speech, decoder, sample_rate)
+    parts, skipped = _listen(listener, utterances, jobs, progress)
 
     transcribed = speech_seconds(original, [part for part in parts if part.is_transcribed])
     recognised = speech_seconds(original, [part for part in parts if not part.is_transcribed])
@@ -117,11 +118,11 @@ def _adapted(model: AcousticModel, parts: Sequence[LabelledFrames], seconds: flo
     return mllr.adapted(codebook, frames, model, _MLLR_ROUNDS), "MLLR and MAP"
 
 
-def _self_contained(setup: Setup, lm: LanguageModel) -> AcousticModel:
+def _self_contained(backend: SenoneBackend, lm: LanguageModel) -> AcousticModel:
     """Return the model, with the dictionary and n-grams that it had to be given."""
-    model = setup.model
-    if setup.language == "en":
+    model = backend.model
+    if backend.lang.language == "en":
         return model
     if model.ngrams is None and lm is not None:
         model = replace(model, ngrams=lm if isinstance(lm, NGramModel) else read_ngrams(lm))
-    return model if model.lexicon is not None else replace(model, lexicon=setup.pronouncer.lexicon)
+    return model if model.lexicon is not None else replace(model, lexicon=backend.lang.pronouncer.lexicon)

@@ -9,9 +9,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from cortivox.engine.decoder import Decoder
+from cortivox.engine.batch.parallel import Map
+from cortivox.engine.inputs.senones import SenoneSource
+from cortivox.engine.inputs.sources import Cut, Source, Sources
+from cortivox.engine.recognition.graph_decoder import GraphDecoder
+from cortivox.engine.recognition.vocabulary import Vocabulary
+from cortivox.engine.results.finishing import Hypothesis
 from cortivox.engine.scoring.speaker import Speaker, adapter_for
-from cortivox.frontend.segmenter import Piece
+from cortivox.engine.search.paths import Search
+from cortivox.engine.tuning.preset import Preset
+from cortivox.models.acoustic.model import AcousticModel
 
 if TYPE_CHECKING:  # training brings SciPy, which a short recording can do without
     from cortivox.engine.training.listener import LabelledFrames
@@ -20,35 +27,54 @@ _PASSAGE_SECONDS = 180.0  # of speech that is held at once; longer passages lear
 _SHORTEST_PASSAGE_SECONDS = 30.0
 _N_FOLDS = 4
 
-Map = Callable[..., Iterator]
-
 
 class Fold(NamedTuple):
     """Some utterances, each with its speaker if there was a first pass, and what the other utterances teach them."""
 
-    pieces: Sequence[Piece]
+    cuts: Sequence[Cut]
     speakers: Sequence[Speaker | None]
     lesson: "Sequence[LabelledFrames]" = ()
 
 
-class VoiceLearner:
-    """Runs the first pass over a recording, and fits codebooks to what it hears. Threads may share it."""
+class TwoPassDecoder(GraphDecoder):
+    """Runs the first pass over a recording's audio, and fits codebooks to what it hears."""
 
-    def __init__(self, first_pass: Decoder) -> None:
-        self._first_pass, self._model = first_pass, first_pass.acoustic_setup.model
+    def __init__(
+        self,
+        model: AcousticModel,
+        preset: Preset,
+        vocabulary: Vocabulary,
+        new_search: Callable[[], Search],
+        first_pass: GraphDecoder,
+    ) -> None:
+        self._model, self._first_pass, self._audio = model, first_pass, SenoneSource(model, preset)
+        super().__init__(Sources(self._audio, self._audio.scores), preset, vocabulary, new_search)
 
-    def folds(self, pieces: Iterable[Piece], each: Map) -> Iterator[Fold]:
+    def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
+        if source is not self._audio:
+            return super().decode(source, cuts, n_best, each)
+
+        def decoded(fold: Fold) -> dict[float, list[Hypothesis]]:
+            voiced = zip(fold.cuts, self.taught(fold), strict=True)
+            return {
+                cut.start: self.decode_cut(self._audio.new_scorer(known=voice), n_best, cut) for cut, voice in voiced
+            }
+
+        by_start = {start: heard for part in each(decoded, self.folds(cuts, each)) for start, heard in part.items()}
+        return [by_start[start] for start in sorted(by_start)]
+
+    def folds(self, cuts: Iterable[Cut], each: Map) -> Iterator[Fold]:
         """Yield folds that together hold every utterance. `each` is a `map` that may use threads."""
-        passage: list[Piece] = []
-        for piece in pieces:
-            passage.append(piece)
+        passage: list[Cut] = []
+        for cut in cuts:
+            passage.append(cut)
             if self._seconds(passage) >= _PASSAGE_SECONDS:
                 yield from self._dealt(passage, each)
                 passage = []
         if len(passage) > 1 and self._seconds(passage) >= _SHORTEST_PASSAGE_SECONDS:
             yield from self._dealt(passage, each)
         else:
-            yield from (Fold([piece], [None]) for piece in passage)
+            yield from (Fold([cut], [None]) for cut in passage)
 
     def taught(self, fold: Fold) -> Sequence[Speaker | None]:
         """Return a fold's speakers with the codebook of its lesson. That is large, so it is made only when needed."""
@@ -60,15 +86,15 @@ class VoiceLearner:
         if speech_seconds(self._model, fold.lesson) < mllr.LEAST_SECONDS:
             return fold.speakers
         speakers = [speaker for speaker in fold.speakers if speaker]
-        step = self._first_pass.setup.preset.search.frames_per_step  # only these frames have labels of their own
+        step = self._first_pass.preset.search.frames_per_step  # only these frames have labels of their own
         frames = [(part.features[::step], part.senones[::step]) for part in fold.lesson]
         codebook = mllr.adapted(speakers[0].codebook, frames, self._model, n_rounds=1)
         return [replace(speaker, codebook=codebook) for speaker in speakers]
 
-    def _seconds(self, passage: list[Piece]) -> float:
-        return sum(len(piece.samples) for piece in passage) / self._model.features.sample_rate
+    def _seconds(self, passage: list[Cut]) -> float:
+        return sum(len(cut.signal) for cut in passage) / self._model.features.sample_rate
 
-    def _dealt(self, passage: list[Piece], each: Map) -> Iterator[Fold]:
+    def _dealt(self, passage: list[Cut], each: Map) -> Iterator[Fold]:
         speakers, labelled = zip(*each(self._listen, passage), strict=True)
         by_band = defaultdict(list)  # a narrower band, such as a telephone's, has a codebook of its own
         for number, speaker in enumerate(speakers):
@@ -79,8 +105,8 @@ class VoiceLearner:
                 lesson = [labelled[number] for number in alike if number not in own and labelled[number]]
                 yield Fold([passage[number] for number in own], [speakers[number] for number in own], lesson)
 
-    def _listen(self, piece: Piece) -> "tuple[Speaker, LabelledFrames | None]":
+    def _listen(self, cut: Cut) -> "tuple[Speaker, LabelledFrames | None]":
         from cortivox.engine.training.listener import recognised_frames
 
-        speaker = adapter_for(self._model).fit(piece.samples)
-        return speaker, recognised_frames(self._first_pass, speaker, piece.samples)
+        speaker = adapter_for(self._model).fit(cut.signal)
+        return speaker, recognised_frames(self._first_pass, speaker, cut.signal)

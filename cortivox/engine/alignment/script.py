@@ -9,10 +9,10 @@ Each token is one arc, or several for alternative readings and for those of seve
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from cortivox.engine.tuning.preset import ScriptCosts
 from cortivox.models.automaton import NO_HISTORY, WordAutomaton
 from cortivox.models.word_graph import GARBAGE
 from cortivox.models.words.text import Token
@@ -20,14 +20,6 @@ from cortivox.models.words.text import Token
 _SKIPS = (1, 2, -1)  # the last says a token again
 _NEARNESS, _BACKWARDS = 0.1, 1.5  # small costs of a jump, which decide between the copies of a repeated sentence
 _HUB = 0
-
-
-class Costs(NamedTuple):
-    """What it costs to leave the text, in the nats of the acoustic scores."""
-
-    garbage: float  # for each stretch of sound that it lacks
-    skip: float  # for each word that is left out or repeated
-    jump: float  # for going to any other place
 
 
 class Script:
@@ -52,7 +44,7 @@ class Script:
         """Return the likeliest reading of the whole text, with the place of each word."""
         return [(word, place) for place, readings in enumerate(self._readings) for word in readings[0]]
 
-    def window(self, ranges: Sequence[range], last_arc: int | None, costs: Costs) -> WordAutomaton:
+    def window(self, ranges: Sequence[range], last_arc: int | None, costs: ScriptCosts) -> WordAutomaton:
         """Return an automaton for some ranges of places that starts after an arc, or at the start of the text.
 
         Its words are the numbers of arcs, so a path tells where in the text each of its words stands.

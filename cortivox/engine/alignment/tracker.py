@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from cortivox.engine.alignment.runs import follows, is_trusted, runs_of
 from cortivox.engine.alignment.script import Script
-from cortivox.engine.alignment.tuning import Tuning
+from cortivox.engine.batch.workspaces import Workspaces
 from cortivox.engine.scoring.scorer import Scorer
-from cortivox.engine.search.paths import Span
-from cortivox.engine.setup import BaseSetup
-from cortivox.engine.workspaces import Workspaces
+from cortivox.engine.search.paths import GraphSearch, Span
+from cortivox.engine.tuning.preset import ScriptCosts
+from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.word_graph import GARBAGE, Pronounce, WordGraph, compile_graph
 
 _TOKENS_PER_SECOND = 5  # faster than people speak
@@ -45,20 +45,21 @@ class Followed(NamedTuple):
 class Finder:
     """What the searches of all recordings share. Threads may share it."""
 
-    def __init__(self, setup: BaseSetup, tuning: Tuning, pronounce: Pronounce) -> None:
-        self.tuning, self.step_seconds = tuning, setup.step_seconds
-        self._phones, self._pronounce = setup.phones, pronounce
+    def __init__(
+        self, phones: PhoneSet, pronounce: Pronounce, costs: ScriptCosts, new_search: Callable[[WordGraph], GraphSearch]
+    ) -> None:
+        self.phones, self._pronounce, self._costs = phones, pronounce, costs
         nothing = self.window_graph(Script([]), [range(0)], None)
-        self._searches = Workspaces(partial(setup.new_search, nothing))
+        self._searches = Workspaces(partial(new_search, nothing))
 
     def window_graph(self, script: Script, ranges: Sequence[range], last_arc: int | None) -> WordGraph:
         """Return the graph of `Script.window`."""
-        automaton = script.window(ranges, last_arc, self.tuning.costs)
-        return compile_graph(automaton, lambda arc: self._pronounce(script.words[int(arc)]), self._phones)
+        automaton = script.window(ranges, last_arc, self._costs)
+        return compile_graph(automaton, lambda arc: self._pronounce(script.words[int(arc)]), self.phones)
 
     def bigram_graph(self, script: Script) -> WordGraph:
         """Return a graph that recognises any part of a script."""
-        return compile_graph(script.bigrams(self.tuning.bigram_weight), self._pronounce, self._phones)
+        return compile_graph(script.bigrams(self._costs.bigram_weight), self._pronounce, self.phones)
 
     def search(self, graph: WordGraph, scorer: Scorer) -> list[Span]:
         """Return the words and garbage of the utterance that a scorer has been fed."""
@@ -97,14 +98,14 @@ class Tracker:
             scorer.feed(sound, final=True)
             return scorer
 
-        reach = round(_TOKENS_PER_SECOND * scorer.ready * self._finder.step_seconds) + _TOKENS_AHEAD
+        reach = round(_TOKENS_PER_SECOND * scorer.ready * scorer.step_seconds) + _TOKENS_AHEAD
         home = range(self._home.place - (0 if self._lead else _TOKENS_BEHIND), self._home.place + reach)
         path = self._search([home], self._home, scorer)
         if (home.start > 0 or home.stop < len(self._script)) and (tail := _unexplained_tail(path)):
             if len(tail) < len(path.sounds):  # the utterance began at home
                 self._lead, self._n_led = None, 0
             windows = [range(self._lead.place - _TOKENS_BEHIND, self._lead.place + reach)] if self._lead else []
-            if sum(sound.end - sound.start for sound in tail) * self._finder.step_seconds >= _LOST_SECONDS:
+            if sum(sound.end - sound.start for sound in tail) * scorer.step_seconds >= _LOST_SECONDS:
                 heard = self._finder.search(self._whole_text, fed_again())
                 places = self._places_of([str(word.word) for word in heard if word.end > tail[0].start])
                 near = (range(place - _VOTING_TOKENS, place + _VOTING_TOKENS) for place in places)

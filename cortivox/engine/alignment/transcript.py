@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from cortivox.engine.results import Word
+from cortivox.engine.results import AnyWord
 from cortivox.models.formats.captions import Cue, parse_cues
 from cortivox.models.words.pronouncer import Pronouncer
 
@@ -34,7 +34,7 @@ class Transcript:
             cuts.append(self._text[start : self._line_ends[line] if is_last else self.tokens[index + 1].start].strip())
         return [None if cut == token.written else cut for cut, token in zip(cuts, self.tokens, strict=True)]
 
-    def retimed_cues(self, words: Sequence[Word]) -> tuple[Cue, ...]:
+    def retimed_cues(self, words: Sequence[AnyWord]) -> tuple[Cue, ...]:
         """Return the cues of a subtitle file at the times of their words. One of which none was heard moves along."""
         if not self._cues:
             return ()

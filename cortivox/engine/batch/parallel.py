@@ -11,6 +11,7 @@ from cortivox.errors import InputError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+Map = Callable[..., Iterator]  # like `map`, but it may use threads
 
 _TASKS_PER_JOB = 8  # enough that the workers stay busy behind one slow item
 

@@ -1,24 +1,24 @@
 """Each layer's beliefs over a recording, for users and for the plot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from cortivox.engine.alignment.forced import all_rows
-from cortivox.engine.cortical.search import CorticalGraph
+from cortivox.engine.cortical.search import CorticalGraph, CorticalSearch
 from cortivox.engine.cortical.vocabulary import cortical_graph, ngram_counts, pronouncing
-from cortivox.engine.decoder import Decoder
+from cortivox.engine.inputs.sources import Clock, Cut
+from cortivox.engine.recognition.decoder import DecoderConfig
+from cortivox.engine.recognition.graph_decoder import GraphDecoder
 from cortivox.engine.results import Word
 from cortivox.engine.search.paths import Path
-from cortivox.engine.vocabulary import ClosedVocabulary
 from cortivox.errors import InputError
-from cortivox.frontend.segmenter import Piece, whole_utterances
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cortical.results import LayerBeliefs
 from cortivox.models.cortical.speech.words import PAUSE_NAME
-from cortivox.models.grammar.model import Grammar
 from cortivox.models.word_graph import WordGraph
 
 MAX_SECONDS = 600
@@ -41,74 +41,55 @@ class SpeechBeliefs:
     phones: LayerBeliefs
     states: LayerBeliefs
     step_seconds: float
-    heard: tuple[Word, ...]
+    heard: tuple[Word[Any], ...]
 
 
-def speech_beliefs(decoder: Decoder, samples: np.ndarray, text: str | None = None) -> SpeechBeliefs:
-    """Return the beliefs over mono samples at the model's rate: among all that may be said, or along a known text."""
-    setup = decoder.acoustic_setup
-    if len(samples) > MAX_SECONDS * setup.sample_rate:
+def speech_beliefs(
+    decoder: GraphDecoder,
+    beam_decoder: Callable[[], GraphDecoder],
+    config: DecoderConfig,
+    samples: np.ndarray,
+    is_one_utterance: bool,
+) -> SpeechBeliefs:
+    """Return the beliefs over mono samples at the model's rate, among all that the decoder may say."""
+    source, phones = decoder.sources.audio, decoder.vocabulary.lang.phones
+    if len(samples) > MAX_SECONDS * source.rate:
         raise InputError(f"beliefs cover at most {MAX_SECONDS} s of audio; choose a part with start and end")
-    if text is not None and not (isinstance(text, str) and text.strip()):
-        raise InputError(f"text is {text!r:.60}, expected the words that were spoken")
-    if text is None:
-        pieces = list(whole_utterances([samples], setup.sample_rate))
-    else:
-        sentence = Grammar.from_phrases([" ".join(text.split())])
-        transcript = ClosedVocabulary(setup, sentence, decoder.vocabulary.added, or_nothing=False)
-        decoder, pieces = Decoder(setup, transcript, "cortical", decoder.cortical_mode), [Piece(0, samples, True)]
-    listener = _Listener(decoder)
-    n_steps = int(np.ceil(len(samples) / setup.sample_rate / setup.step_seconds))
-    parts, heard = [], list[Word]()
-    for piece in pieces:
-        layers, words = listener.listen(piece)
-        parts.append((round(piece.start_sample / setup.sample_rate / setup.step_seconds), layers))
-        heard += words
-    silence = setup.phones.names[setup.phones.silence]
+    seconds, whole = len(samples) / source.rate, _whole_graph(decoder, config)
+    if whole is None and config.search == "cortical":  # only the beam search names rivals
+        decoder = beam_decoder()
+    parts, heard = [], list[Word[Any]]()
+    for cut in [Cut(0.0, seconds, samples)] if is_one_utterance else source.cuts([samples]):
+        paths = decoder.paths(source.new_scorer(), cut.signal, 1 if whole else _N_RIVALS)
+        heard += decoder.hypotheses(paths, Clock(cut.start, cut.end, source.step_seconds))[0].words
+        rows = all_rows(source.new_scorer(), cut.signal, phones.n_senones)
+        if len(rows) and (graph := whole or _rivals(decoder, paths, config.cortical_mode)):
+            rows /= decoder.preset.search.language_weight
+            parts.append((round(cut.start / source.step_seconds), graph.model.beliefs(rows)))
+    n_steps, silence = int(np.ceil(seconds / source.step_seconds)), phones.names[phones.silence]
     words_layer, phones_layer, states_layer = (
-        _joined([(first, layers[depth]) for first, layers in parts if layers], n_steps, pause)
+        _joined([(first, layers[depth]) for first, layers in parts], n_steps, pause)
         for depth, pause in enumerate((PAUSE_NAME, silence, f"{silence}.1"))
     )
-    return SpeechBeliefs(words_layer, phones_layer, states_layer, setup.step_seconds, tuple(heard))
+    return SpeechBeliefs(words_layer, phones_layer, states_layer, source.step_seconds, tuple(heard))
 
 
-class _Listener:
-    """Recognises utterances, and runs the CBHMM's filter and smoother over each."""
-
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder, self._setup = decoder, decoder.acoustic_setup
-        self._whole = _whole_graph(decoder)
-        if self._whole is None and decoder.cortical_graph:  # only the beam search names rivals
-            self._decoder = Decoder(decoder.acoustic_setup, decoder.vocabulary, "viterbi", decoder.cortical_mode)
-
-    def listen(self, piece: Piece) -> tuple[tuple[LayerBeliefs, ...], tuple[Word, ...]]:
-        """Return the three layers' beliefs, or none if there is nothing to believe in, and the words."""
-        setup, decoder = self._setup, self._decoder
-        paths = decoder.paths(setup.new_scorer(), piece.samples, 1 if self._whole else _N_RIVALS)
-        start, end = piece.start_sample, piece.start_sample + len(piece.samples)
-        words = decoder.readings(paths, start / setup.sample_rate, end / setup.sample_rate)[0].words
-        rows = all_rows(setup.new_scorer(), piece.samples, setup.phones.n_senones)
-        graph = self._whole or self._rivals(paths)
-        if graph is None or not len(rows):
-            return (), words
-        rows /= setup.preset.search.language_weight
-        return graph.model.beliefs(rows), words
-
-    def _rivals(self, paths: Sequence[Path]) -> CorticalGraph | None:
-        setup, settings = self._setup, self._setup.preset.search
-        word_cost = settings.word_penalty / settings.language_weight
-        automaton = _automaton_of(paths, self._decoder.vocabulary.graph, word_cost)
-        if not automaton.words:
-            return None
-        pronounce = pronouncing(setup, self._decoder.vocabulary)
-        return CorticalGraph(automaton, pronounce, setup.phones, settings, self._decoder.cortical_mode)
+def _rivals(decoder: GraphDecoder, paths: Sequence[Path], mode: str) -> CorticalGraph | None:
+    vocabulary, settings = decoder.vocabulary, decoder.preset.search
+    automaton = _automaton_of(paths, vocabulary.graph, settings.word_penalty / settings.language_weight)
+    if not automaton.words:
+        return None
+    return CorticalGraph(automaton, pronouncing(vocabulary), vocabulary.lang.phones, settings, mode)
 
 
-def _whole_graph(decoder: Decoder) -> CorticalGraph | None:
+def _whole_graph(decoder: GraphDecoder, config: DecoderConfig) -> CorticalGraph | None:
     """Return the layers of all that may be said, if they are small enough for beliefs that skip nothing."""
-    graph, vocabulary = decoder.cortical_graph, decoder.vocabulary
-    if graph is None and sum(ngram_counts(vocabulary)) <= _MOST_ARCS and len(vocabulary.automaton.labels) <= _MOST_ARCS:
-        graph = cortical_graph(decoder.acoustic_setup, vocabulary, decoder.cortical_mode)
+    graph, vocabulary = None, decoder.vocabulary
+    if config.search == "cortical":
+        with decoder.searches.borrowed() as search:
+            graph = cast(CorticalSearch, search).graph
+    elif sum(ngram_counts(vocabulary)) <= _MOST_ARCS and len(vocabulary.automaton.labels) <= _MOST_ARCS:
+        graph = cortical_graph(vocabulary, decoder.preset.search, config.cortical_mode)
     return graph if graph and len(graph.speech.slots.hmms) <= _MOST_SLOTS else None
 
 

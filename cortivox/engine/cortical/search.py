@@ -89,7 +89,7 @@ class CorticalSearch:
     """One thread's Search. The synchronous modes read their words off the slot layer's innovations."""
 
     def __init__(self, graph: CorticalGraph) -> None:
-        self._graph, settings = graph, graph.settings
+        self.graph, settings = graph, graph.settings
         self._n_senones = graph.speech.phones.n_senones
         self._rows = aligned_zeros((_BLOCK_STEPS, padded(self._n_senones) + WIDEST))
         breadth = np.clip(graph.slot_words.max() / _WORDS_PER_BREADTH, *_BREADTH_RANGE)
@@ -109,7 +109,7 @@ class CorticalSearch:
             rows = self._rows[:ready]
             scorer.fill(rows, 1.0, False)
             rows[:, : self._n_senones] -= rows[:, : self._n_senones].max(axis=1, keepdims=True)
-            self._search.advance(rows if self._graph.cascade is None else self._innovations(rows))
+            self._search.advance(rows if self.graph.cascade is None else self._innovations(rows))
 
     def partial(self) -> list[Span]:
         """Return the finished words of the best path so far."""
@@ -121,13 +121,13 @@ class CorticalSearch:
         spans = self._spans(route)
         if spans:
             slots, bounds = self._slots_of(route)
-            wanted = np.repeat(self._graph.slot_words[slots], np.diff(bounds))
-            beliefs = self._search.beliefs_in(wanted, self._graph.leaf_words, self._graph.settings.lattice_beam)
+            wanted = np.repeat(self.graph.slot_words[slots], np.diff(bounds))
+            beliefs = self._search.beliefs_in(wanted, self.graph.leaf_words, self.graph.settings.lattice_beam)
             spans = [span._replace(posterior=float(beliefs[span.start : span.end].mean())) for span in spans]
         return [Path(spans, route.log_probability, not route.partial)]
 
     def _innovations(self, rows: np.ndarray) -> np.ndarray:
-        cascade, scale = self._graph.cascade, self._graph.settings.language_weight
+        cascade, scale = self.graph.cascade, self.graph.settings.language_weight
         assert cascade is not None
         filtered = cascade.filter(rows.astype(np.float64) / scale, self._filtered, detailed=True)
         self._filtered = filtered.last()
@@ -135,12 +135,12 @@ class CorticalSearch:
 
     def _slots_of(self, route: Route) -> tuple[np.ndarray, list[int]]:
         """Return a route's slots and the steps between them. Its records alternate: a slot starts, then it finishes."""
-        slots = self._graph.slots[route.nodes[::2] - self._graph.first_node]
+        slots = self.graph.slots[route.nodes[::2] - self.graph.first_node]
         return slots, [*route.frames[::2].tolist(), self._search.n_frames]
 
     def _spans(self, route: Route) -> list[Span]:
         """Return the words and fillers of a route. The literal mode may begin inside a word, which is left out."""
-        graph, speech, settings = self._graph, self._graph.speech, self._graph.settings
+        graph, speech, settings = self.graph, self.graph.speech, self.graph.settings
         slots, bounds = self._slots_of(route)
         entered, left = route.scores[::2], np.append(route.scores[1::2], route.last_score)  # each slot's two scores
         # A synchronous slot starts anew at every step, so there only a change of slot is a new phone.

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from cortivox.engine.cortical.search import CorticalGraph
-from cortivox.engine.setup import Setup
-from cortivox.engine.vocabulary import OpenVocabulary, Vocabulary, unigrams_of
+from cortivox.engine.recognition.vocabulary import OpenVocabulary, Vocabulary, unigrams_of
+from cortivox.engine.search.settings import SearchSettings
 from cortivox.models.cortical.cbhmm import check_mode
 from cortivox.models.cortical.speech import Pronounce
 from cortivox.models.cortical.speech.limits import MAX_ARCS, MAX_WORDS, refuse_past
@@ -22,21 +22,21 @@ def ngram_counts(vocabulary: Vocabulary) -> Sequence[int]:
     return vocabulary.lm.counts if isinstance(vocabulary.lm, NGramModel) else stated_counts(vocabulary.lm)
 
 
-def pronouncing(setup: Setup, vocabulary: Vocabulary) -> Pronounce:
+def pronouncing(vocabulary: Vocabulary) -> Pronounce:
     """Return the function that pronounces any word of the vocabulary. Free speech does without what it cannot say."""
     if not isinstance(vocabulary, OpenVocabulary):
         return vocabulary.pronounce
-    added, phones = {word.word: word.pronunciations for word in vocabulary.added}, set(setup.phones.names)
+    added, phones = {word.word: word.pronunciations for word in vocabulary.added}, set(vocabulary.lang.phones.names)
     return lambda word: [found for found in added.get(word) or vocabulary.pronounce(word) if phones.issuperset(found)]
 
 
-def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalGraph:
+def cortical_graph(vocabulary: Vocabulary, settings: SearchSettings, mode: str) -> CorticalGraph:
     """Build the layers of the whole vocabulary, or refuse one that is too large."""
     check_mode(mode)
     if counts := ngram_counts(vocabulary):
         refuse_past(MAX_WORDS, counts[0] - len(MARKERS), "distinct words")
         refuse_past(MAX_ARCS, sum(counts), "n-grams")
-    automaton, pronounce = vocabulary.automaton, pronouncing(setup, vocabulary)
+    automaton, pronounce = vocabulary.automaton, pronouncing(vocabulary)
     refuse_past(MAX_WORDS, len(automaton.words), "distinct words")
     if isinstance(vocabulary, OpenVocabulary):
         added = unigrams_of(vocabulary.added)
@@ -46,4 +46,4 @@ def cortical_graph(setup: Setup, vocabulary: Vocabulary, mode: str) -> CorticalG
     if silent := [word for word in automaton.words if not pronounce(word)]:
         message = "%d of the %d words have no pronunciation and cannot be recognised, such as %s"
         _log.warning(message, len(silent), len(automaton.words), ", ".join(silent[:5]))
-    return CorticalGraph(automaton, pronounce, setup.phones, setup.preset.search, mode)
+    return CorticalGraph(automaton, pronounce, vocabulary.lang.phones, settings, mode)

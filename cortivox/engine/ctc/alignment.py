@@ -1,22 +1,13 @@
-"""Alignment with a CTC model: its constants, and the times of the units within each word."""
+"""Alignment with a CTC model: the times of the units within each word."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from cortivox.engine.alignment.script import Costs
-from cortivox.engine.alignment.tuning import Tuning
-from cortivox.engine.ctc.presets import COMMANDS
 from cortivox.engine.search.paths import Span
 from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.state_graph import best_path, ctc_graph
 from cortivox.models.word_graph import GARBAGE
-
-_SEARCH = replace(
-    COMMANDS.search, language_weight=1, word_penalty=0, garbage_cost=2, beam=45, max_active=300, lattice_beam=1
-)
-CTC_TUNING = Tuning(replace(COMMANDS, search=_SEARCH), Costs(garbage=10, skip=14, jump=28), 1, (3.7, 3.7, 0.0))
 
 
 class TokenBoundaries:

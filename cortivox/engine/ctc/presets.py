@@ -1,12 +1,13 @@
-"""The weights, beams and judges that suit the log-probabilities of a CTC network."""
+"""The tuning of CTC networks: the weights, beams and calibrations that suit their log-probabilities."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cortivox.engine.ctc.judges import CTCJudge, CTCSpotting
-from cortivox.engine.presets import Preset
-from cortivox.engine.rejection import Rejection
 from cortivox.engine.search.settings import SearchSettings
+from cortivox.engine.spotting import detection as hit
+from cortivox.engine.tuning.calibration import Calibration, fit, language, log_misfit, log_odds
+from cortivox.engine.tuning.preset import PRESET_NAMES, Preset, ScriptCosts, Spotting, Tuning, by_width
+from cortivox.engine.tuning.rejection import Rejection
 from cortivox.models.ctc.fragments import SpellingCosts
 
 _SPELLING = SpellingCosts(word=0, unit=0.5, weight=1)
@@ -44,10 +45,11 @@ _SEARCH = SearchSettings(
     lookahead_steps=4,
     block_steps=32,
 )
-_SHARED = CTCPreset(_SEARCH, CTCJudge(), rejection=Rejection(tolerance=0.5, allowance=12), spotting=CTCSpotting())
+_CONFIDENCE = Calibration(1.68, {log_odds: 0.32, log_misfit: -0.57, language: 0.09})
+_SHARED = CTCPreset(_SEARCH, _CONFIDENCE, rejection=Rejection(tolerance=0.5, allowance=12))
 
 
-def _free_speech(**settings: Any) -> Preset:
+def _free_speech(**settings: Any) -> CTCPreset:
     return replace(_SHARED, search=replace(_SEARCH, **settings), second_beam=_SECOND_BEAM)
 
 
@@ -58,7 +60,18 @@ CTC_PRESETS = {
 }
 
 # A grammar's only path may lie far below what the network heard, and keywords are measured against free pauses.
-COMMANDS = replace(
+_COMMANDS = replace(
     _SHARED, search=replace(_SEARCH, silence_penalty=0, beam=50, max_active=500, lattice_beam=20, language_lookahead=1)
 )
-CTC_COMMANDS: dict[str, Preset] = dict.fromkeys(CTC_PRESETS, COMMANDS)
+_KEYWORD_SCORE = Calibration(-4.6, {hit.token_shortfall: -5.4, hit.log_length: 1.6, hit.stands_alone: 5.4})
+_ALIGNMENT_SEARCH = replace(
+    _COMMANDS.search, language_weight=1, word_penalty=0, garbage_cost=2, beam=45, max_active=300, lattice_beam=1
+)
+
+CTC = Tuning(
+    speech=CTC_PRESETS,
+    commands=dict.fromkeys(PRESET_NAMES, _COMMANDS),
+    spotting=dict.fromkeys(PRESET_NAMES, Spotting(garbage_cost=2.0, beam=40.0, score=_KEYWORD_SCORE)),
+    alignment=by_width(replace(_COMMANDS, search=_ALIGNMENT_SEARCH, confidence=Calibration(3.7, {fit: 3.7}))),
+    script=ScriptCosts(garbage=10, skip=14, jump=28, bigram_weight=1),
+)

@@ -1,9 +1,9 @@
-"""The beam search as a CTC model needs it: condensed rows go in, and spans come out in frames and whole words."""
+"""The beam search as a CTC model needs it: reduced frames go in, and spans come out in frames and whole words."""
 
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
-from cortivox.engine.ctc.condenser import Condenser
+from cortivox.engine.ctc.frame_reducer import FrameReducer
 from cortivox.engine.search.beam import BeamSearch
 from cortivox.engine.search.paths import Path, Span
 from cortivox.models.ctc.fragments import BETWEEN_WORDS, FRAGMENT
@@ -16,7 +16,7 @@ _PAUSE = (BLANK_PHONE,)
 _DUPLICATES_PER_READING, _MOST_DUPLICATES = 10, 500  # a known word may also be spelled out, which is no new reading
 
 
-class CondensedSearch(Condenser[BeamSearch]):
+class CTCSearch(FrameReducer[BeamSearch]):
     """Its spans leave no gaps: a word ends with its last letter, and a pause has all that lies between words.
 
     A narrow beam may drop the spelled-out form of a long unknown word before the sound parts from a known one. The

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from cortivox.engine.ctc.condenser import Condenser
-from cortivox.engine.spotting.score import Sighting
+from cortivox.engine.ctc.frame_reducer import FrameReducer
+from cortivox.engine.spotting.detection import Detection
 from cortivox.engine.spotting.search import KeywordSearch
 from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.ctc.units import OPENER
@@ -12,29 +12,29 @@ from cortivox.models.ctc.units import OPENER
 _NEIGHBOUR_SECONDS = 0.2  # no further than the keyword search has always heard when it reports
 
 
-class CondensedKeywordSearch(Condenser[KeywordSearch]):
-    """A sighting counts as quiet on a side where it is not part of a longer word. No frame is left out."""
+class CTCKeywordSearch(FrameReducer[KeywordSearch]):
+    """A detection counts as quiet on a side where it is not part of a longer word. No frame is left out."""
 
     def __init__(self, search: KeywordSearch, phrases: Sequence[str], model: CTCModel) -> None:
         super().__init__(search, model, sure_margin=math.inf)
         self._phrases, self._reach = phrases, round(_NEIGHBOUR_SECONDS / model.frame_seconds)
 
-    def sightings(self, final: bool) -> list[Sighting]:
+    def detections(self, final: bool) -> list[Detection]:
         """Return those that are settled and were not returned before, in order of their ends."""
         self._catch_up(final)
-        return [self._placed(sighting) for sighting in self._search.sightings(final)]
+        return [self._placed(detection) for detection in self._search.detections(final)]
 
-    def _placed(self, sighting: Sighting) -> Sighting:
-        units, first, stop = self._model.units, sighting.start, sighting.end
-        while stop < min(sighting.end + self._reach, len(self._winners)) and self._repeats(stop):
+    def _placed(self, detection: Detection) -> Detection:
+        units, first, stop = self._model.units, detection.start, detection.end
+        while stop < min(detection.end + self._reach, len(self._winners)) and self._repeats(stop):
             stop += 1  # a phrase may be complete after the first frame of its last unit
         before = _first_token(reversed(self._winners[max(0, first - self._reach) : first]))
-        after = _first_token(self._winners[stop : sighting.end + self._reach])
+        after = _first_token(self._winners[stop : detection.end + self._reach])
         opens = not units.closer or before in self._quiet
         closes = not units.opener or after == BLANK_PHONE or self._model.phones.names[after].startswith(OPENER)
-        start, end = self._in_frames(first, stop, sighting.n_phones - len(units.closer))
-        n_letters = max(sighting.n_phones, len(self._phrases[sighting.keyword]) + 1)  # a subword counts as several
-        return sighting._replace(start=start, end=end, n_phones=n_letters, quiet_before=opens, quiet_after=closes)
+        start, end = self._in_frames(first, stop, detection.n_phones - len(units.closer))
+        n_letters = max(detection.n_phones, len(self._phrases[detection.keyword]) + 1)  # a subword counts as several
+        return detection._replace(start=start, end=end, n_phones=n_letters, quiet_before=opens, quiet_after=closes)
 
     def _repeats(self, row: int) -> bool:
         return self._winners[row] == self._winners[row - 1] != BLANK_PHONE

@@ -28,8 +28,8 @@ class Scorer(Protocol):
     def start(self) -> None:
         """Begin an utterance, dropping the rows left of the last one."""
 
-    def feed(self, samples: np.ndarray, final: bool) -> None:
-        """Take the next mono float32 samples, at the model's rate and in -1..1. `final` ends the utterance."""
+    def feed(self, signal: np.ndarray, /, final: bool) -> None:
+        """Take the next part of the signal, such as mono float32 samples in -1..1. `final` ends the utterance."""
 
     def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
         """Write `weight` times the next rows of scores into `rows`, or add them to what it holds.
@@ -61,9 +61,9 @@ class RowScorer:
         """How many rows `fill` can give now."""
         return len(self._waiting)
 
-    def feed(self, samples: np.ndarray, final: bool) -> None:
+    def feed(self, rows: np.ndarray, final: bool) -> None:
         """Take the next rows."""
-        self._waiting = np.concatenate([self._waiting, samples]) if self.ready else samples
+        self._waiting = np.concatenate([self._waiting, rows]) if self.ready else rows
 
     def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
         """Write or add `weight` times the next rows, with impossible scores made merely hopeless."""

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.engine.search.beam import BeamSearch
-from cortivox.engine.setup import BaseSetup
-from cortivox.engine.spotting.score import Sighting
-from cortivox.kernels.search.layout import FILLER
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.engine.spotting.detection import Detection
+from cortivox.engine.tuning.preset import Spotting
+from cortivox.kernels.search.layout import FILLER, Acoustics
 from cortivox.models.grammar.keywords import BACKGROUND, FIRST_END, NEIGHBOURED, Keywords
 
 _HANDICAP_SECONDS = 3.0  # of a perfect fit; a phrase that gains more than this only narrows the beam of the others
@@ -29,13 +30,15 @@ class _End(NamedTuple):
 class KeywordSearch(BeamSearch):
     """One thread's search for keywords. What it finds does not depend on how often it is asked."""
 
-    def __init__(self, keywords: Keywords, setup: BaseSetup) -> None:
-        self._spotting = spotting = setup.preset.spotting
-        self._n_keywords, self._wait = len(keywords.phrases), round(_WAIT_SECONDS / setup.step_seconds)
-        self._handicap = spotting.garbage_cost * _HANDICAP_SECONDS / setup.step_seconds
-        depth = max(1, round(_LOOKAHEAD_SECONDS / setup.step_seconds))
+    def __init__(
+        self, keywords: Keywords, acoustics: Acoustics, base: SearchSettings, spotting: Spotting, step_seconds: float
+    ) -> None:
+        self._spotting = spotting
+        self._n_keywords, self._wait = len(keywords.phrases), round(_WAIT_SECONDS / step_seconds)
+        self._handicap = spotting.garbage_cost * _HANDICAP_SECONDS / step_seconds
+        depth = max(1, round(_LOOKAHEAD_SECONDS / step_seconds))
         settings = replace(
-            setup.preset.search,
+            base,
             language_weight=self._handicap,
             language_lookahead=1,
             word_penalty=0,
@@ -47,7 +50,7 @@ class KeywordSearch(BeamSearch):
             lookahead_steps=depth,
             block_steps=depth,
         )
-        super().__init__(keywords.graph, setup.acoustics, settings)
+        super().__init__(keywords.graph, acoustics, settings)
 
     def start(self, history: int | None = None) -> None:
         """Begin an utterance."""
@@ -56,7 +59,7 @@ class KeywordSearch(BeamSearch):
         self._background = np.zeros(0, np.float32)  # the best score without a keyword, at each boundary
         self._peaks: dict[int, _End] = {}  # by keyword, its best end that is not yet settled
 
-    def sightings(self, final: bool) -> list[Sighting]:
+    def detections(self, final: bool) -> list[Detection]:
         """Return those that are settled and were not returned before, in order of their ends."""
         if final:
             self._search(final=True)
@@ -70,7 +73,7 @@ class KeywordSearch(BeamSearch):
             self._peaks[end.keyword] = end
         due = [peak for peak in self._peaks.values() if final or peak.boundary + self._wait < len(self._background)]
         settled += [self._peaks.pop(peak.keyword) for peak in due]
-        return [self._sighting(peak.keyword, peak.record) for peak in sorted(settled)]
+        return [self._detection(peak.keyword, peak.record) for peak in sorted(settled)]
 
     def _new_ends(self) -> list[_End]:
         """Read the records of the newly searched boundaries, and return the phrase ends that may be hits."""
@@ -97,7 +100,7 @@ class KeywordSearch(BeamSearch):
         plain = np.flatnonzero(records["history"] == BACKGROUND)
         np.maximum.at(self._background, records["boundary"][plain], records["score"][plain])
 
-    def _sighting(self, keyword: int, last: int) -> Sighting:
+    def _detection(self, keyword: int, last: int) -> Detection:
         """Follow a phrase back from its last record to where it left the background."""
         records, words, n_phones = self._records(), [], 0
         record = records[last]
@@ -110,7 +113,7 @@ class KeywordSearch(BeamSearch):
                 n_phones += len(self._graph.spoken(int(record["word"]))[1])
             record = before
         start = int(record["boundary"])
-        return Sighting(
+        return Detection(
             keyword,
             start,
             end,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.engine.batch.corpus import Utterance
-from cortivox.engine.batch.pipeline import open_recording
+from cortivox.engine.inputs.sources import open_recording
 from cortivox.errors import CortivoxError
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.frontend.survey import survey

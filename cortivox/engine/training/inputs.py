@@ -18,7 +18,7 @@ from cortivox.engine.batch.corpus import (
     read_table,
     with_transcript,
 )
-from cortivox.engine.batch.pipeline import open_recording
+from cortivox.engine.inputs.sources import open_recording
 from cortivox.errors import AudioError, InputError
 from cortivox.files import PathLike, overwritten_input
 from cortivox.frontend.samples import NO_SAMPLES

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from cortivox.engine.setup import Dictionary
+from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.training.graphs import Transcript
 from cortivox.errors import InputError
 from cortivox.models.acoustic.model import AcousticModel

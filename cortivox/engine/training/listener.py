@@ -7,17 +7,18 @@ import numpy as np
 
 from cortivox.engine.alignment.forced import all_rows, senones_along
 from cortivox.engine.batch.corpus import Utterance
-from cortivox.engine.batch.pipeline import open_recording
-from cortivox.engine.decoder import Decoder
+from cortivox.engine.inputs.sources import open_recording
 from cortivox.engine.neural.labels import FRAME_RATE, MAX_SECONDS, Labeller, filler_senones
+from cortivox.engine.recognition.graph_decoder import GraphDecoder
 from cortivox.engine.scoring.scorer import RowScorer
 from cortivox.engine.scoring.speaker import Speaker, adapter_for
-from cortivox.engine.setup import Setup
 from cortivox.engine.training.inputs import readings_of_text, spoken_part
+from cortivox.engine.tuning.preset import Preset
 from cortivox.errors import CortivoxError, InputError
 from cortivox.frontend.segmenter import whole_utterances
 from cortivox.kernels.gaussians.counts import UNALIGNED
 from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.words.pronouncer import Pronouncer
 
 _LEAST_CONFIDENCE = 0.7
 
@@ -33,9 +34,16 @@ class LabelledFrames(NamedTuple):
 class Listener:
     """Labels utterances; with a `decoder`, also those that have no text. Threads may share it."""
 
-    def __init__(self, setup: Setup, decoder: Decoder | None, sample_rate: int | None) -> None:
-        self._setup, self._decoder, self._given_rate = setup, decoder, sample_rate
-        self._labeller = Labeller(setup.model, setup.pronouncer)
+    def __init__(
+        self,
+        model: AcousticModel,
+        pronouncer: Pronouncer,
+        preset: Preset,
+        decoder: GraphDecoder | None,
+        sample_rate: int | None,
+    ) -> None:
+        self._model, self._pronouncer, self._preset = model, pronouncer, preset
+        self._decoder, self._given_rate, self._labeller = decoder, sample_rate, Labeller(model, pronouncer)
 
     def frames_or_fault(self, utterance: Utterance) -> list[LabelledFrames] | str:
         """Return the usable stretches of an utterance, or the reason why there is none."""
@@ -50,41 +58,41 @@ class Listener:
 
     def _transcribed(self, utterance: Utterance, text: str) -> LabelledFrames:
         self._require_phones(text)
-        samples = spoken_part(utterance, self._setup.sample_rate, self._given_rate, MAX_SECONDS)
+        samples = spoken_part(utterance, self._model.features.sample_rate, self._given_rate, MAX_SECONDS)
         example = self._labeller.example(samples, text)
-        if example is None or example.fit < -self._setup.preset.rejection.tolerance:
+        if example is None or example.fit < -self._preset.rejection.tolerance:
             raise InputError("it does not fit its text")
         features = self._speaker(samples).features(samples)
-        labelled = np.arange(len(features)) * FRAME_RATE // self._setup.model.features.frame_rate
+        labelled = np.arange(len(features)) * FRAME_RATE // self._model.features.frame_rate
         return LabelledFrames(features, example.senones.take(labelled, mode="clip"), is_transcribed=True)
 
     def _require_phones(self, text: str) -> None:
-        pronouncer, known = self._setup.pronouncer, set(self._setup.phones.names)
+        pronouncer, known = self._pronouncer, set(self._model.phones.names)
         for readings in readings_of_text(pronouncer, text):
             for word in readings[0]:
                 missing = [set(phones) - known for phones in pronouncer.pronunciations(word)]
                 if all(missing):
                     raise InputError(f"{word!r} has phones that the model lacks: {' '.join(sorted(missing[0]))}")
 
-    def _recognised(self, utterance: Utterance, decoder: Decoder) -> Iterator[LabelledFrames]:
-        rate = self._setup.sample_rate
+    def _recognised(self, utterance: Utterance, decoder: GraphDecoder) -> Iterator[LabelledFrames]:
+        rate = self._model.features.sample_rate
         for piece in whole_utterances(open_recording(utterance, rate, self._given_rate), rate):
             if frames := recognised_frames(decoder, self._speaker(piece.samples), piece.samples):
                 yield frames
 
     def _speaker(self, samples: np.ndarray) -> Speaker:
-        return adapter_for(self._setup.model).fit(samples, self._setup.preset.adapt)
+        return adapter_for(self._model).fit(samples, self._preset.adapt)
 
 
-def recognised_frames(decoder: Decoder, speaker: Speaker, samples: np.ndarray) -> LabelledFrames | None:
+def recognised_frames(decoder: GraphDecoder, speaker: Speaker, samples: np.ndarray) -> LabelledFrames | None:
     """Label an utterance with the words that a decoder is sure of; None if there are none."""
-    setup, settings = decoder.setup, decoder.setup.preset.search
-    with decoder.scorers.borrowed() as scorer:
-        rows = all_rows(scorer, samples, setup.phones.n_senones)
-    (path,) = decoder.paths(RowScorer(setup.step_seconds), rows)
+    source, phones, settings = decoder.sources.audio, decoder.vocabulary.lang.phones, decoder.preset.search
+    with source.scorers.borrowed() as scorer:
+        rows = all_rows(scorer, samples, phones.n_senones)
+    (path,) = decoder.paths(RowScorer(source.step_seconds), rows)
     words = [span for span in path.spans if span.word]
-    doubtful = [word for word in words if setup.preset.judge.confidence(word) < _LEAST_CONFIDENCE]
-    if len(doubtful) == len(words) or (senones := senones_along(path.spans, rows, setup.phones, settings)) is None:
+    doubtful = [word for word in words if decoder.preset.confidence(word) < _LEAST_CONFIDENCE]
+    if len(doubtful) == len(words) or (senones := senones_along(path.spans, rows, phones, settings)) is None:
         return None
     for word in doubtful:
         senones[word.start : word.end] = UNALIGNED

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cortivox import __version__
 from cortivox.engine.batch.parallel import job_count
-from cortivox.engine.setup import Dictionary
+from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.training.checkpoints import Checkpoint, Record, latest_checkpoint
 from cortivox.engine.training.flat_start import flat_model
 from cortivox.engine.training.front_end import suitable_front_end

@@ -42,7 +42,7 @@ def _best_phone(row: np.ndarray) -> int:
 
 
 @kernel
-def condense(
+def reduce_frames(
     scores: np.ndarray,
     phone_of_token: np.ndarray,
     delimiter: int,

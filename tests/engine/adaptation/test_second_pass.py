@@ -5,14 +5,13 @@ import pytest
 
 from benchmarks.conditions import joined_by_speaker
 from cortivox import Recognizer
-from cortivox.engine import second_pass
-from cortivox.engine.adaptation.second_pass import VoiceLearner
+from cortivox.engine.adaptation import second_pass
+from cortivox.engine.backends.quantiser_tuning import QUANTISER
 from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.inputs.sources import Cut
 from cortivox.engine.output.error_rate import count_errors
-from cortivox.engine.presets import LEARNED_PRESETS
 from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.audio import read_samples
-from cortivox.frontend.segmenter import Piece
 
 RATE = 16000
 CORPUS = read_corpus(Path(__file__).parents[3] / "samples" / "corpus")
@@ -31,9 +30,9 @@ def short_passages(monkeypatch):
 
 
 def speakers_of(recognizer, sounds):
-    learner, speakers = VoiceLearner(recognizer._decoder.first_pass), {}
-    for fold in learner.folds([Piece(number, samples, True) for number, samples in enumerate(sounds)], map):
-        speakers |= zip((piece.start_sample for piece in fold.pieces), learner.taught(fold), strict=True)
+    learner, speakers = recognizer._decoder, {}
+    for fold in learner.folds([Cut(number, number, samples) for number, samples in enumerate(sounds)], map):
+        speakers |= zip((cut.start for cut in fold.cuts), learner.taught(fold), strict=True)
     return [speakers[number] for number in range(len(sounds))]
 
 
@@ -58,7 +57,7 @@ def test_too_little_speech_and_another_band_teach_nothing(recognizer):
     assert all(speaker.codebook is speaker.band.codebook for speaker in speakers_of(recognizer, noises))
     telephone = read_samples(read_samples(SENTENCES[0], 8000, RATE), RATE, 8000)
     speaker = speakers_of(recognizer, [telephone, *SENTENCES[1:]])[0]
-    alone = adapter_for(recognizer._setup.model).fit(telephone)
+    alone = adapter_for(recognizer._backend.model).fit(telephone)
     assert np.array_equal(speaker.codebook.means, alone.codebook.means)
 
 
@@ -71,7 +70,7 @@ def test_a_recording_of_several_passages_gives_the_same_on_any_threads(recognize
 
 
 def test_a_grammar_does_without_the_first_pass_of_a_given_preset():
-    recognizer = Recognizer(phrases=[CORPUS[0].text, "stop"], preset=LEARNED_PRESETS["accurate"])
+    recognizer = Recognizer(phrases=[CORPUS[0].text, "stop"], preset=QUANTISER.speech["accurate"])
     assert count_errors([CORPUS[0].text], [recognizer.transcribe(SENTENCES[0], RATE).text]).rate == 0
 
 

@@ -7,6 +7,7 @@ import uuid
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import count, islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ import pytest
 from cortivox.engine.batch.corpus import Utterance, find_utterances
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.batch.pipeline import Pipeline
-from cortivox.engine.results import Result, Word
+from cortivox.engine.inputs.sources import AudioSource, Sources
+from cortivox.engine.results import Word
+from cortivox.engine.results.finishing import Draft, Hypothesis
 from cortivox.errors import AudioError
 from cortivox.frontend.audio import read_samples
 
@@ -23,23 +26,28 @@ PATHS = sorted((SAMPLES / "corpus").glob("*.flac"))
 LONG = np.concatenate([np.pad(read_samples(path, 16000), 16000) for path in PATHS])
 
 
+class Unscored(AudioSource):
+    rate = 16000
+
+    def new_scorer(self, live=False):
+        raise NotImplementedError
+
+
 class Summer(Pipeline):
     """Gives one word for each utterance: the sum of its samples."""
 
-    sample_rate = 16000
-
     def __init__(self, log=None):
+        super().__init__(SimpleNamespace(log=log), Sources(Unscored(), None))
         self.before_each = lambda: None
         if log:
             (log / f"{os.getpid()}-{uuid.uuid4()}").touch()
 
-    def _decode_piece(self, piece):
+    def summed(self, cut):
         self.before_each()
-        end = piece.start_sample + len(piece.samples)
-        return Word(str(np.abs(piece.samples).sum()), piece.start_sample / 16000, end / 16000)
+        return [Hypothesis((Word(str(np.abs(cut.signal).sum()), cut.start, cut.end),))]
 
-    def _join(self, parts):
-        return Result.from_words(parts)
+    def _process(self, job):
+        return Draft(list(job.map(self.summed, job.cuts())))
 
 
 @pytest.mark.parametrize("jobs", [2, 5])

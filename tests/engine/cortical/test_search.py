@@ -8,9 +8,8 @@ import pytest
 
 from cortivox import InputError, Recognizer
 from cortivox.engine.batch.corpus import read_corpus
-from cortivox.engine.cortical.search import CorticalSearch
 from cortivox.engine.output.error_rate import count_errors
-from cortivox.engine.vocabulary import OpenVocabulary
+from cortivox.engine.recognition.vocabulary import OpenVocabulary
 from cortivox.frontend.audio import read_samples
 from cortivox.models.ngram.kneser_ney import kneser_ney
 from cortivox.models.ngram.sentences import Sentences
@@ -33,7 +32,7 @@ def samples():
 
 def test_finds_the_beam_searchs_path_and_scores(cortical, samples):
     decoders = cortical._decoder, Recognizer(MODEL, phrases=PHRASES)._decoder
-    ours, theirs = (decoder.paths(decoder.setup.new_scorer(), samples)[0] for decoder in decoders)
+    ours, theirs = (decoder.paths(decoder.sources.audio.new_scorer(), samples)[0] for decoder in decoders)
     assert ours.complete
     assert [span[:5] for span in ours.spans] == [span[:5] for span in theirs.spans]
     assert ours.score == pytest.approx(theirs.score, abs=0.05)
@@ -54,7 +53,8 @@ def test_synchronous_modes_recognise(mode):
 
 def test_a_route_that_begins_inside_a_word_has_true_confidences():
     decoder = Recognizer(MODEL, phrases=["kitchen"], search="cortical", cortical_mode="literal")._decoder
-    graph, search = decoder.cortical_graph, CorticalSearch(decoder.cortical_graph)
+    search = decoder.searches.take()
+    graph = search.graph
     is_word = graph.leaf_words == 0
     inside = is_word & ~graph.begins_word[graph.slots]
     rows = np.where([inside] * 12 + [~is_word] * 5, 0, -1000).astype(np.float32)
@@ -107,10 +107,10 @@ def test_a_large_language_model_is_refused_by_its_header(tmp_path, pack, counts,
 
 
 def test_a_thousand_words_in_five_thousand_positions(cortical):
-    words = [word for word in cortical._decoder.setup.pronouncer.lexicon if word.isalpha()][::100][:1000]
+    words = [word for word in cortical._backend.lang.pronouncer.lexicon if word.isalpha()][::100][:1000]
     phrases = [" ".join(row) for row in np.random.default_rng(0).choice(words, (750, 8))]
     large = cortical.with_grammar(phrases=[*phrases, *PHRASES])
-    assert len(large._decoder.cortical_graph.speech.words) > 2 * 5000  # each position has its pause
+    assert len(large._decoder.searches.take().graph.speech.words) > 2 * 5000  # each position has its pause
     assert large.transcribe(COMMAND).text == SPOKEN
 
 

@@ -6,8 +6,9 @@ import pytest
 
 from cortivox import CTCModel, InputError, Lexicon, ModelError, Recognizer
 from cortivox.engine.alignment.forced import all_rows
+from cortivox.engine.backends.ctc import CTCBackend
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.ctc.presets import CTC_PRESETS
-from cortivox.engine.setup import Setup, setup_of
 from cortivox.frontend.audio import read_samples
 from cortivox.models.ngram.kneser_ney import kneser_ney
 from cortivox.models.ngram.sentences import Sentences
@@ -142,7 +143,7 @@ def test_chunks_give_what_the_whole_gives(recognizer, size):
 def test_long_input_without_pauses_is_cut_between_words(recognizer):
     text = " ".join(["the cat sat on the mat"] * 150)
     rows = np.concatenate([pause(LETTERS, 70), scores_of(LETTERS, text)])
-    segmenter = setup_of(LETTERS).scores.new_segmenter(live=False)
+    segmenter = CTCBackend(LETTERS).sources(CTC_PRESETS["fast"]).scores.new_segmenter(live=False)
     lengths = [len(piece.samples) for piece in segmenter.feed(rows) + segmenter.finish()]
     assert max(lengths) <= 3000 and sum(lengths) == len(rows)
     result = recognizer.decode(rows)
@@ -194,14 +195,14 @@ def test_a_few_unspellable_words_are_dropped_but_most_are_an_error():
 def test_what_a_ctc_model_cannot_do_is_said(recognizer, request):
     with pytest.raises(InputError, match="takes scores, not audio"):
         recognizer.transcribe(request.config.rootpath / "samples" / "command.flac")
-    with pytest.raises(InputError, match="not a CTC model"):
+    with pytest.raises(InputError, match=r"a CTC model cannot run the cortical search.*such as en-us"):
         Recognizer(LETTERS, lm=LM, search="cortical")
 
 
 def test_an_acoustic_model_decodes_senone_scores(request):
-    setup = Setup("en-us-gaussian")
+    backend = SenoneBackend("en-us-gaussian")
     samples = read_samples(request.config.rootpath / "samples" / "command.flac", 16000)
-    rows = all_rows(setup.new_scorer(), samples, setup.phones.n_senones)
+    rows = all_rows(backend.sources(backend.speech).audio.new_scorer(), samples, backend.lang.phones.n_senones)
     recognizer = Recognizer("en-us-gaussian", phrases=["turn on the kitchen light", "turn off the kitchen light"])
     stream = recognizer.stream(scores=True)
     assert recognizer.decode(rows).text == (stream.feed(rows) + stream.finish())[0].text == "turn on the kitchen light"

@@ -2,16 +2,16 @@ from pathlib import Path
 
 import pytest
 
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.neural.labels import Labeller
-from cortivox.engine.setup import Setup
 from cortivox.frontend.audio import read_samples
 
 SAMPLES = Path(__file__).parents[3] / "samples"
 
 
 @pytest.fixture(scope="module")
-def setup():
-    return Setup("en-us-gaussian")
+def backend():
+    return SenoneBackend("en-us-gaussian")
 
 
 @pytest.fixture(scope="module")
@@ -20,5 +20,5 @@ def spoken():
 
 
 @pytest.fixture(scope="module")
-def example(setup, spoken):
-    return Labeller(setup.model, setup.pronouncer).example(*spoken)
+def example(backend, spoken):
+    return Labeller(backend.model, backend.lang.pronouncer).example(*spoken)

@@ -11,15 +11,15 @@ RATE = 16000
 CPU = torch.device("cpu")
 
 
-def test_crops_keep_sound_and_labels_together(setup):
+def test_crops_keep_sound_and_labels_together(backend):
     """Each frame's level encodes its label, which changes too slowly for interpolation to matter."""
-    first_senone = int(filler_senones(setup.phones).max()) + 1
+    first_senone = int(filler_senones(backend.lang.phones).max()) + 1
     examples = []
     for length in (5, 90, 700):
         numbers = np.arange(length, dtype=np.int32) // 2
         examples.append(Example(np.repeat(numbers[:, None] / 50, 48, 1).astype(np.float16), first_senone + numbers))
     torch.manual_seed(0)
-    speech = Speech(examples, setup.phones, RATE, CPU)
+    speech = Speech(examples, backend.lang.phones, RATE, CPU)
     crops = speech.crops(Chance(200, CPU), 192)
     sounding = crops.energies[..., 0] > 0
     decoded = first_senone + 50 * crops.energies[sounding].log()

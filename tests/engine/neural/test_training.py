@@ -19,13 +19,13 @@ TINY = training.TrainingPlan(NetworkShape(16, 32, 48, 3, 16), steps=120, batch_f
 BRIEF = replace(TINY, steps=13)
 
 
-def test_a_trained_network_runs_as_it_was_trained(setup, spoken, example):
+def test_a_trained_network_runs_as_it_was_trained(backend, spoken, example):
     torch.manual_seed(0)
-    trainer = training.Trainer([example], setup.phones, RATE, TINY, CPU)
+    trainer = training.Trainer([example], backend.lang.phones, RATE, TINY, CPU)
     losses = [float(trainer.step()) for _ in range(TINY.steps)]
     assert np.mean(losses[-20:]) < np.mean(losses[:20]) - 2
 
-    rows = all_rows(QuantiserScorer(trainer.export()), spoken[0], setup.phones.n_senones)
+    rows = all_rows(QuantiserScorer(trainer.export()), spoken[0], backend.lang.phones.n_senones)
     features = normalise(torch.from_numpy(band_energies(spoken[0], RATE))[None])
     with torch.no_grad():
         logits = trainer.network.eval()(torch.nn.functional.pad(features, (0, 0, 0, 0, 0, 40)))[0, : len(rows)]
@@ -34,17 +34,19 @@ def test_a_trained_network_runs_as_it_was_trained(setup, spoken, example):
     assert errors.max() < 0.1 * (expected - expected.mean(0)).std()
 
 
-def test_no_examples_are_an_error(setup):
+def test_no_examples_are_an_error(backend):
     with pytest.raises(InputError, match="nothing to learn from"):
-        training.train_quantiser([], setup.phones, RATE)
+        training.train_quantiser([], backend.lang.phones, RATE)
 
 
 @pytest.fixture
-def train(setup, example):
+def train(backend, example):
     def weights_and_steps(plan, **options):
         told = []
         options.setdefault("on_step", lambda n_done, *_: told.append(n_done))
-        return training.train_quantiser([example], setup.phones, RATE, plan, **options).arrays["head.weights"], told
+        return training.train_quantiser([example], backend.lang.phones, RATE, plan, **options).arrays[
+            "head.weights"
+        ], told
 
     return weights_and_steps
 

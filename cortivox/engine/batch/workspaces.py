@@ -1,18 +1,22 @@
 """Reusing objects that are costly to make and that only one thread may use at a time."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 Workspace = TypeVar("Workspace")
 
+_MOST_IDLE = max(8, os.cpu_count() or 1)  # so that the memory of a burst of streams is given back
+
 
 class Workspaces(Generic[Workspace]):
-    """As many workspaces as were ever in use at once. It holds no lock, so a forked process can go on using it."""
+    """A pool that grows on demand. It holds no lock, so a forked process can go on using it."""
 
     def __init__(self, make: Callable[[], Workspace]) -> None:
         self._make = make
-        self._idle: list[Workspace] = []
+        self._idle: deque[Workspace] = deque(maxlen=_MOST_IDLE)
 
     def take(self) -> Workspace:
         """Return a workspace that is the caller's until it is given back."""

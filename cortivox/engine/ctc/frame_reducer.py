@@ -6,14 +6,14 @@ import numpy as np
 
 from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search.beam import BeamSearch
-from cortivox.kernels.search.ctc import CARRIED, FLOOR, NO_PHONE, condense
+from cortivox.kernels.search.ctc import CARRIED, FLOOR, NO_PHONE, reduce_frames
 from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.ctc.units import DELIMITER
 
 Inner = TypeVar("Inner", bound=BeamSearch)
 
 
-class Condenser(Generic[Inner]):
+class FrameReducer(Generic[Inner]):
     """Feeds one thread's search. A frame is left out if it only repeats a token that leads by `sure_margin`."""
 
     def __init__(self, search: Inner, model: CTCModel, sure_margin: float) -> None:
@@ -41,7 +41,7 @@ class Condenser(Generic[Inner]):
         model = self._model
         scores = np.ascontiguousarray(ready_rows(scorer, len(model.vocabulary)))
         rows, kept = np.empty((len(scores), len(model.phones.names)), np.float32), np.empty((2, len(scores)), np.int64)
-        n_kept = condense(scores, model.phone_of_token, self._delimiter, self._margin, self._carried, rows, kept)
+        n_kept = reduce_frames(scores, model.phone_of_token, self._delimiter, self._margin, self._carried, rows, kept)
         self._queue(rows[:n_kept], *kept[:, :n_kept].tolist())
 
     def _catch_up(self, final: bool) -> None:

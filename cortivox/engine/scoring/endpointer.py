@@ -10,14 +10,11 @@ search trails those. So when the rows end in a pause, a copy of the network is f
 
 import re
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 from cortivox.engine.scoring.scorer import Scorer, ready_rows
-
-if TYPE_CHECKING:
-    from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 
 PAUSE_SECONDS = 0.65  # longer than the segmenter's, so that in a quiet room the segmenter decides
 _RECHECK_SECONDS = 0.7  # while the rows end in speech; any sooner, and the network would get half as much at a time
@@ -35,7 +32,7 @@ class Endpointer:
         is_filler: (n_senones,) whether a senone is silence or noise.
     """
 
-    def __init__(self, scorer: Scorer, network: "QuantiserScorer", is_filler: np.ndarray) -> None:
+    def __init__(self, scorer: Scorer, network: QuantiserScorer, is_filler: np.ndarray) -> None:
         self._scorer, self._network = scorer, network
         self._n_senones, self._fillers = len(is_filler), np.flatnonzero(is_filler)
         self.step_seconds = scorer.step_seconds

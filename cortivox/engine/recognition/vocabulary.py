@@ -3,19 +3,20 @@
 import logging
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cortivox.engine.setup import BaseSetup
+from cortivox.engine.recognition.decoder import DecoderConfig, LanguageModel
+from cortivox.engine.recognition.lang import Lang
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike, check_path
 from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cache import cached_arrays, file_digest
-from cortivox.models.formats.word_list import AddedWord, WordList
+from cortivox.models.formats.word_list import AddedWord
 from cortivox.models.grammar.model import Grammar
 from cortivox.models.grammar.network import Match, quoted
 from cortivox.models.ngram.model import NGramModel, read_ngrams
@@ -24,10 +25,6 @@ from cortivox.models.word_graph import LAYOUT_VERSION, WordGraph, compile_graph,
 
 if TYPE_CHECKING:
     from cortivox.models.words.lexicon import Pronunciation
-
-LanguageModel = NGramModel | PathLike | None
-GrammarSource = Grammar | PathLike | None
-Phrases = Iterable[str] | PathLike | None
 
 _ADDED_WORD_PROBABILITY = 3e-4  # that of a common word: whoever adds a name expects it to be said
 _WORTH_MENTIONING = 0.01  # the share of a language model's words that may go unpronounced in silence
@@ -40,9 +37,9 @@ class OpenVocabulary:
 
     is_closed = False
 
-    def __init__(self, setup: BaseSetup, lm: LanguageModel, added: list[AddedWord]) -> None:
-        self._setup, self.added = setup, added
-        self.lm = lm if lm is not None else setup.language_model()
+    def __init__(self, lang: Lang, lm: LanguageModel, added: list[AddedWord], unlisted_probability: float) -> None:
+        self.lang, self.added = lang, added
+        self.lm = lm if lm is not None else lang.language_model()
         self._name = "the language model"
         if not isinstance(self.lm, NGramModel):
             check_path("lm", self.lm, "an NGramModel")
@@ -50,9 +47,9 @@ class OpenVocabulary:
             if not os.path.isfile(self.lm):  # noqa: PTH113 (never raises)
                 self.lm = read_ngrams(self.lm)  # a pipe can be read only once
         # A user's dictionary limits the vocabulary; a user's language model extends it.
-        self._by_rule = lm is not None and setup.has_own_dictionary
-        self._unlisted_probability = setup.preset.unlisted_probability if lm is None else 0.0
-        self._derives = bool(self._unlisted_probability) and setup.has_own_dictionary
+        self._by_rule = lm is not None and lang.has_own_dictionary
+        self._unlisted_probability = unlisted_probability if lm is None else 0.0
+        self._derives = bool(self._unlisted_probability) and lang.has_own_dictionary
 
     @property
     def automaton(self) -> WordAutomaton:
@@ -61,18 +58,18 @@ class OpenVocabulary:
 
     def pronounce(self, word: str) -> "tuple[Pronunciation, ...]":
         """Return the pronunciations of one of the automaton's words."""
-        listed = self._setup.pronounce_ngram(word, self._by_rule)
+        listed = self.lang.pronounce_ngram(word, self._by_rule)
         return listed if listed or not self._derives else self._words.derived.get(word, ())
 
     @cached_property
     def graph(self) -> WordGraph:
         """The search's graph, from the cache if it was built before."""
-        phones, pronouncer = self._setup.phones, self._setup.pronouncer
+        phones, pronouncer = self.lang.phones, self.lang.pronouncer
         digest = self.lm.digest if isinstance(self.lm, NGramModel) else file_digest(self.lm)
         sources = (digest, pronouncer.lexicon.digest, pronouncer.language, phones.names)
         key = (LAYOUT_VERSION, *sources, self._by_rule, self._unlisted_probability, self._derives)
         listed = WordGraph(cached_arrays("graph", key, self._compile))
-        graph = self._setup.for_free_speech(listed, self._name)
+        graph = self.lang.for_free_speech(listed, self._name)
         self._report_unpronounced(listed)
         if not self.added:
             return graph
@@ -89,11 +86,11 @@ class OpenVocabulary:
         automaton = replace(automaton, words=[word.lower() for word in automaton.words])
         if not self._unlisted_probability:
             return Widened(automaton, {})
-        return with_rare_words(automaton, self._setup.pronouncer.lexicon, self._unlisted_probability, self._derives)
+        return with_rare_words(automaton, self.lang.pronouncer.lexicon, self._unlisted_probability, self._derives)
 
     def _compile(self) -> dict[str, np.ndarray]:
         _log.info("Preparing the vocabulary; later runs load it from a cache.")
-        arrays = compile_graph(self.automaton, self.pronounce, self._setup.phones).arrays
+        arrays = compile_graph(self.automaton, self.pronounce, self.lang.phones).arrays
         del self._words  # large, and needed no more
         return dict(arrays)
 
@@ -114,9 +111,9 @@ class ClosedVocabulary:
 
     is_closed = True
 
-    def __init__(self, setup: BaseSetup, grammar: Grammar, added: list[AddedWord], or_nothing: bool) -> None:
-        self._phones, self.added = setup.phones, added
-        pronouncer = setup.pronouncer_with(added)
+    def __init__(self, lang: Lang, grammar: Grammar, added: list[AddedWord], or_nothing: bool) -> None:
+        self.lang, self.added = lang, added
+        pronouncer = lang.pronouncer_with(added)
         spoken = grammar.compile(pronouncer)
         self.sentences, self.match = spoken.automaton, spoken.match
         self.automaton = self.sentences.or_nothing() if or_nothing else self.sentences
@@ -125,10 +122,10 @@ class ClosedVocabulary:
     @cached_property
     def graph(self) -> WordGraph:
         """The search's graph."""
-        graph = compile_graph(self.automaton, self.pronounce, self._phones)
+        graph = compile_graph(self.automaton, self.pronounce, self.lang.phones)
         if len(graph.unpronounced):
             word = graph.words[graph.unpronounced[0]]
-            missing = sorted(set().union(*self.pronounce(word)) - set(self._phones.names))
+            missing = sorted(set().union(*self.pronounce(word)) - set(self.lang.phones.names))
             raise ModelError(
                 f"the dictionary pronounces {word!r} with phones that the model lacks: {' '.join(missing)}"
             )
@@ -138,19 +135,18 @@ class ClosedVocabulary:
 Vocabulary = OpenVocabulary | ClosedVocabulary
 
 
-def vocabulary_of(
-    setup: BaseSetup, lm: LanguageModel, grammar: GrammarSource, phrases: Phrases, words: WordList | None
-) -> Vocabulary:
+def vocabulary_of(lang: Lang, config: DecoderConfig, unlisted_probability: float, or_nothing: bool) -> Vocabulary:
     """Read whichever of a language model, a grammar and phrases is given; with none, the model's own n-grams."""
+    lm, grammar, phrases = config.lm, config.grammar, config.phrases
     given = [name for name, value in (("lm", lm), ("grammar", grammar), ("phrases", phrases)) if value is not None]
     if len(given) > 1:
         raise InputError(f"give one of lm, grammar and phrases, not {' and '.join(given)}")
-    added = setup.added_words(words)
+    added = lang.added_words(config.words)
     if phrases is not None:
         grammar = Grammar.from_phrases(phrases)
     if grammar is not None:
-        return ClosedVocabulary(setup, _as_grammar(grammar), added, or_nothing=setup.tells_speech_from_noise)
-    return OpenVocabulary(setup, lm, added)
+        return ClosedVocabulary(lang, _as_grammar(grammar), added, or_nothing)
+    return OpenVocabulary(lang, lm, added, unlisted_probability)
 
 
 def _as_grammar(grammar: Grammar | PathLike) -> Grammar:

@@ -1,0 +1,91 @@
+"""The tuning of models that have a learned quantiser beside their codebook, such as `en-us`.
+
+`recipes/calibrate_confidence.py` fits the confidences, and `recipes/fit_commands.py` rejection and spotting.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from cortivox.engine.backends.gaussian_tuning import ALIGNMENT_SEARCH
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.engine.spotting import detection as hit
+from cortivox.engine.tuning.calibration import Calibration, fit, language, log_length, log_odds
+from cortivox.engine.tuning.preset import Preset, ScriptCosts, Spotting, Tuning, by_width
+from cortivox.engine.tuning.rejection import Rejection
+
+_quantiser_alone = partial(Preset, codebook_weight=0, quantiser_weight=1, adapt=False)
+
+_CONFIDENCE = Calibration(1.27, {log_odds: 0.444, fit: 0.594, log_length: 0.304, language: 0.148})
+_SEARCH = SearchSettings(
+    language_weight=3.75,
+    word_penalty=-6,
+    silence_penalty=-2.5,
+    noise_penalty=-12,
+    frames_per_step=2,
+    transition_weight=0.5,
+    beam=52,
+    word_beam=0.9,
+    max_active=800,
+    language_lookahead=0.85,
+    lattice_beam=30,
+    phone_change=-4,
+    lookahead_steps=12,
+    block_steps=8,
+)
+_FAST = _quantiser_alone(
+    replace(
+        _SEARCH,
+        language_weight=2.3,
+        word_penalty=-2,
+        transition_weight=0.3,
+        beam=28,
+        min_active=24,
+        max_active=120,
+        lattice_beam=20,
+        lookahead_steps=6,
+        block_steps=16,
+    ),
+    Calibration(0.741, {log_odds: 0.34, fit: 0.241, log_length: 0.842, language: 0.204}),
+    tempo=1.35,
+)
+_BALANCED = Preset(_SEARCH, _CONFIDENCE, codebook_weight=0.25, quantiser_weight=0.85, adapt=False)
+_ACCURATE = Preset(
+    replace(_SEARCH, language_weight=4.1, word_penalty=-7, beam=74, word_beam=1, max_active=2500),
+    Calibration(0.688, {log_odds: 0.487, fit: 0.388, log_length: 0.286, language: 0.096}),
+    codebook_weight=0.45,
+    quantiser_weight=0.85,
+    warps=(0.94, 1.0, 1.06),
+    first_pass=_quantiser_alone(
+        replace(_SEARCH, language_weight=3.3, beam=38, min_active=30, max_active=250, lattice_beam=20), _CONFIDENCE
+    ),
+    unlisted_probability=2e-7,  # about the median of the words that are listed
+)
+
+# The search for commands is so small that the codebook would double the cost.
+_COMMANDS = _quantiser_alone(
+    replace(_SEARCH, beam=58, word_beam=1, max_active=1500, language_lookahead=0.75),
+    _CONFIDENCE,
+    rejection=Rejection(tolerance=3.0, allowance=29.0),
+)
+_KEYWORD_SCORE = Calibration(
+    2.02,
+    {
+        hit.log_length: 2.97,
+        hit.mean_shortfall: -2.02,
+        hit.worst_shortfall: -1.69,
+        hit.quiet_before: 0.81,
+        hit.quiet_within: -6.92,
+        hit.stands_alone: 2.55,
+    },
+)
+_ALIGNMENT = _quantiser_alone(
+    replace(ALIGNMENT_SEARCH, garbage_cost=4.5, beam=52), Calibration(6.9, {fit: 0.92, log_length: -1.4})
+)
+
+QUANTISER = Tuning(
+    speech={"fast": _FAST, "balanced": _BALANCED, "accurate": _ACCURATE},
+    commands=by_width(_COMMANDS),
+    spotting=by_width(Spotting(garbage_cost=3.0, beam=20.0, score=_KEYWORD_SCORE)),
+    alignment=by_width(_ALIGNMENT),
+    script=ScriptCosts(garbage=18, skip=22, jump=40, bigram_weight=3),
+)

@@ -1,0 +1,1 @@
+"""What a task listens to, audio or scores, whole or live."""

@@ -1,0 +1,1 @@
+"""From utterances to hypotheses: what may be said, and the decoders."""

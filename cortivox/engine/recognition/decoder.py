@@ -1,0 +1,70 @@
+"""What a recogniser asks of any kind of model: hypotheses for whole utterances, and for live ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cortivox.engine.batch.parallel import Map
+from cortivox.engine.inputs.sources import Clock, Cut, Source, Sources
+from cortivox.engine.results.finishing import Hypothesis
+from cortivox.files import PathLike
+from cortivox.models.formats.word_list import WordList
+from cortivox.models.grammar.model import Grammar
+from cortivox.models.ngram.model import NGramModel
+
+LanguageModel = NGramModel | PathLike | None
+GrammarSource = Grammar | PathLike | None
+Phrases = Iterable[str] | PathLike | None
+SearchName = Literal["viterbi", "cortical"]
+CorticalMode = Literal["gated", "fused", "bottom_up", "literal"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderConfig:
+    """What may be said, and how to search for it: those arguments of `Recognizer`."""
+
+    lm: LanguageModel = None
+    grammar: GrammarSource = None
+    phrases: Phrases = None
+    words: WordList | None = None
+    search: SearchName = "viterbi"
+    cortical_mode: CorticalMode = "gated"
+
+
+class OnlineDecoder(ABC):
+    """The changing state of one signal's decoding, for one utterance after another."""
+
+    has_endpointer = False
+
+    @abstractmethod
+    def feed(self, signal: np.ndarray, final: bool) -> None:
+        """Take the next part of an utterance, which this begins if none is open."""
+
+    @abstractmethod
+    def partial(self) -> str:
+        """Return the best guess at the words of the open utterance."""
+
+    @abstractmethod
+    def finish(self, clock: Clock) -> list[Hypothesis]:
+        """Return at least one hypothesis, best first, for the utterance whose final part has been fed."""
+
+    def seconds_to_endpoint(self, now: float) -> float:
+        """With an endpointer: return when to ask again, or 0 if speech is over at `now` seconds of the utterance."""
+        raise NotImplementedError
+
+
+class Decoder(ABC):
+    """A model and what it may say. Threads may share it."""
+
+    sources: Sources
+
+    @abstractmethod
+    def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
+        """Return the hypotheses of each utterance of one recording, in order. `each` may use threads."""
+
+    @abstractmethod
+    def online(self, source: Source, n_best: int) -> OnlineDecoder:
+        """Return the state for one live signal."""

@@ -1,0 +1,69 @@
+"""The one step that makes a result of what was heard in each utterance, for every task, file and stream."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from cortivox.engine.results.result import Result
+from cortivox.engine.results.words import AnyWord, mean_confidence
+from cortivox.models.grammar.network import Match
+
+
+class Hypothesis(NamedTuple):
+    """One way to hear one utterance."""
+
+    words: tuple[AnyWord, ...]
+    score: float = 0.0
+    match: Match | None = None
+
+
+class Draft(NamedTuple):
+    """What a task makes of one input."""
+
+    utterances: Sequence[list[Hypothesis]]  # in order, each with its hypotheses, best first
+    n_alternatives: int = 0
+    fields: Mapping[str, Any] = {}  # further ones of the result
+
+    @classmethod
+    def of_results(cls, results: Sequence[Result]) -> "Draft":
+        """Take a stream's results for the utterances of one recording. Ranks stand in for their scores."""
+        utterances = [
+            [
+                Hypothesis(heard.words, -rank, Match(heard.rule, heard.tags))
+                for rank, heard in enumerate(result.alternatives or [result])
+            ]
+            for result in results
+        ]
+        return cls(utterances, max((len(result.alternatives) for result in results), default=0))
+
+
+def finished(draft: Draft, warnings: tuple[str, ...] = (), **origin: Any) -> Result[Any]:
+    """Join the best hypothesis of each utterance, and as alternatives the best combinations of their hypotheses."""
+    combinations = [_joined(choice) for choice in _best_combinations(draft.utterances, draft.n_alternatives)]
+    alternatives = tuple({alternative.text: alternative for alternative in combinations}.values())
+    fields = {**draft.fields, **origin, "warnings": warnings + draft.fields.get("warnings", ())}
+    return _joined([hypotheses[0] for hypotheses in draft.utterances], alternatives=alternatives, **fields)
+
+
+def _joined(hypotheses: Sequence[Hypothesis], **fields: Any) -> Result[Any]:
+    words = [word for hypothesis in hypotheses for word in hypothesis.words]
+    matches = [hypothesis.match for hypothesis in hypotheses if hypothesis.match]
+    rule, tags = matches[0].rule if matches else None, tuple(tag for match in matches for tag in match.tags)
+    return Result.from_words(words, rule=rule, tags=tags, **{"confidence": mean_confidence(words), **fields})
+
+
+def _best_combinations(utterances: Sequence[list[Hypothesis]], count: int) -> list[list[Hypothesis]]:
+    best: list[tuple[float, Any]] = [(0.0, None)][:count]  # a score and a linked list of hypotheses, last first
+    for hypotheses in utterances:
+        longer = (
+            (score + hypothesis.score, (hypothesis, chosen)) for score, chosen in best for hypothesis in hypotheses
+        )
+        best = heapq.nlargest(count, longer, key=lambda combination: combination[0])
+    combinations = []
+    for _, chosen in best:
+        combination = []
+        while chosen:
+            hypothesis, chosen = chosen
+            combination.append(hypothesis)
+        combinations.append(combination[::-1])
+    return combinations
