@@ -24,14 +24,16 @@ _MOST_TALKERS = 16
 Signals = dict[int, np.ndarray]  # samples of equal length, by their channel's number from 1
 
 
-def channel_utterances(blocks: Iterable[np.ndarray], sample_rate: int, separate: bool = False) -> Iterator[Piece]:
+def channel_utterances(
+    blocks: Iterable[np.ndarray], sample_rate: int, separate: bool = False
+) -> Iterator[tuple[int, Piece]]:
     """Yield the whole utterances in blocks of shape (samples,) or (samples, channels), each with its channel.
 
     A mix counts as the channel that leads it. With `separate`, every channel is cut as it is. The utterances of one
     channel come in order.
 
     >>> tones = np.sin(np.arange(64000) / 3, dtype=np.float32)[:, None] * np.eye(4, 2, -1).repeat(16000, axis=0)
-    >>> [piece.channel for piece in channel_utterances([tones.astype(np.float32)], 16000)]
+    >>> [channel for channel, _ in channel_utterances([tones.astype(np.float32)], 16000)]
     [1, 2]
     """
     cutters: dict[int, tuple[int, Segmenter]] = {}  # with the sample at which each began
@@ -48,8 +50,8 @@ def channel_utterances(blocks: Iterable[np.ndarray], sample_rate: int, separate:
         now += max(map(len, signals.values()), default=0)
 
 
-def _placed(pieces: list[Piece], start: int, channel: int) -> Iterator[Piece]:
-    return (piece._replace(start_sample=start + piece.start_sample, channel=channel) for piece in pieces)
+def _placed(pieces: list[Piece], start: int, channel: int) -> Iterator[tuple[int, Piece]]:
+    return ((channel, piece._replace(start_sample=start + piece.start_sample)) for piece in pieces)
 
 
 def _signals(blocks: Iterable[np.ndarray], sample_rate: int, separate: bool) -> Iterator[Signals]:

@@ -39,12 +39,11 @@ class Piece(NamedTuple):
     start_sample: int
     samples: np.ndarray
     final: bool
-    channel: int = 1
 
     def cut_at(self, cuts: list[int]) -> "list[Piece]":
         """Return the parts of a whole utterance between some of its samples, each as an utterance."""
         parts = zip([0, *cuts], np.split(self.samples, cuts), strict=True)
-        return [Piece(self.start_sample + first, samples, True, self.channel) for first, samples in parts]
+        return [Piece(self.start_sample + first, samples, True) for first, samples in parts]
 
 
 class Segmenter:
