@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from cortivox import CBHMM, Layer
-from cortivox.engine.search.beam import _outlook, _score_ring
+from cortivox.engine.search.buffers import new_lookahead, new_score_ring
 from cortivox.engine.search.hmm_tables import hmm_tables
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.kernels.jit import kernel
-from cortivox.kernels.search.phone_loop import look_ahead, summarise
+from cortivox.kernels.search.phone_loop import find_best_senones, look_ahead
 from cortivox.models.acoustic.phones import PhoneSet
 
 N_PHONES, N_STATES, N_STEPS = 5, 3, 20
@@ -16,12 +16,12 @@ CHANGE = np.log(1 / N_PHONES)
 
 
 @kernel
-def run_look_ahead(acoustics, scores, outlook, horizon):
-    look_ahead(acoustics, scores, outlook, 0, horizon)
+def run_look_ahead(acoustics, scores, lookahead, horizon):
+    look_ahead(acoustics, scores, lookahead, 0, horizon)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_outlook_equals_the_best_path_of_a_gated_cbhmm(seed):
+def test_the_lookahead_equals_the_best_path_of_a_gated_cbhmm(seed):
     rng = np.random.default_rng(seed)
     stay = rng.uniform(0.3, 0.8, (N_PHONES, N_STATES, 1))
     transitions = stay * np.eye(N_STATES, N_STATES + 1) + (1 - stay) * np.eye(N_STATES, N_STATES + 1, 1)
@@ -35,10 +35,10 @@ def test_the_outlook_equals_the_best_path_of_a_gated_cbhmm(seed):
     rows -= rows.max(axis=1, keepdims=True)
 
     acoustics = hmm_tables(phones, settings)
-    scores, outlook = _score_ring(acoustics, settings), _outlook(acoustics, settings.block_steps)
+    scores, lookahead = new_score_ring(acoustics, settings), new_lookahead(acoustics, settings.block_steps)
     scores.rows[:N_STEPS, : senones.size] = rows
-    summarise(acoustics, scores, 0, N_STEPS, np.float32(np.inf))
-    run_look_ahead(acoustics, scores, outlook, N_STEPS)
+    find_best_senones(acoustics, scores, 0, N_STEPS, np.float32(np.inf))
+    run_look_ahead(acoustics, scores, lookahead, N_STEPS)
 
     within = np.zeros((senones.size, senones.size))
     for phone, own in enumerate(senones):
@@ -50,4 +50,4 @@ def test_the_outlook_equals_the_best_path_of_a_gated_cbhmm(seed):
     bottom = Layer(np.tile([1, 0, 0], N_PHONES), within, transitions[:, :, -1].ravel(), np.repeat(numbers, N_STATES))
     expected = CBHMM([top, bottom]).decode(rows).log_probability - np.log(ending * transitions[0, -1, -1])
     last_stay = np.log(transitions[0, -1, -1]) + CHANGE, np.log(stay[0, -1, 0])
-    assert outlook.starts[0, 0] == pytest.approx(expected + max(last_stay), abs=1e-3)
+    assert lookahead.starts[0, 0] == pytest.approx(expected + max(last_stay), abs=1e-3)

@@ -18,8 +18,8 @@ _LEAST_POSTERIOR = 1e-4
 
 def trace_back(graph: WordGraph, acoustics: layout.Acoustics, records: np.ndarray, last: int) -> list[Span]:
     """Return the spans of the path that ends in a record. Without a lattice, their scores mean nothing."""
-    edges, rivals = np.zeros(last + 1, layout.EDGE), np.zeros(0, np.intp)
-    return _spans(graph, acoustics.phones, records, edges, rivals, _ancestry(records, last))
+    edges, competitors = np.zeros(last + 1, layout.EDGE), np.zeros(0, np.intp)
+    return _spans(graph, acoustics.phones, records, edges, competitors, _ancestry(records, last))
 
 
 class WordLattice:
@@ -53,7 +53,7 @@ class WordLattice:
             n_links = build_lattice(graph.kernel, weights, records, endings, self._lattice, float(beam), scale)
             room, beam = 2 * room, 0.6 * beam
         self._links = self._lattice.links[:n_links]
-        self._rivals = (self._lattice.edges["posterior"] > _LEAST_POSTERIOR).nonzero()[0]
+        self._competitors = (self._lattice.edges["posterior"] > _LEAST_POSTERIOR).nonzero()[0]
 
     def best_path(self, complete: bool) -> Path:
         """Return the search's own best path."""
@@ -66,7 +66,7 @@ class WordLattice:
         return [self._path(path, min(score, self._score), complete) for path, score in itertools.islice(others, count)]
 
     def _path(self, path: list[int], score: float, complete: bool) -> Path:
-        spans = _spans(self._graph, self._phones, self._records, self._lattice.edges, self._rivals, path)
+        spans = _spans(self._graph, self._phones, self._records, self._lattice.edges, self._competitors, path)
         return Path(spans, score, complete)
 
     def _words(self, path: list[int]) -> list[str]:
@@ -78,7 +78,7 @@ class WordLattice:
         leaving: dict[int, list[tuple[int, int, float]]] = {}
         for source, *link in self._links.tolist():
             leaving.setdefault(source, []).append(tuple(link))
-        rests = self._lattice.states["rest"][: self._lattice.counts[0]].tolist()
+        rests = self._lattice.states["best_to_end"][: self._lattice.counts[0]].tolist()
         pronunciations, order, seen = self._records["word"], itertools.count(), set[tuple]()
         queue: list[tuple] = [(0.0, 0, 0.0, START_STATE, (), ())]
         while queue and len(seen) < n_best * _MAX_EXPANSIONS_PER_PATH:
@@ -107,10 +107,15 @@ def _ancestry(records: np.ndarray, last: int) -> list[int]:
 
 
 def _spans(
-    graph: WordGraph, phones: np.ndarray, records: np.ndarray, edges: np.ndarray, rivals: np.ndarray, path: list[int]
+    graph: WordGraph,
+    phones: np.ndarray,
+    records: np.ndarray,
+    edges: np.ndarray,
+    competitors: np.ndarray,
+    path: list[int],
 ) -> list[Span]:
     described = np.empty(len(path), layout.SPAN)
-    describe_path(graph.word_ids, phones, records, edges, rivals, np.array(path, np.intp), described)
+    describe_path(graph.word_ids, phones, records, edges, competitors, np.array(path, np.intp), described)
     return [
         Span._make(((None, (row[2],)) if row[0] == FILLER else graph.spoken(row[0])) + row[3:])
         for row in described.tolist()

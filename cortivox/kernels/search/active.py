@@ -5,16 +5,20 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cortivox.kernels.jit import step
 from cortivox.kernels.search.layout import (
+    ACTIVE_HMMS,
+    ANY_PHONE,
+    DROPPED_HMMS,
     HMM_LANES,
     IMPOSSIBLE,
     LEAVE,
     MOVE,
     SKIP,
     STAY,
-    Acoustics,
     Active,
     Index,
-    Scores,
+    Lookahead,
+    Paths,
+    SearchState,
     Struct,
     Weights,
 )
@@ -34,8 +38,15 @@ from cortivox.kernels.simd.vectors import (
 
 _BUCKETS_PER_HMM = 8
 _FEWEST_BUCKETS = 256
+_TIES_PER_ACTIVE, _FEWEST_TIES = 6, 8192  # how far HMMs that no beam can tell apart may exceed `max_active`
 
 Key = tuple[int, int, int, int]  # history, node, model and word
+
+
+@step
+def block_offset(lookahead: Lookahead, progress: Struct) -> np.uint32:
+    """Return where the present boundary lies in the look-ahead's block."""
+    return np.uint32(np.uint32(progress.boundary) % np.uint32(len(lookahead.starts)))
 
 
 @step
@@ -83,7 +94,7 @@ def _emissions(senones: np.ndarray, rows: np.ndarray, model: int, row: int, like
 
 
 @step
-def _best_way_in(moves: np.ndarray, matrix: int, scores: Vector, backs: Vector) -> tuple[Vector, Vector]:
+def _best_predecessors(moves: np.ndarray, matrix: int, scores: Vector, backs: Vector) -> tuple[Vector, Vector]:
     staying = scores + load_lanes(moves, (matrix, STAY, 0), HMM_LANES)
     moving = rotate(scores, 1) + load_lanes(moves, (matrix, MOVE, 0), HMM_LANES)
     skipping = rotate(scores, 2) + load_lanes(moves, (matrix, SKIP, 0), HMM_LANES)
@@ -94,32 +105,32 @@ def _best_way_in(moves: np.ndarray, matrix: int, scores: Vector, backs: Vector) 
 
 
 @step
-def advance(
-    acoustics: Acoustics, scores: Scores, outlook: np.ndarray, active: Active, n_active: int, row: Index, place: Index
-) -> np.float32:
+def advance_hmms(search: SearchState) -> np.float32:
     """Take one Viterbi step in every HMM, and return the best priority: path score plus both look-aheads."""
-    row, place = np.uint32(row), np.uint32(place)
-    best, offset = IMPOSSIBLE, scores.best[row]
-    for index in range(np.uint32(n_active)):
+    acoustics, scores, active, progress = search.acoustics, search.scores, search.active, search.paths.progress[0]
+    lookahead, offset = search.lookahead.states, block_offset(search.lookahead, progress)
+    row = np.uint32((progress.boundary - 1) % len(scores.rows))
+    best, best_senone = IMPOSSIBLE, scores.best[row]
+    for index in range(np.uint32(progress.n_active)):
         slot = active.slots[index]
         hmm = active.hmms[slot]
-        paths, backs = _best_way_in(
+        paths, backs = _best_predecessors(
             acoustics.moves,
             hmm.matrix,
             load_lanes(active.scores, (slot, 0), HMM_LANES),
-            load_lanes(active.backs, (slot, 0), HMM_LANES),
+            load_lanes(active.backpointers, (slot, 0), HMM_LANES),
         )
-        paths += _emissions(acoustics.senones, scores.rows, np.uint32(hmm.model), row, paths) - offset
+        paths += _emissions(acoustics.senones, scores.rows, np.uint32(hmm.model), row, paths) - best_senone
         store(active.scores, (slot, 0), paths)
-        store(active.backs, (slot, 0), backs)
-        priority = largest(paths + load_lanes(outlook, (place, hmm.phone, 0), HMM_LANES)) + hmm.ahead
+        store(active.backpointers, (slot, 0), backs)
+        priority = largest(paths + load_lanes(lookahead, (offset, hmm.phone, 0), HMM_LANES)) + hmm.language_lookahead
         hmm.priority = priority
         best = max(best, priority)
-    return best
+    return best if progress.boundary else search.lookahead.starts[0, ANY_PHONE]
 
 
 @step
-def beam_width(active: Active, n_active: int, best: np.float32, weights: Weights) -> np.float32:
+def _adaptive_beam(active: Active, n_active: int, best: np.float32, weights: Weights) -> np.float32:
     """Return the beam, widened or narrowed so that between `min_active` and `max_active` HMMs stay.
 
     A beam narrower than one word's language cost would otherwise lose every path but a pause, for good.
@@ -143,15 +154,26 @@ def beam_width(active: Active, n_active: int, best: np.float32, weights: Weights
 
 
 @step
-def prune(active: Active, progress: Struct, threshold: np.float32) -> None:
-    """Free the HMMs below the threshold, and hash the others afresh."""
-    slots, kept = active.slots, np.uint32(0)
+def set_cutoffs(active: Active, progress: Struct, weights: Weights, best: np.float32) -> None:
+    """Decide how far below the best priority a path may go on, and how far below it may end a word."""
+    beam = _adaptive_beam(active, progress.n_active, best, weights)
+    progress.cutoff, progress.word_cutoff = best - beam, best - beam * weights.word_beam
+
+
+@step
+def prune_hmms(active: Active, paths: Paths, weights: Weights) -> None:
+    """Free the HMMs below the cutoff, and hash the others afresh."""
+    progress, slots, kept = paths.progress[0], active.slots, np.uint32(0)
+    cutoff = progress.cutoff
     for index in range(np.uint32(progress.n_active)):
         slot = slots[index]
         slots[index] = slots[kept]
         slots[kept] = slot
-        kept = np.uint32(kept + np.uint32(active.hmms[slot].priority > threshold))
-    progress.n_active = kept
+        kept = np.uint32(kept + np.uint32(active.hmms[slot].priority > cutoff))
+    n_dropped = max(0, np.int64(kept) - (_TIES_PER_ACTIVE * weights.max_active + _FEWEST_TIES))
+    progress.n_active = kept = np.uint32(kept - n_dropped)
+    paths.counts[ACTIVE_HMMS] += kept
+    paths.counts[DROPPED_HMMS] += n_dropped
 
     n_buckets = _FEWEST_BUCKETS
     while n_buckets < _BUCKETS_PER_HMM * np.int64(kept) and n_buckets < len(active.buckets):
@@ -164,9 +186,9 @@ def prune(active: Active, progress: Struct, threshold: np.float32) -> None:
 
 
 @step
-def best_way_out(moves: np.ndarray, active: Active, slot: int) -> tuple[np.float32, np.int32]:
+def best_exit(moves: np.ndarray, active: Active, slot: int) -> tuple[np.float32, np.int32]:
     """Return the score and the last record of the best path that leaves an HMM now."""
     leaving = load_lanes(moves, (active.hmms[slot].matrix, LEAVE, 0), HMM_LANES)
     paths = load_lanes(active.scores, (slot, 0), HMM_LANES) + leaving
     best = largest(paths)
-    return best, active.backs[slot, np.uint32(trailing_zeros(mask_bits(paths == best)) % HMM_LANES)]
+    return best, active.backpointers[slot, np.uint32(trailing_zeros(mask_bits(paths == best)) % HMM_LANES)]

@@ -46,7 +46,7 @@ def _best_entry(graph: Graph, entry: int, stop: int, stop_pronunciation: int) ->
 def _write(pool: np.ndarray, index: int, ends: tuple[int, int, int], scores: tuple[np.float32, ...]) -> int:
     arc = pool[np.uint64(index)]
     arc.target, arc.history, arc.column = ends
-    arc.paid, arc.ahead, arc.promise = scores
+    arc.weight, arc.language_lookahead, arc.priority = scores
     return index + 1
 
 
@@ -54,7 +54,10 @@ def _write(pool: np.ndarray, index: int, ends: tuple[int, int, int], scores: tup
 def _inherit(pool: np.ndarray, index: int, inherited: int, backoff: np.float32) -> int:
     arc = pool[np.uint64(inherited)]
     return _write(
-        pool, index, (arc.target, arc.history, arc.column), (arc.paid + backoff, arc.ahead, arc.promise + backoff)
+        pool,
+        index,
+        (arc.target, arc.history, arc.column),
+        (arc.weight + backoff, arc.language_lookahead, arc.priority + backoff),
     )
 
 
@@ -78,9 +81,9 @@ def _build(
     for pronunciation in range(here.first, here.middle):
         before = used
         while entry < stop and graph.pronunciations[entry] == pronunciation:
-            paid = weights.language_weight * graph.log_probs[entry] + weights.word_penalty
+            weight = weights.language_weight * graph.log_probs[entry] + weights.word_penalty
             ends = (np.int32(pronunciation), graph.targets[entry], np.int32(0))
-            used = _write(pool, used, ends, (paid, np.float32(0), paid))
+            used = _write(pool, used, ends, (weight, np.float32(0), weight))
             entry += 1
         overridden = used > before
         while inherited < base[1] and pool[inherited].target == pronunciation:
@@ -95,10 +98,10 @@ def _build(
             best, entry = _best_entry(graph, entry, stop, graph.nodes[child].stop)
             ahead = weights.language_weight * best
             if inherits:
-                ahead = max(ahead, backoff + pool[inherited].paid + pool[inherited].ahead)
+                ahead = max(ahead, backoff + pool[inherited].weight + pool[inherited].language_lookahead)
             ends = (np.int32(child), np.int32(history), phones[graph.nodes[child].phone].column)
-            promise = weights.language_lookahead * ahead + weights.word_penalty
-            used = _write(pool, used, ends, (np.float32(0), ahead, promise))
+            priority = weights.language_lookahead * ahead + weights.word_penalty
+            used = _write(pool, used, ends, (np.float32(0), ahead, priority))
         elif inherits:
             used = _inherit(pool, used, inherited, backoff)
         inherited += inherits
@@ -122,15 +125,15 @@ def _cache_line(arcs: Arcs, history: int, node: int) -> Struct:
 
 
 @step
-def expect_list(graph: Graph, arcs: Arcs, history: int, node: int) -> None:
-    """Prefetch what `expect_arcs` will read. The search mostly waits for memory, so it asks twice in advance."""
+def prefetch_list(graph: Graph, arcs: Arcs, history: int, node: int) -> None:
+    """Prefetch what `prefetch_arcs` will read. The search mostly waits for memory, so it asks twice in advance."""
     prefetch(arcs.lists, _cache_index(arcs, history, node))
     prefetch(graph.nodes, node)
     prefetch(graph.histories, history)
 
 
 @step
-def expect_arcs(graph: Graph, arcs: Arcs, history: int, node: int) -> None:
+def prefetch_arcs(graph: Graph, arcs: Arcs, history: int, node: int) -> None:
     """Prefetch the arcs of (history, node), or what it takes to build them."""
     line = _cache_line(arcs, history, node)
     if line.history == history and line.node == node:
@@ -177,9 +180,12 @@ def _build_missing(graph: Graph, phones: np.ndarray, arcs: Arcs, weights: Weight
 
 
 @step
-def arcs_of(graph: Graph, phones: np.ndarray, arcs: Arcs, weights: Weights, history: int, node: int) -> Struct:
-    """Return the ARC_LIST of (history, node). It is valid until the next call."""
+def arcs_of(
+    graph: Graph, phones: np.ndarray, arcs: Arcs, weights: Weights, history: int, node: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the arcs of (history, node) that end words, and those to its children, valid until the next call."""
     line = _cache_line(arcs, history, node)
     if line.history != history or line.node != node:
         _build_missing(graph, phones, arcs, weights, history, node)
-    return line
+    first, middle, stop = np.uint32(line.first), np.uint32(line.middle), np.uint32(line.stop)
+    return arcs.pool[first:middle], arcs.pool[middle:stop]

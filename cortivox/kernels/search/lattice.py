@@ -32,16 +32,16 @@ def _junction(nodes: Struct, record: Struct) -> tuple[int, int]:
 @routine
 def _entries(graph: Graph, history: int, pronunciation: int) -> tuple[int, int, np.float32]:
     """Return the range of entries that say a pronunciation after a history, and the back-off paid to reach them."""
-    paid = np.float32(0)
+    weight = np.float32(0)
     while history != NO_HISTORY:
         first = stop = first_entry(graph, history, pronunciation)
         while stop < graph.histories[history].stop and graph.pronunciations[stop] == pronunciation:
             stop += 1
         if stop > first:
-            return first, stop, paid
-        paid += graph.histories[history].backoff
+            return first, stop, weight
+        weight += graph.histories[history].backoff
         history = graph.histories[history].shorter
-    return 0, 0, paid
+    return 0, 0, weight
 
 
 @step
@@ -73,26 +73,26 @@ def _split_score(graph: Graph, weights: Weights, records: np.ndarray, edges: np.
     edge.history, edge.state, edge.language = before.history, before.state, 0
     gain = record.score - records[record.previous].score
     if record.word != FILLER:
-        first, stop, paid = _entries(graph, before.history, record.word)
+        first, stop, weight = _entries(graph, before.history, record.word)
         taken = first
         for entry in range(first + 1, stop):
             if graph.targets[entry] == record.history != graph.targets[taken]:
                 taken = entry
-        edge.history, edge.language = graph.targets[taken], paid + graph.log_probs[taken]
+        edge.history, edge.language = graph.targets[taken], weight + graph.log_probs[taken]
         gain -= weights.word_penalty
     # The search has already paid to back off for the next word.
-    edge.prepaid, history = 0, edge.history
+    edge.early_backoff, history = 0, edge.history
     while history != record.history and history != NO_HISTORY:
-        edge.prepaid += graph.histories[history].backoff
+        edge.early_backoff += graph.histories[history].backoff
         history = graph.histories[history].shorter
-    edge.acoustic = gain - weights.language_weight * (edge.language + edge.prepaid - before.prepaid)
+    edge.acoustic = gain - weights.language_weight * (edge.language + edge.early_backoff - before.early_backoff)
 
 
 @step
 def _new_state(states: np.ndarray, index: int, history: int, sibling: int) -> None:
     state = states[index]
     state.history, state.sibling = history, sibling
-    state.best = state.forward = state.backward = state.rest = IMPOSSIBLE
+    state.best = state.forward = state.backward = state.best_to_end = IMPOSSIBLE
 
 
 @routine
@@ -126,9 +126,9 @@ def _link_record(graph: Graph, weights: Weights, records: np.ndarray, lattice: L
     source = lattice.junction_states[_junction(graph.nodes, records[record.previous])]
     while source != NO_STATE:
         history = lattice.states[source].history
-        first, stop, paid = (0, 1, np.float32(0)) if is_filler else _entries(graph, history, record.word)
+        first, stop, weight = (0, 1, np.float32(0)) if is_filler else _entries(graph, history, record.word)
         for entry in range(first, stop):
-            language = np.float32(0) if is_filler else weights.language_weight * (paid + graph.log_probs[entry])
+            language = np.float32(0) if is_filler else weights.language_weight * (weight + graph.log_probs[entry])
             if lattice.states[source].best + language >= own - edge.slack - _ROUNDING:
                 if counts[0] + counts[1] + 3 > len(lattice.links):  # each state may yet need a link to the end
                     return False
@@ -160,7 +160,7 @@ def _log_add(left: float, right: float) -> float:
 @step
 def _find_posteriors(lattice: Lattice, n_links: int, scale: float) -> None:
     states = lattice.states
-    states[START_STATE].forward = states[END_STATE].backward = states[END_STATE].rest = 0
+    states[START_STATE].forward = states[END_STATE].backward = states[END_STATE].best_to_end = 0
     for link in lattice.links[:n_links]:
         target = states[link.target]
         target.forward = _log_add(target.forward, states[link.source].forward + scale * link.score)
@@ -168,7 +168,7 @@ def _find_posteriors(lattice: Lattice, n_links: int, scale: float) -> None:
         link = lattice.links[index]
         source, onward = states[link.source], states[link.target].backward + scale * link.score
         source.backward = _log_add(source.backward, onward)
-        source.rest = max(source.rest, link.score + states[link.target].rest)
+        source.best_to_end = max(source.best_to_end, link.score + states[link.target].best_to_end)
         if link.record != NO_RECORD and onward > IMPOSSIBLE:
             lattice.edges[link.record].posterior += math.exp(source.forward + onward - states[END_STATE].forward)
 
@@ -192,7 +192,7 @@ def build_lattice(
     counts[0], counts[1] = END_STATE + 1, 0
     _new_state(lattice.states, START_STATE, records[0].history, NO_STATE)
     _new_state(lattice.states, END_STATE, NO_HISTORY, NO_STATE)
-    lattice.states[START_STATE].best = lattice.edges[0].prepaid = lattice.edges[0].posterior = 0
+    lattice.states[START_STATE].best = lattice.edges[0].early_backoff = lattice.edges[0].posterior = 0
     lattice.junction_states[_junction(graph.nodes, records[0])] = START_STATE
     lattice.edges[0].history, lattice.edges[0].state = records[0].history, START_STATE
     for index in range(1, len(records)):
@@ -212,13 +212,16 @@ def _word_of(word_ids: np.ndarray, record: Struct) -> Index:
 
 @step
 def _word_posterior(
-    word_ids: np.ndarray, records: np.ndarray, edges: np.ndarray, rivals: np.ndarray, span: Struct
+    word_ids: np.ndarray, records: np.ndarray, edges: np.ndarray, competitors: np.ndarray, span: Struct
 ) -> float:
     """Add up the records of the same word that cover the middle of a span."""
     middle, posterior = (span.start + span.end) // 2, 0.0
-    for index in rivals:
-        rival = records[index]
-        if rival.boundary > middle >= records[rival.previous].boundary and _word_of(word_ids, rival) == span.word:
+    for index in competitors:
+        competitor = records[index]
+        if (
+            competitor.boundary > middle >= records[competitor.previous].boundary
+            and _word_of(word_ids, competitor) == span.word
+        ):
             posterior += edges[index].posterior
     return min(posterior, 1.0)
 
@@ -229,14 +232,14 @@ def describe_path(
     phones: np.ndarray,
     records: np.ndarray,
     edges: np.ndarray,
-    rivals: np.ndarray,
+    competitors: np.ndarray,
     path: np.ndarray,
     spans: np.ndarray,
 ) -> None:
-    """Fill a SPAN for each record of a path. `rivals` are the records whose posteriors are worth adding."""
+    """Fill a SPAN for each record of a path. `competitors` are the records whose posteriors are worth adding."""
     for place in range(len(path)):
         record, edge, span = records[path[place]], edges[path[place]], spans[place]
         span.pronunciation, span.word, span.phone = record.word, _word_of(word_ids, record), record.phone
         span.start, span.end, span.history = records[record.previous].boundary, record.boundary, record.history
         span.acoustic = edge.acoustic - (phones[record.phone].cost if record.word == FILLER else 0)
-        span.language, span.posterior = edge.language, _word_posterior(word_ids, records, edges, rivals, span)
+        span.language, span.posterior = edge.language, _word_posterior(word_ids, records, edges, competitors, span)

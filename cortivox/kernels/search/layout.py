@@ -75,6 +75,7 @@ class Weights(NamedTuple):
     word_beam: np.float32
     min_active: int
     max_active: int
+    lookahead_steps: int
 
 
 class Scores(NamedTuple):
@@ -85,18 +86,18 @@ class Scores(NamedTuple):
     states: np.ndarray  # (n_ring, n_phones, HMM_LANES) the best senone of each phone state, less the row's best
 
 
-class Outlook(NamedTuple):
+class Lookahead(NamedTuple):
     """For each boundary of one block, the best score that the coming sound allows to a path through any phones..."""
 
     states: np.ndarray  # (n_block, n_phones, HMM_LANES) ...that is in this state
     entries: np.ndarray  # (n_block, n_phones, n_columns) ...that starts this phone, with this column's phone after it
     starts: np.ndarray  # (n_block, n_columns) ...that starts this column's phone
-    message: np.ndarray  # (n_phones, n_states + 2, n_columns) working memory
+    backward: np.ndarray  # (n_phones, n_states + 2, n_columns) the backward pass's working memory
 
 
-# An arc ends the pronunciation `target`, or leads to the child node `target`. `paid` is charged on taking it,
-# `ahead` is the best language score still to come, and `promise` is what pruning makes of the two.
-ARC = _struct("target history column", "paid ahead promise")
+# An arc ends the pronunciation `target`, or leads to the child node `target`. `weight` is charged on taking it,
+# `language_lookahead` is the best language score still to come, and `priority` is what pruning makes of the two.
+ARC = _struct("target history column", "weight language_lookahead priority")
 ARC_LIST = _struct("history node first middle stop")  # word ends come before `middle`, children after
 
 
@@ -111,7 +112,7 @@ class Arcs(NamedTuple):
 
 # An active HMM sounds `phone`, and is committed to `node` as the phone after it. If `phone` is the last of a word,
 # `word` is that pronunciation and `node` starts the next word.
-HMM = _struct("history node model word phone matrix column bucket chain", "ahead priority")
+HMM = _struct("history node model word phone matrix column bucket chain", "language_lookahead priority")
 
 
 class Active(NamedTuple):
@@ -119,30 +120,47 @@ class Active(NamedTuple):
 
     hmms: np.ndarray  # HMM, by slot
     scores: np.ndarray  # (n_slots, HMM_LANES) float32
-    backs: np.ndarray  # (n_slots, HMM_LANES) int32: the record of each path's last finished word
+    backpointers: np.ndarray  # (n_slots, HMM_LANES) int32: the record of each path's last finished word
     slots: np.ndarray  # (n_slots,) uint32 permutation, the occupied slots first
     buckets: np.ndarray  # int32 heads of hash chains; the length is a power of two
     histogram: np.ndarray  # int32
 
 
 # A path between two phones, after `left`. With a `word`, that word's last `phone` is still to be sounded.
-TOKEN = _struct("back history node left phone word", "score")
-RECORD = _struct("word previous boundary history node phone", "score")  # a word or filler that a path finished
-PROGRESS = _struct("boundary n_active n_tokens n_records bucket_mask")
+TOKEN = _struct("backpointer history node left phone word", "score")
+# A word link record, as in token passing: a word or filler that a path finished.
+RECORD = _struct("word previous boundary history node phone", "score")
+# The cutoffs are those of the present boundary, for any path and for one that ends a word.
+PROGRESS = _struct("boundary n_active n_tokens n_expanded is_expanding n_records bucket_mask", "cutoff word_cutoff")
+ACTIVE_HMMS, DROPPED_HMMS = range(2)
 
 
 class Paths(NamedTuple):
     """The paths outside HMMs, and how far the search has come."""
 
-    tokens: np.ndarray  # TOKEN, a queue
+    tokens: np.ndarray  # TOKEN, a queue with room for one from each slot
     records: np.ndarray  # RECORD, in order of time
     progress: np.ndarray  # (1,) PROGRESS
+    counts: np.ndarray  # (2,) int64 ACTIVE_HMMS and DROPPED_HMMS, summed over the utterance
+
+
+class SearchState(NamedTuple):
+    """All that a step of the search reads and writes."""
+
+    graph: Graph
+    acoustics: Acoustics
+    weights: Weights
+    scores: Scores
+    lookahead: Lookahead
+    arcs: Arcs
+    active: Active
+    paths: Paths
 
 
 # The lattice joins records again under every history. A junction is a boundary and the phone that starts there.
-# Each record has an edge, whose `slack` is how much worse a path through it may get; it is pruned below zero.
-EDGE = _struct("history state", "slack acoustic language prepaid posterior")
-STATE = _struct("history sibling", "best forward backward rest")  # sibling: the next state at the same junction
+# Each record has an edge, whose `slack` is the lattice beam less Kaldi's extra cost; it is pruned below zero.
+EDGE = _struct("history state", "slack acoustic language early_backoff posterior")
+STATE = _struct("history sibling", "best forward backward best_to_end")  # sibling: the next state at the same junction
 SPAN = _struct("pronunciation word phone start end history", "posterior acoustic language")  # a record on a path
 LINK = _struct("source target record", "score")
 

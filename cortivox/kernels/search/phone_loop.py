@@ -7,7 +7,7 @@ now, can still make of the coming sound.
 import numpy as np
 
 from cortivox.kernels.jit import kernel, step
-from cortivox.kernels.search.layout import ANY_PHONE, IMPOSSIBLE, LEAVE, MOVE, SKIP, STAY, Acoustics, Outlook, Scores
+from cortivox.kernels.search.layout import ANY_PHONE, IMPOSSIBLE, LEAVE, MOVE, SKIP, STAY, Acoustics, Lookahead, Scores
 from cortivox.kernels.simd.vectors import LANES, lane, lane_numbers, largest, load, maximum, splat, store, where
 
 
@@ -21,7 +21,9 @@ def _range_best(rows: np.ndarray, row: int, first: int, stop: int) -> np.float32
 
 
 @kernel
-def summarise(acoustics: Acoustics, scores: Scores, first_row: int, stop_row: int, garbage_cost: np.float32) -> None:
+def find_best_senones(
+    acoustics: Acoustics, scores: Scores, first_row: int, stop_row: int, garbage_cost: np.float32
+) -> None:
     """Find the best senone of each phone state in new rows of the ring, and score the garbage phone."""
     ranges, states = acoustics.senone_ranges, scores.states
     garbage, n_states = len(ranges) - 1, ranges.shape[1]
@@ -42,60 +44,60 @@ def summarise(acoustics: Acoustics, scores: Scores, first_row: int, stop_row: in
 
 
 @step
-def _reset_message(message: np.ndarray) -> None:
-    for phone in range(message.shape[0]):
-        for state in range(message.shape[1] - 2):
-            for column in range(0, message.shape[2], LANES):
-                store(message, (phone, state, column), splat(np.float32(0)))
+def _reset_backward(backward: np.ndarray) -> None:
+    for phone in range(backward.shape[0]):
+        for state in range(backward.shape[1] - 2):
+            for column in range(0, backward.shape[2], LANES):
+                store(backward, (phone, state, column), splat(np.float32(0)))
 
 
 @step
-def _start_phones(acoustics: Acoustics, outlook: Outlook, place: int) -> None:
+def _start_phones(acoustics: Acoustics, lookahead: Lookahead, offset: int) -> None:
     """The upward half of a step: from the first states of each phone to the phone layer."""
-    message, starts = outlook.message, outlook.starts
+    backward, starts = lookahead.backward, lookahead.starts
     for column in range(0, starts.shape[1], LANES):
-        store(starts, (place, column), splat(IMPOSSIBLE))
+        store(starts, (offset, column), splat(IMPOSSIBLE))
     best = IMPOSSIBLE
-    for phone in range(len(message)):
+    for phone in range(len(backward)):
         matrix = acoustics.matrices[phone]
         enter, skip = acoustics.moves[matrix, MOVE, 1], acoustics.moves[matrix, SKIP, 2]
         for column in range(0, starts.shape[1], LANES):
-            entry = maximum(load(message, (phone, 0, column)) + enter, load(message, (phone, 1, column)) + skip)
-            store(outlook.entries, (place, phone, column), entry)
-        start = outlook.entries[place, phone, ANY_PHONE] + acoustics.phones[phone].cost
+            entry = maximum(load(backward, (phone, 0, column)) + enter, load(backward, (phone, 1, column)) + skip)
+            store(lookahead.entries, (offset, phone, column), entry)
+        start = lookahead.entries[offset, phone, ANY_PHONE] + acoustics.phones[phone].cost
         column = acoustics.phones[phone].column
-        starts[place, column] = max(starts[place, column], start)
+        starts[offset, column] = max(starts[offset, column], start)
         best = max(best, start)
-    starts[place, ANY_PHONE] = best
+    starts[offset, ANY_PHONE] = best
 
 
 @step
-def _continue_states(acoustics: Acoustics, scores: Scores, outlook: Outlook, place: int, row: int) -> None:
+def _continue_states(acoustics: Acoustics, scores: Scores, lookahead: Lookahead, offset: int, row: int) -> None:
     """The downward half: each state stays, moves on or finishes its phone, and then takes in `row`."""
-    message, moves = outlook.message, acoustics.moves
-    for phone in range(len(message)):
+    backward, moves = lookahead.backward, acoustics.moves
+    for phone in range(len(backward)):
         matrix = acoustics.matrices[phone]
-        for state in range(message.shape[1] - 2):
+        for state in range(backward.shape[1] - 2):
             own = state + 1
             stay, leave = moves[matrix, STAY, own], moves[matrix, LEAVE, own]
             move, skip = moves[matrix, MOVE, own + 1], moves[matrix, SKIP, own + 2]
             emission = scores.states[row, phone, own]
-            for column in range(0, message.shape[2], LANES):
-                staying = load(message, (phone, state, column)) + stay
-                moving = load(message, (phone, state + 1, column)) + move
-                skipping = load(message, (phone, state + 2, column)) + skip
-                leaving = load(outlook.starts, (place, column)) + leave
+            for column in range(0, backward.shape[2], LANES):
+                staying = load(backward, (phone, state, column)) + stay
+                moving = load(backward, (phone, state + 1, column)) + move
+                skipping = load(backward, (phone, state + 2, column)) + skip
+                leaving = load(lookahead.starts, (offset, column)) + leave
                 best = maximum(maximum(staying, moving), maximum(skipping, leaving))
-                store(message, (phone, state, column), best + emission)
+                store(backward, (phone, state, column), best + emission)
                 if column == 0:
-                    outlook.states[place, phone, own] = lane(best, ANY_PHONE)
+                    lookahead.states[offset, phone, own] = lane(best, ANY_PHONE)
 
 
 @step
-def look_ahead(acoustics: Acoustics, scores: Scores, outlook: Outlook, first: int, horizon: int) -> None:
-    """Fill the outlook of the block that starts at boundary `first`, from the rows before `horizon`."""
-    _reset_message(outlook.message)
+def look_ahead(acoustics: Acoustics, scores: Scores, lookahead: Lookahead, first: int, horizon: int) -> None:
+    """Fill the lookahead of the block that starts at boundary `first`, from the rows before `horizon`."""
+    _reset_backward(lookahead.backward)
     for boundary in range(horizon, first - 1, -1):
-        place = min(boundary - first, len(outlook.starts) - 1)  # later boundaries share the last place as scratch
-        _start_phones(acoustics, outlook, place)
-        _continue_states(acoustics, scores, outlook, place, (boundary - 1) % len(scores.rows))
+        offset = min(boundary - first, len(lookahead.starts) - 1)  # later boundaries share the last offset as scratch
+        _start_phones(acoustics, lookahead, offset)
+        _continue_states(acoustics, scores, lookahead, offset, (boundary - 1) % len(scores.rows))

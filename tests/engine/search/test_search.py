@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from cortivox.engine.scoring.scorer import RowScorer
+from cortivox.engine.search import buffers
 from cortivox.engine.search.beam import BeamSearch
 from cortivox.engine.search.hmm_tables import hmm_tables, step_transitions
 from cortivox.engine.search.settings import SearchSettings
@@ -157,6 +158,38 @@ def test_results_depend_neither_on_chunks_nor_on_earlier_utterances():
     decode(graph, phones, settings, rows[::-1], search=search)
     assert len(first[0].spans) > 100
     assert decode(graph, phones, settings, rows, chunk=7, search=search) == first
+
+
+def test_buffers_that_are_too_small_grow_and_lose_no_path(monkeypatch):
+    phones, _, graph, rows = random_task(0, random_backoff_model, 3, 100)
+    settings = replace(UNPRUNED, lattice_beam=2)
+    roomy = BeamSearch(graph, hmm_tables(phones, settings), settings)
+    monkeypatch.setattr(buffers, "_FIRST_SLOTS", 1)
+    monkeypatch.setattr(buffers, "_FIRST_RECORDS", 1)
+    cramped = BeamSearch(graph, hmm_tables(phones, settings), settings)
+    assert decode(graph, phones, settings, rows, search=cramped) == decode(graph, phones, settings, rows, search=roomy)
+    assert cramped.statistics == roomy.statistics
+    assert roomy.statistics.active_hmms > 50 * roomy.statistics.steps == 5000
+    assert roomy.statistics.dropped_hmms == 0
+
+
+def test_ties_far_past_max_active_are_dropped_with_a_warning_and_a_count(caplog):
+    phones, rows = random_phones(np.random.default_rng(0), 5), np.zeros((2, 60), np.float32)  # no word can end
+    fan = automaton_of([(0, 0, target, 0.0) for target in range(10_000)], [0.0] * 10_000, [-1] * 10_000, [0.0] * 10_000)
+    settings = replace(UNPRUNED, max_active=10)
+    search = BeamSearch(compile_graph(fan, LEXICON.get, phones), hmm_tables(phones, settings), settings)
+    decode(None, phones, settings, rows, search=search)
+    assert f"{search.statistics.dropped_hmms} that tied with the best were dropped" in caplog.text
+
+
+def test_open_searches_share_one_cache_of_arcs():
+    phones, _, graph, rows = random_task(0, random_backoff_model, 3, 60)
+    searches = [BeamSearch(graph, hmm_tables(phones, UNPRUNED), UNPRUNED) for _ in range(3)]
+    for search in searches:
+        scorer = RowScorer(0.01)
+        scorer.feed(rows, final=False)
+        search.advance(scorer)
+    assert [len(caches) for caches in buffers._idle_arcs[graph].values()] == [1]
 
 
 def test_alternatives_differ_and_get_worse_and_homophones_share_the_posterior():

@@ -1,0 +1,121 @@
+"""The beam search's memory. It starts small and grows with what is heard, so that many streams can be open at once."""
+
+from collections.abc import Hashable
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from cortivox.engine.search.settings import SearchSettings
+from cortivox.kernels.search import layout
+from cortivox.kernels.search.layout import HMM_LANES
+from cortivox.kernels.simd.vectors import WIDEST, aligned_zeros, padded
+from cortivox.models.word_graph import WordGraph
+
+_RING_BYTES = 1 << 20  # rows of scores should still be in the processor's cache when they are searched
+_MAX_RING_ROWS = 1024
+_POOL_ARCS = 1 << 19
+_FIRST_SLOTS, _FIRST_RECORDS = 1024, 8192
+_TOKENS_PER_SLOT = 2
+_MOST_BUCKETS = 1 << 20
+_HISTOGRAM_BINS = 128
+
+_idle_arcs: WeakKeyDictionary[WordGraph, dict[Hashable, list[layout.Arcs]]] = WeakKeyDictionary()
+
+
+class ArcCaches:
+    """The caches of a graph's arcs, shared by all searches with the same weights.
+
+    A search holds one only while its kernel runs, so there are as many as threads, however many streams are open.
+    """
+
+    def __init__(self, graph: WordGraph, acoustics: layout.Acoustics, weights: layout.Weights) -> None:
+        self._graph = graph
+        key = acoustics.phones.tobytes(), weights.language_weight, weights.word_penalty, weights.language_lookahead
+        self._idle = _idle_arcs.setdefault(graph, {}).setdefault(key, [])
+
+    def take(self) -> layout.Arcs:
+        """Return a cache that is the caller's until it is given back."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _new_arcs(self._graph)
+
+    def give_back(self, arcs: layout.Arcs) -> None:
+        """Offer a cache to the next search."""
+        self._idle.append(arcs)
+
+
+def new_score_ring(acoustics: layout.Acoustics, settings: SearchSettings) -> layout.Scores:
+    """Return a ring that holds at least two blocks of rows and their look-ahead."""
+    n_columns = padded(int(acoustics.senone_ranges.max())) + WIDEST
+    needed = 2 * settings.block_steps + settings.lookahead_steps + 1
+    n_rows = padded(max(needed, min(_RING_BYTES // (4 * n_columns), _MAX_RING_ROWS)))
+    return layout.Scores(
+        rows=aligned_zeros((n_rows, n_columns)),
+        best=aligned_zeros(n_rows),
+        states=aligned_zeros((n_rows, len(acoustics.phones), HMM_LANES)),
+    )
+
+
+def new_lookahead(acoustics: layout.Acoustics, block: int) -> layout.Lookahead:
+    """Return the acoustic look-ahead of `block` boundaries."""
+    n_phones, n_states = acoustics.senone_ranges.shape[:2]
+    n_columns = padded(acoustics.triphones.shape[3] + 1)
+    backward = aligned_zeros((n_phones, n_states + 2, n_columns))
+    backward[:] = layout.IMPOSSIBLE
+    return layout.Lookahead(
+        states=aligned_zeros((block, n_phones, HMM_LANES)),
+        entries=aligned_zeros((block, n_phones, n_columns)),
+        starts=aligned_zeros((block, n_columns)),
+        backward=backward,
+    )
+
+
+def new_active(max_active: int) -> layout.Active:
+    """Return an empty set of HMMs."""
+    return layout.Active(
+        hmms=np.empty(_FIRST_SLOTS, layout.HMM),
+        scores=aligned_zeros((_FIRST_SLOTS, HMM_LANES)),
+        backpointers=aligned_zeros((_FIRST_SLOTS, HMM_LANES), np.int32),
+        slots=np.arange(_FIRST_SLOTS, dtype=np.uint32),
+        buckets=aligned_zeros(min(1 << (8 * max_active + _FIRST_SLOTS).bit_length(), _MOST_BUCKETS), np.int32),
+        histogram=aligned_zeros(_HISTOGRAM_BINS, np.int32),
+    )
+
+
+def new_paths() -> layout.Paths:
+    """Return room for the paths outside HMMs."""
+    return layout.Paths(
+        tokens=np.empty(_TOKENS_PER_SLOT * _FIRST_SLOTS, layout.TOKEN),
+        records=np.empty(_FIRST_RECORDS, layout.RECORD),
+        progress=np.zeros(1, layout.PROGRESS),
+        counts=np.zeros(2, np.int64),
+    )
+
+
+def with_more_room(active: layout.Active, paths: layout.Paths) -> tuple[layout.Active, layout.Paths]:
+    """Double whichever buffers made the kernel stop: the records, or else the slots and the tokens."""
+    if not paths.progress["is_expanding"][0]:
+        return active, paths._replace(records=doubled(paths.records))
+    active = active._replace(
+        hmms=doubled(active.hmms),
+        scores=doubled(active.scores),
+        backpointers=doubled(active.backpointers),
+        slots=np.append(active.slots, np.arange(len(active.slots), 2 * len(active.slots), dtype=np.uint32)),
+    )
+    return active, paths._replace(tokens=doubled(paths.tokens))
+
+
+def doubled(array: np.ndarray) -> np.ndarray:
+    """Return an aligned array of twice as many rows, which begins with these."""
+    longer = aligned_zeros((2 * len(array), *array.shape[1:]), array.dtype)
+    longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # as bytes, since records are copied field by field
+    return longer
+
+
+def _new_arcs(graph: WordGraph) -> layout.Arcs:
+    longest_arcs = (graph.deepest_backoff + 1) * graph.longest_list + 1
+    reserve = (graph.deepest_backoff + 1) * longest_arcs
+    n_arcs = min(_POOL_ARCS, 1 << (32 * len(graph.kernel.targets)).bit_length())
+    lists = np.full(n_arcs // 4 * layout.ARC_LIST.itemsize, -1, np.int8).view(layout.ARC_LIST)
+    return layout.Arcs(np.empty(n_arcs + reserve, layout.ARC), lists, np.zeros(1, np.int64), reserve)
