@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cortivox.engine.adaptation.adapt import adapt as adapt
     from cortivox.engine.aligner import Aligner as Aligner
     from cortivox.engine.language_model import build_lm as build_lm
     from cortivox.engine.language_model import measure_perplexity as measure_perplexity
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from cortivox.engine.spotter import KeywordStream as KeywordStream
     from cortivox.engine.stream import Stream as Stream
     from cortivox.engine.training import train as train
+    from cortivox.engine.training.adapt import adapt as adapt
     from cortivox.errors import AudioError as AudioError
     from cortivox.errors import CortivoxError as CortivoxError
     from cortivox.errors import GrammarError as GrammarError
@@ -73,7 +73,7 @@ _PUBLIC_NAMES = {
     "engine.aligner": ["Aligner"],
     "engine.language_model": ["build_lm", "measure_perplexity"],
     "engine.training": ["train"],
-    "engine.adaptation.adapt": ["adapt"],
+    "engine.training.adapt": ["adapt"],
     "engine.spotter": ["KeywordSpotter", "KeywordStream"],
 }
 _HOMES = {name: module for module, names in _PUBLIC_NAMES.items() for name in names}

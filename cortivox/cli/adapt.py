@@ -24,7 +24,7 @@ def command(corpus: Path, output: Path, **settings: Any) -> None:
     CORPUS is a recording, a folder of them or a Kaldi-style data folder. Where there is no transcript, the words that
     the recogniser is sure of take its place.
     """
-    from cortivox.engine.adaptation.adapt import adapt
+    from cortivox.engine.training.adapt import adapt
 
     with (meter := ShareMeter()).shown(), meter.compilation_apart():
         report = adapt(corpus, output, progress=meter.add, **options.given(**settings))

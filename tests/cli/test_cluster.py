@@ -74,7 +74,7 @@ def test_results_equal_local_ones_and_an_unseen_path_fails_alone(cluster, monkey
 
 
 def test_training_gives_the_local_model_though_a_worker_is_killed(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("cortivox.engine.training.workshop._FEWEST_SHARD_WORDS", 40)
+    monkeypatch.setattr("cortivox.engine.training.work_folder._FEWEST_SHARD_WORDS", 40)
     monkeypatch.chdir(SAMPLES)
     call = "dask", "worker", cluster.address, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path, *LOOPBACK
     with started(*call, folder=tmp_path) as third:

@@ -11,7 +11,7 @@ CORPUS = Path(__file__).parents[2] / "samples" / "corpus"
 
 
 def test_bad_utterances_are_listed_and_skipped(tmp_path, monkeypatch):
-    monkeypatch.setattr("cortivox.engine.training.workshop._FEWEST_SHARD_WORDS", 1)  # some shards hold nothing good
+    monkeypatch.setattr("cortivox.engine.training.work_folder._FEWEST_SHARD_WORDS", 1)  # some shards hold nothing good
     corpus = Path(shutil.copytree(CORPUS, tmp_path / "corpus"))
     texts = {"empty": " ", "long": "the garden " * 50, "foreign": "please 你好", "broken": "home", "silent": "home"}
     for name, text in texts.items():

@@ -19,12 +19,24 @@ def add_frames(counts: Counts, codebook: Codebook, features: np.ndarray, senones
     return count_frames(codebook.lazy_scores(features), np.require(senones, np.int32, ["C", "W"]), counts)
 
 
-def book_frames(codebook: Codebook, frames: np.ndarray) -> np.ndarray:
-    """Pool counts (n_senones, n_streams, n_gaussians) into (n_books, n_streams, n_gaussians)."""
+def grouped_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return the sum of the rows of `values` in each group.
+
+    >>> grouped_sums(np.array([[1.0], [2.0], [4.0]]), np.array([2, 0, 2]), 3).ravel().tolist()
+    [2.0, 0.0, 5.0]
+    """
     from scipy import sparse  # slow to import, and a short recording does without
 
-    owning = sparse.eye_array(len(codebook.means), dtype=frames.dtype, format="csr")[codebook.books].T
-    return (owning @ frames.reshape(len(frames), -1)).reshape(-1, *frames.shape[1:]).astype(np.float64, copy=False)
+    columns = np.arange(len(groups) + 1)
+    return (
+        sparse.csc_array((np.ones(len(groups), values.dtype), groups, columns), shape=(n_groups, len(groups))) @ values
+    )
+
+
+def book_frames(codebook: Codebook, frames: np.ndarray) -> np.ndarray:
+    """Pool counts (n_senones, n_streams, n_gaussians) into (n_books, n_streams, n_gaussians)."""
+    pooled = grouped_sums(frames.reshape(len(frames), -1), codebook.books, len(codebook.means))
+    return pooled.reshape(-1, *frames.shape[1:]).astype(np.float64, copy=False)
 
 
 def by_feature(codebook: Codebook, by_stream: np.ndarray) -> np.ndarray:

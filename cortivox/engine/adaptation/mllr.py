@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cortivox.engine.adaptation.counts import add_frames, book_frames, by_feature, no_counts
+from cortivox.engine.adaptation.labels import LabelledFrames
 from cortivox.kernels.gaussians.counts import Counts
 from cortivox.models.acoustic.codebook import WEIGHT_FLOOR, Codebook
 from cortivox.models.acoustic.model import AcousticModel
@@ -18,10 +19,8 @@ _SHIFT_PRIOR, _GLOBAL_PRIOR, _PHONE_PRIOR = 300.0, 300.0, 300.0
 _MEAN_PRIOR, _SHARE_PRIOR, _WEIGHT_PRIOR = 10.0, 3.0, 30.0
 _RIDGE = 1e-9  # beside the mean of a regression's diagonal; a codebook of few Gaussians leaves it singular
 
-Frames = Sequence[tuple[np.ndarray, np.ndarray]]  # stretches of features (n_frames, n_features) and their senones
 
-
-def adapted(codebook: Codebook, frames: Frames, model: AcousticModel, n_rounds: int) -> Codebook:
+def adapted(codebook: Codebook, frames: Sequence[LabelledFrames], model: AcousticModel, n_rounds: int) -> Codebook:
     """Return a model's codebook after MLLR and then MAP."""
     moved = codebook
     for _ in range(n_rounds):  # each maps the original means, by counts under the last estimate
@@ -29,7 +28,7 @@ def adapted(codebook: Codebook, frames: Frames, model: AcousticModel, n_rounds: 
     return most_probable(moved, counted(moved, frames))
 
 
-def counted(codebook: Codebook, frames: Frames) -> Counts:
+def counted(codebook: Codebook, frames: Sequence[LabelledFrames]) -> Counts:
     """Return the counts of some frames under a codebook."""
     counts = no_counts(codebook)
     add_frames(counts, codebook, *map(np.concatenate, zip(*frames, strict=True)))

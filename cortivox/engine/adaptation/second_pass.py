@@ -1,14 +1,16 @@
 """Learning a recording's voice from a quick first pass, so that the real pass scores it with a codebook of its own.
 
 A codebook that was fitted to an utterance would only confirm the first pass's errors in it. So the utterances of a
-passage are dealt into folds, and each fold gets the codebook that the others teach.
+passage are split into folds, and each fold gets a codebook that is adapted to the others.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from cortivox.engine.adaptation import mllr
+from cortivox.engine.adaptation.labels import LabelledFrames, recognised_frames, speech_seconds
 from cortivox.engine.batch.parallel import Map
 from cortivox.engine.inputs.senones import SenoneSource
 from cortivox.engine.inputs.sources import Cut, Source, Sources
@@ -20,20 +22,17 @@ from cortivox.engine.search.paths import Search
 from cortivox.engine.tuning.preset import Preset
 from cortivox.models.acoustic.model import AcousticModel
 
-if TYPE_CHECKING:  # training brings SciPy, which a short recording can do without
-    from cortivox.engine.training.listener import LabelledFrames
-
 _PASSAGE_SECONDS = 180.0  # of speech that is held at once; longer passages learn more, but follow a new voice later
 _SHORTEST_PASSAGE_SECONDS = 30.0
 _N_FOLDS = 4
 
 
 class Fold(NamedTuple):
-    """Some utterances, each with its speaker if there was a first pass, and what the other utterances teach them."""
+    """Some utterances, each with its speaker if there was a first pass, and the labelled frames of the others."""
 
     cuts: Sequence[Cut]
     speakers: Sequence[Speaker | None]
-    lesson: "Sequence[LabelledFrames]" = ()
+    adaptation_data: Sequence[LabelledFrames] = ()
 
 
 class TwoPassDecoder(GraphDecoder):
@@ -55,7 +54,7 @@ class TwoPassDecoder(GraphDecoder):
             return super().decode(source, cuts, n_best, each)
 
         def decoded(fold: Fold) -> dict[float, list[Hypothesis]]:
-            voiced = zip(fold.cuts, self.taught(fold), strict=True)
+            voiced = zip(fold.cuts, self.adapted_speakers(fold), strict=True)
             return {
                 cut.start: self.decode_cut(self._audio.new_scorer(known=voice), n_best, cut) for cut, voice in voiced
             }
@@ -69,44 +68,37 @@ class TwoPassDecoder(GraphDecoder):
         for cut in cuts:
             passage.append(cut)
             if self._seconds(passage) >= _PASSAGE_SECONDS:
-                yield from self._dealt(passage, each)
+                yield from self._split(passage, each)
                 passage = []
         if len(passage) > 1 and self._seconds(passage) >= _SHORTEST_PASSAGE_SECONDS:
-            yield from self._dealt(passage, each)
+            yield from self._split(passage, each)
         else:
             yield from (Fold([cut], [None]) for cut in passage)
 
-    def taught(self, fold: Fold) -> Sequence[Speaker | None]:
-        """Return a fold's speakers with the codebook of its lesson. That is large, so it is made only when needed."""
-        if not fold.lesson:
-            return fold.speakers
-        from cortivox.engine.adaptation import mllr
-        from cortivox.engine.training.listener import speech_seconds
-
-        if speech_seconds(self._model, fold.lesson) < mllr.LEAST_SECONDS:
+    def adapted_speakers(self, fold: Fold) -> Sequence[Speaker | None]:
+        """Return a fold's speakers with their adapted codebook. That is large, so it is made only when needed."""
+        if speech_seconds(self._model, fold.adaptation_data) < mllr.LEAST_SECONDS:
             return fold.speakers
         speakers = [speaker for speaker in fold.speakers if speaker]
         step = self._first_pass.preset.search.frames_per_step  # only these frames have labels of their own
-        frames = [(part.features[::step], part.senones[::step]) for part in fold.lesson]
+        frames = [LabelledFrames(part.features[::step], part.senones[::step]) for part in fold.adaptation_data]
         codebook = mllr.adapted(speakers[0].codebook, frames, self._model, n_rounds=1)
         return [replace(speaker, codebook=codebook) for speaker in speakers]
 
     def _seconds(self, passage: list[Cut]) -> float:
         return sum(len(cut.signal) for cut in passage) / self._model.features.sample_rate
 
-    def _dealt(self, passage: list[Cut], each: Map) -> Iterator[Fold]:
-        speakers, labelled = zip(*each(self._listen, passage), strict=True)
+    def _split(self, passage: list[Cut], each: Map) -> Iterator[Fold]:
+        speakers, labelled = zip(*each(self._label, passage), strict=True)
         by_band = defaultdict(list)  # a narrower band, such as a telephone's, has a codebook of its own
         for number, speaker in enumerate(speakers):
             by_band[speaker.band.n_heard].append(number)
         for alike in by_band.values():
             for first in range(min(_N_FOLDS, len(alike))):
                 own = alike[first::_N_FOLDS]
-                lesson = [labelled[number] for number in alike if number not in own and labelled[number]]
-                yield Fold([passage[number] for number in own], [speakers[number] for number in own], lesson)
+                others = [labelled[number] for number in alike if number not in own and labelled[number]]
+                yield Fold([passage[number] for number in own], [speakers[number] for number in own], others)
 
-    def _listen(self, cut: Cut) -> "tuple[Speaker, LabelledFrames | None]":
-        from cortivox.engine.training.listener import recognised_frames
-
+    def _label(self, cut: Cut) -> tuple[Speaker, LabelledFrames | None]:
         speaker = adapter_for(self._model).fit(cut.signal)
         return speaker, recognised_frames(self._first_pass, speaker, cut.signal)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cortivox.engine.neural.chance import Chance
-from cortivox.engine.neural.labels import Example, filler_senones
+from cortivox.engine.neural.batch_random import BatchRandom
+from cortivox.engine.neural.labels import Example
 from cortivox.engine.scoring.quantiser_scorer import band_edges
 from cortivox.kernels.networks.quantiser import BANDS
 from cortivox.models.acoustic.phones import PhoneSet
@@ -29,7 +29,7 @@ class Crops(NamedTuple):
     heard: Tensor  # (batch, frames, 1) bool
 
 
-class Speech:
+class CropSampler:
     """All the training frames, on the device, with a table of the phrases between their pauses.
 
     Most crops begin and end in a pause, as an utterance does, some of them trimmed right to the speech.
@@ -41,7 +41,7 @@ class Speech:
         self.centres = torch.tensor(band_edges(sample_rate)[1:-1], dtype=torch.float32, device=device)
 
         # Which state of which filler a pause was given is close to chance, so they are all one class.
-        fillers, self.pause = filler_senones(phones), int(phones.senones[phones.silence, 0])
+        fillers, self.pause = phones.filler_senones, int(phones.senones[phones.silence, 0])
         classes = np.arange(phones.n_senones)
         classes[fillers] = self.pause
         self.classes = torch.from_numpy(classes).to(device)
@@ -54,54 +54,54 @@ class Speech:
         weights = np.repeat([example.weight for example in examples], [phrases.shape[1] for phrases in tables])
         self._weights = torch.from_numpy(weights).to(device) * (self._offsets - self._onsets + _PAUSE_FRAMES)
 
-    def crops(self, chance: Chance, n_frames: int) -> Crops:
+    def crops(self, random: BatchRandom, n_frames: int) -> Crops:
         """Return a random batch."""
-        start, length = self._choose_spans(chance, n_frames)
-        places, spoken, heard = self._timeline(chance, length, n_frames)
+        start, length = self._choose_spans(random, n_frames)
+        places, spoken, heard = self._timeline(random, length, n_frames)
         source = start[:, 0] + torch.arange(int(_FASTEST * n_frames) + 2, device=self.device)
         source = source.minimum(start[:, 0] + length[:, 0] - 1)
-        energies = _resample(self.log_energies[source].float(), places, self._warped_bands(chance)).exp()
+        energies = _resample(self.log_energies[source].float(), places, self._warped_bands(random)).exp()
         senones = self.senones[source.gather(1, places[..., 0].round().long())]
         senones = senones.where(spoken[..., 0], self.pause).where(heard[..., 0], NO_LABEL)
         return Crops(energies * spoken, senones, heard)
 
-    def _timeline(self, chance: Chance, length: Tensor, n_frames: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _timeline(self, random: BatchRandom, length: Tensor, n_frames: int) -> tuple[Tensor, Tensor, Tensor]:
         """Return (batch, frames, 1) each: the fractional source frame, whether it is there, and whether it is heard.
 
         The source runs at a drifting tempo, at times with silence before and after it, or with nothing but silence.
         """
         times = torch.arange(n_frames, device=self.device)[:, None]
-        lead_in = chance.happens(0.15) * chance.uniform(0, n_frames / 2) + chance.happens(0.04) * n_frames
-        tempo = chance.log_uniform(0.76, 1.28) * (0.1 * chance.curve(n_frames // 20, n_frames).mT).exp()
-        rates = torch.where(chance.happens(0.15), 1.0, tempo.clamp(max=_FASTEST)) * (times >= lead_in)
+        lead_in = random.bernoulli(0.15) * random.uniform(0, n_frames / 2) + random.bernoulli(0.04) * n_frames
+        tempo = random.log_uniform(0.76, 1.28) * (0.1 * random.curve(n_frames // 20, n_frames).mT).exp()
+        rates = torch.where(random.bernoulli(0.15), 1.0, tempo.clamp(max=_FASTEST)) * (times >= lead_in)
         places = rates.cumsum(1) - rates
         spoken = (times >= lead_in) & (places < length)
-        lead_out = chance.happens(0.15) * chance.uniform(0, n_frames / 2)
+        lead_out = random.bernoulli(0.15) * random.uniform(0, n_frames / 2)
         return places, spoken, times < (places < length).sum(1, keepdim=True) + lead_out
 
-    def _choose_spans(self, chance: Chance, n_frames: int) -> tuple[Tensor, Tensor]:
+    def _choose_spans(self, random: BatchRandom, n_frames: int) -> tuple[Tensor, Tensor]:
         """Return first frames and lengths, (batch, 1, 1), preferring phrases with enough after them to fill a crop."""
         cumulative = (self._weights * ((self._ends - self._onsets) / n_frames).clamp(max=1)).cumsum(0)
-        first = torch.searchsorted(cumulative, chance.uniform(0, 1) * cumulative[-1]).clamp(max=len(cumulative) - 1)
+        first = torch.searchsorted(cumulative, random.uniform(0, 1) * cumulative[-1]).clamp(max=len(cumulative) - 1)
         onset, offset = self._onsets[first], self._offsets[first]
 
         def margin() -> Tensor:
-            return torch.where(chance.happens(0.35), chance.uniform(-3, 5), chance.uniform(5, 70)).long()
+            return torch.where(random.bernoulli(0.35), random.uniform(-3, 5), random.uniform(5, 70)).long()
 
-        anywhere = onset + (chance.uniform(0, 1) * (offset - onset)).long()
-        start = torch.where(chance.happens(0.25), anywhere, (onset - margin()).maximum(self._earliest[first]))
+        anywhere = onset + (random.uniform(0, 1) * (offset - onset)).long()
+        start = torch.where(random.bernoulli(0.25), anywhere, (onset - margin()).maximum(self._earliest[first]))
         start = start.minimum(offset - 1)
         last = (torch.searchsorted(self._offsets, start + n_frames - 40) - 1).maximum(first)
         in_pause = (self._offsets[last] + margin()).minimum(self._latest[last])
-        end = torch.where(chance.happens(0.5), in_pause.minimum(self._ends[first]), self._ends[first])
+        end = torch.where(random.bernoulli(0.5), in_pause.minimum(self._ends[first]), self._ends[first])
         return start, (end - start).clamp(min=1)
 
-    def _warped_bands(self, chance: Chance) -> Tensor:
+    def _warped_bands(self, random: BatchRandom) -> Tensor:
         """Return (batch, 1, BANDS) fractional bands to read from: a scaled frequency axis, with formants nudged."""
         mels = (_MEL_CORNER_HZ + self.centres).log()
-        warped = (_MEL_CORNER_HZ + self.centres * chance.log_uniform(0.85, 1.18)).log()
-        bands = (warped - mels[0]) / (mels[1] - mels[0]) + 0.4 * chance.curve(6, BANDS)
-        return torch.where(chance.happens(0.15), torch.arange(BANDS, device=self.device), bands)
+        warped = (_MEL_CORNER_HZ + self.centres * random.log_uniform(0.85, 1.18)).log()
+        bands = (warped - mels[0]) / (mels[1] - mels[0]) + 0.4 * random.curve(6, BANDS)
+        return torch.where(random.bernoulli(0.15), torch.arange(BANDS, device=self.device), bands)
 
 
 def _phrases(is_pause: np.ndarray) -> np.ndarray:

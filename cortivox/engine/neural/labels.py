@@ -12,7 +12,6 @@ from cortivox.engine.search.settings import SearchSettings
 from cortivox.frontend.filterbank import EnergyStream
 from cortivox.kernels.networks.quantiser import ENERGY_FLOOR
 from cortivox.models.acoustic.model import AcousticModel
-from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.words.pronouncer import Pronouncer
 
 FRAME_RATE = 100  # of the energies and the labels
@@ -45,11 +44,6 @@ def band_energies(samples: np.ndarray, sample_rate: int) -> np.ndarray:
 def log_energies(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     """Return the energies in the compact form that an `Example` holds."""
     return np.log(band_energies(samples, sample_rate) + ENERGY_FLOOR).astype(np.float16)
-
-
-def filler_senones(phones: PhoneSet) -> np.ndarray:
-    """Return the senones of silence and of the noises."""
-    return phones.senones[list(phones.fillers)].ravel()
 
 
 class Labeller:
@@ -85,6 +79,6 @@ class Labeller:
             even, odd = (all_rows(scorer, samples[start:], n_senones) for start in (0, self._hop))
             rows, hop = np.empty((len(even) + len(odd), n_senones), np.float32), self._hop
             rows[::2], rows[1::2] = even, odd
-            fillers = filler_senones(model.phones)
+            fillers = model.phones.filler_senones
             rows[:, fillers] = rows[:, fillers].max(1, keepdims=True) + _PAUSE_BONUS
         return self._aligner.align_states(words, rows), hop

@@ -15,7 +15,7 @@ _TOLERANCE = 2  # rows by which a senone may come early or late
 _LEAK = 1e-4  # the probability of a jump to anywhere, so that no path dies out
 
 
-class SenoneChain:
+class LatticeFreeMMI:
     """A Markov chain over senones at 20 ms, counted from labels at 10 ms."""
 
     def __init__(self, senones: Tensor, n_columns: int, dtype: torch.dtype) -> None:

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cortivox.engine.neural.augment import Damage, mask_features
-from cortivox.engine.neural.chance import Chance
-from cortivox.engine.neural.crops import NO_LABEL, Speech
+from cortivox.engine.neural.augment import Augmenter, mask_features
+from cortivox.engine.neural.batch_random import BatchRandom
+from cortivox.engine.neural.crops import NO_LABEL, CropSampler
+from cortivox.engine.neural.cuda_graph import CudaGraphed
 from cortivox.engine.neural.labels import Example, hours_of
 from cortivox.engine.neural.muon import Muon
 from cortivox.engine.neural.network import Network, normalise
-from cortivox.engine.neural.replay import Replayed
-from cortivox.engine.neural.sequence import SenoneChain
+from cortivox.engine.neural.sequence import LatticeFreeMMI
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.kernels.networks.quantiser import FRAMES_PER_STEP, ROWS_PER_STEP
@@ -70,9 +70,9 @@ class Trainer:
         self.plan, self.sample_rate = plan, sample_rate
         self.n_done = 0
         self._n_since_start = 0  # the optimisers warm up again after a checkpoint, which does not hold their state
-        self.speech = Speech(examples, phones, sample_rate, device)
+        self.sampler = CropSampler(examples, phones, sample_rate, device)
         n_sounds = int(np.clip(plan.steps * plan.batch_frames // 300_000, 4, 600))
-        self.damage = Damage(self.speech, sample_rate, n_sounds, np.random.default_rng(plan.seed))
+        self.augment = Augmenter(self.sampler, sample_rate, n_sounds, np.random.default_rng(plan.seed))
         self.network = Network(plan.shape, phones.n_senones, plan.dropout).to(device, memory_format=torch.channels_last)
         self.counts = torch.ones(padded(phones.n_senones), device=device)  # of the labels that were seen
         on_gpu = device.type == "cuda"
@@ -85,14 +85,14 @@ class Trainer:
         self._adam = torch.optim.AdamW(
             others.values(), self._other_rate, (0.9, 0.98), weight_decay=_OTHER_DECAY, fused=True, capturable=on_gpu
         )
-        self._learn = Replayed(self._learn_from_batch) if on_gpu else self._learn_from_batch
+        self._learn = CudaGraphed(self._learn_from_batch) if on_gpu else self._learn_from_batch
         if on_gpu:
             for block in self.network.blocks:
                 block.compile(dynamic=False)
 
     @cached_property
-    def _chain(self) -> SenoneChain:
-        return SenoneChain(self.speech.senones, len(self.counts), self._dtype)
+    def _mmi(self) -> LatticeFreeMMI:
+        return LatticeFreeMMI(self.sampler.senones, len(self.counts), self._dtype)
 
     @property
     def log_priors(self) -> Tensor:
@@ -101,10 +101,10 @@ class Trainer:
         return (smoothed / smoothed.sum()).log()
 
     def batch(self, n_frames: int) -> tuple[Tensor, Tensor]:
-        """Return damaged features (batch, frames, BANDS, CHANNELS), and a label for each row that they give."""
-        chance = Chance(max(self.plan.batch_frames // n_frames, 1), self.speech.device)
-        crops = self.speech.crops(chance, n_frames)
-        features = mask_features(normalise(self.damage(crops.energies, chance)), chance) * crops.heard[..., None]
+        """Return augmented features (batch, frames, BANDS, CHANNELS), and a label for each row that they give."""
+        random = BatchRandom(max(self.plan.batch_frames // n_frames, 1), self.sampler.device)
+        crops = self.sampler.crops(random, n_frames)
+        features = mask_features(normalise(self.augment(crops.energies, random)), random) * crops.heard[..., None]
         n_labelled = n_frames - self.plan.shape.delay_steps * FRAMES_PER_STEP
         return features, crops.senones[:, : n_labelled : FRAMES_PER_STEP // ROWS_PER_STEP]
 
@@ -130,7 +130,7 @@ class Trainer:
             loss = functional.cross_entropy(logits.flatten(0, 1), labels, reduction="sum")
         self._entropy.copy_(loss.detach() / n_labelled)
         if by_sequence:
-            loss = _FRAME_LOSS_WEIGHT * loss + self._chain.loss(logits - self.log_priors.to(self._dtype), senones)
+            loss = _FRAME_LOSS_WEIGHT * loss + self._mmi.loss(logits - self.log_priors.to(self._dtype), senones)
 
         (loss / n_labelled).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
@@ -140,7 +140,7 @@ class Trainer:
 
     def export(self) -> Quantiser:
         """Return the network as it stands, in its run-time form."""
-        return self.network.export(self.log_priors, self.speech.classes, self.sample_rate)
+        return self.network.export(self.log_priors, self.sampler.classes, self.sample_rate)
 
     def save(self, path: PathLike, run: str) -> None:
         """Write a checkpoint of the run with this name."""

@@ -1,4 +1,4 @@
-"""Training acoustic models from transcribed speech."""
+"""Training acoustic models from transcribed speech, and adapting them to it."""
 
 from cortivox.engine.training.run import train
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cortivox.engine.adaptation.counts import grouped_sums
 from cortivox.engine.training.graphs import hmms_in_context
-from cortivox.engine.training.moments import STATE, Moments, grouped_sums, split_moments
 from cortivox.engine.training.reestimation import estimate_gaussians
 from cortivox.engine.training.shards import Shard
+from cortivox.engine.training.tree_stats import STATE, TreeStats, split_stats
 from cortivox.engine.training.trees import parent_senones
 from cortivox.frontend.settings import FeatureSettings
 from cortivox.kernels.gaussians.codebook import GROUP
@@ -35,10 +36,10 @@ def _n_leaves(phones: PhoneSet) -> int:
     return phones.n_senones - len(np.unique(parents[has_parent]))
 
 
-def single_gaussians(kind: str, phones: PhoneSet, moments: Moments) -> Codebook:
+def single_gaussians(kind: str, phones: PhoneSet, stats: TreeStats) -> Codebook:
     """Return one Gaussian for each "phone" or "state"; that of all frames where it has seen none."""
-    senones = phones.senones[hmms_in_context(phones, moments.keys[:, :STATE]), moments.keys[:, STATE]]
-    values, books = grouped_sums(moments.values, senones, phones.n_senones), np.arange(phones.n_senones)
+    senones = phones.senones[hmms_in_context(phones, stats.keys[:, :STATE]), stats.keys[:, STATE]]
+    values, books = grouped_sums(stats.values, senones, phones.n_senones), np.arange(phones.n_senones)
     if kind == "phone":
         first_senones = phones.senones[: len(phones.names), 0]
         books = np.searchsorted(first_senones, books, "right") - 1
@@ -46,8 +47,8 @@ def single_gaussians(kind: str, phones: PhoneSet, moments: Moments) -> Codebook:
     else:  # a state without context has seen what its leaves have
         parents = parent_senones(phones)
         values = np.where((parents == books)[:, None], grouped_sums(values, parents, len(parents)), values)
-    values[values[:, 0] == 0] = moments.values.sum(axis=0)
-    means, variances = estimate_gaussians(*split_moments(values[:, None]))
+    values[values[:, 0] == 0] = stats.values.sum(axis=0)
+    means, variances = estimate_gaussians(*split_stats(values[:, None]))
     return Codebook(means, variances, np.ones((len(books), 1, 1)), books, streams=np.zeros(means.shape[2]))
 
 

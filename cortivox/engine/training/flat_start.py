@@ -13,10 +13,10 @@ _QUIET_SHARE = 0.3  # of the range of an utterance's levels; what is below is ta
 _SHORTEST_PAUSE = 15  # frames
 
 
-def chain_transitions(chances: np.ndarray) -> np.ndarray:
-    """Return transitions (n_phones, N_STATES, N_STATES + 1) from chances (n_phones, N_STATES, 2) to stay and move."""
+def chain_transitions(probabilities: np.ndarray) -> np.ndarray:
+    """Return transitions (n_phones, N_STATES, N_STATES + 1) from the (n_phones, N_STATES, 2) stays and moves."""
     stays, moves = (np.eye(N_STATES, N_STATES + 1, offset) for offset in (0, 1))
-    return (chances[..., :1] * stays + chances[..., 1:] * moves).astype(np.float32)
+    return (probabilities[..., :1] * stays + probabilities[..., 1:] * moves).astype(np.float32)
 
 
 def monophones(names: tuple[str, ...]) -> PhoneSet:
@@ -47,15 +47,15 @@ def flat_model(name: str, phone_names: tuple[str, ...], features: FeatureSetting
     return AcousticModel(name, phones, features, codebook)
 
 
-def even_places(features: np.ndarray, graphs: Graphs, utterance: int) -> np.ndarray:
+def equal_alignment(features: np.ndarray, graphs: Graphs, utterance: int) -> np.ndarray:
     """Give an utterance's quiet stretches to silence, and share its other frames equally among its text's states."""
-    places = np.full(len(features), UNALIGNED, np.int32)
+    alignment = np.full(len(features), UNALIGNED, np.int32)
     opening_pause = graphs.node_starts[utterance] * N_STATES
     for first, stop in _pauses(features[:, 0]):
-        places[first:stop] = opening_pause + _spread(N_STATES, stop - first)
-    spoken, states = np.flatnonzero(places == UNALIGNED), graphs.plain_places(utterance)
-    places[spoken] = states[_spread(len(states), len(spoken))]
-    return places
+        alignment[first:stop] = opening_pause + _spread(N_STATES, stop - first)
+    spoken, states = np.flatnonzero(alignment == UNALIGNED), graphs.plain_states(utterance)
+    alignment[spoken] = states[_spread(len(states), len(spoken))]
+    return alignment
 
 
 def _pauses(levels: np.ndarray) -> list[tuple[int, int]]:

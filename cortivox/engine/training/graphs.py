@@ -17,7 +17,7 @@ N_STATES = 3  # of each trained phone; a state stays or moves on to the next
 SILENCE = 0  # the number of the silence phone in a trained model
 POSITION, PHONE, LEFT, RIGHT = range(4)  # the columns of a table of phones in context
 
-Sounds = Callable[[str], Sequence[Sequence[int]]]  # the numbered phones of each pronunciation of a word
+PhoneIds = Callable[[str], Sequence[Sequence[int]]]  # the numbered phones of each pronunciation of a word
 Transcript = Sequence[Sequence[Reading]]  # the readings of each token
 
 _EDGE = -1  # stands for the start or the end of an utterance
@@ -42,9 +42,9 @@ class Graphs:
     closes: np.ndarray  # (n_nodes,)
 
     @classmethod
-    def of(cls, transcripts: Sequence[Transcript], sounds: Sounds) -> Self:
+    def of(cls, transcripts: Sequence[Transcript], phone_ids: PhoneIds) -> Self:
         """Build the graphs."""
-        graphs = [_in_context(_Slots(transcript, sounds)) for transcript in transcripts]
+        graphs = [_in_context(_Slots(transcript, phone_ids)) for transcript in transcripts]
         contexts, is_plain, lengths, opens, closes = zip(*chain.from_iterable(graphs), strict=True)
         targets = np.arange(len(lengths)).repeat(list(map(len, lengths)))
         return cls(
@@ -62,11 +62,11 @@ class Graphs:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def senones(self, phones: PhoneSet) -> np.ndarray:
-        """Return the senone of each place: (n_nodes * N_STATES,)."""
+        """Return the senone of each state: (n_nodes * N_STATES,)."""
         return phones.senones[hmms_in_context(phones, self.contexts)].ravel()
 
-    def plain_places(self, utterance: int) -> np.ndarray:
-        """Return the places, node * N_STATES + state, along an utterance's plain path."""
+    def plain_states(self, utterance: int) -> np.ndarray:
+        """Return the states, node * N_STATES + state, along an utterance's plain path."""
         first, stop = self.node_starts[utterance : utterance + 2]
         nodes = first + np.flatnonzero(self.is_plain[first:stop])
         return (nodes[:, None] * N_STATES + np.arange(N_STATES)).ravel()
@@ -74,15 +74,15 @@ class Graphs:
     def align(
         self, model: AcousticModel, features: np.ndarray, frame_starts: np.ndarray, usable: np.ndarray
     ) -> np.ndarray:
-        """Return each frame's place on the best path; UNALIGNED in an utterance that is not `usable` or has no path."""
-        graph, scores, places = self._under(model.phones), None, np.full(len(features), UNALIGNED, np.int32)
+        """Return each frame's state on the best path; UNALIGNED in an utterance that is not `usable` or has no path."""
+        graph, scores, alignment = self._under(model.phones), None, np.full(len(features), UNALIGNED, np.int32)
         for utterance in np.flatnonzero(usable):
             frames = slice(*frame_starts[utterance : utterance + 2])
             first, stop = N_STATES * self.node_starts[utterance : utterance + 2]
             scores = model.codebook.lazy_scores(features[frames], scores)
             if (path := best_path(subgraph(graph, first, stop), scores)) is not None:
-                places[frames] = first + path
-        return places
+                alignment[frames] = first + path
+        return alignment
 
     def _under(self, phones: PhoneSet) -> StateGraph:
         """Return the graphs with the senones and transitions of a model's phones."""
@@ -96,7 +96,7 @@ class Graphs:
 class _Slots:
     """A transcript's graph of phones without context."""
 
-    def __init__(self, transcript: Transcript, sounds: Sounds) -> None:
+    def __init__(self, transcript: Transcript, phone_ids: PhoneIds) -> None:
         self.phones: list[int] = []
         self.positions: list[int] = []
         self.before: list[list[int]] = []  # the slots that each may follow
@@ -105,7 +105,7 @@ class _Slots:
         for readings in transcript:
             starts, ends = ends, []
             for rank, words in enumerate(readings):
-                ends += self._add_words(map(sounds, words), starts, is_plain=rank == 0)
+                ends += self._add_words(map(phone_ids, words), starts, is_plain=rank == 0)
         self.after: list[list[int]] = [[] for _ in range(len(self.phones) + 1)]  # the last is the start's
         for slot, sources in chain(enumerate(self.before), [(_EDGE, ends)]):
             for source in sources:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from cortivox.engine.recognition.lang import Dictionary
+from cortivox.engine.training.config import TrainingConfig
 from cortivox.engine.training.graphs import Transcript
 from cortivox.errors import InputError
 from cortivox.models.acoustic.model import AcousticModel
@@ -27,11 +27,8 @@ _log = logging.getLogger(__name__)
 class Language:
     """A dictionary, which is the user's, the built-in one or the spelling of the `texts` themselves."""
 
-    def __init__(self, texts: Sequence[str], dictionary: Dictionary, graphemes: bool, tag: str | None) -> None:
-        if graphemes and dictionary is not None:
-            raise InputError("give a dictionary or train on graphemes, not both")
-        if not isinstance(tag, str | None):
-            raise InputError(f"language is {tag!r}, expected a tag such as 'de'")
+    def __init__(self, texts: Sequence[str], config: TrainingConfig) -> None:
+        dictionary, graphemes, tag = config.dictionary, config.graphemes, config.language
         self._is_builtin = dictionary is None and not graphemes
         if self._is_builtin and tag and not TextReader(language=tag).is_english:
             raise InputError(f"the built-in dictionary is English; for {tag!r} give --dict or --graphemes")
@@ -41,7 +38,7 @@ class Language:
         self.phones = _silence_first(self.lexicon.phones)
         self._numbers = {phone: number for number, phone in enumerate(self.phones)}
         self.pronouncer = Pronouncer(self.lexicon, self.tag)
-        self.sounds = cache(self._sounds)
+        self.phone_ids = cache(self._phone_ids)
         if not graphemes:
             self._require_coverage(texts)
 
@@ -59,7 +56,7 @@ class Language:
         ngrams = kneser_ney(Sentences.of(map(_first_reading, transcripts)))
         return replace(model, language=self.tag, lexicon=lexicon, ngrams=ngrams)
 
-    def _sounds(self, word: str) -> list[list[int]]:
+    def _phone_ids(self, word: str) -> list[list[int]]:
         return [[self._numbers[phone] for phone in phones] for phones in self.pronouncer.pronunciations(word)]
 
     def _require_coverage(self, texts: Sequence[str]) -> None:

@@ -10,14 +10,14 @@ _FRAME_STEP = 3  # frames between those that judge an utterance
 _SLACK_PER_FRAME, _SLACK_PER_UTTERANCE = 3.5, 100.0  # nats by which an utterance may trail the usual fit
 
 
-def fit_of(model: AcousticModel, features: np.ndarray, graphs: Graphs, places: np.ndarray) -> float:
+def fit_of(model: AcousticModel, features: np.ndarray, graphs: Graphs, alignment: np.ndarray) -> float:
     """Return by how much an utterance's states trail the best one at an average frame of speech: at most 0.
 
     The judges are the phones without context, which have too few Gaussians to learn a wrong transcript by heart.
     """
-    if places[0] == UNALIGNED:
+    if alignment[0] == UNALIGNED:
         return -np.inf
-    nodes, states = np.divmod(places[::_FRAME_STEP], N_STATES)
+    nodes, states = np.divmod(alignment[::_FRAME_STEP], N_STATES)
     phones = graphs.contexts[nodes, PHONE]
     scores = model.codebook.score(features[::_FRAME_STEP], model.phones.senones[: len(model.phones.names)].ravel())
     trailing = scores[np.arange(len(scores)), phones * N_STATES + states] - scores.max(axis=1)

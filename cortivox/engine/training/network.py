@@ -2,10 +2,8 @@
 
 import logging
 from dataclasses import replace
-from importlib.util import find_spec
 
-from cortivox.engine.training.workshop import Workshop
-from cortivox.errors import InputError
+from cortivox.engine.training.work_folder import WorkFolder
 from cortivox.models.acoustic.model import AcousticModel
 
 NETWORK_PASSES = 1000  # about how many passes over the Gaussians take as long; it only paces the progress
@@ -13,29 +11,23 @@ NETWORK_PASSES = 1000  # about how many passes over the Gaussians take as long; 
 _log = logging.getLogger(__name__)
 
 
-def require_torch() -> None:
-    """Refuse now, rather than after the Gaussians are trained."""
-    if find_spec("torch") is None:
-        raise InputError("--network needs PyTorch; install Cortivox with its extra: pip install '.[neural]'")
-
-
-def with_network(model: AcousticModel, workshop: Workshop) -> AcousticModel:
-    """Return the model with a quantiser trained on the workshop's last alignment."""
+def with_network(model: AcousticModel, work: WorkFolder) -> AcousticModel:
+    """Return the model with a quantiser trained on the work folder's last alignment."""
     from cortivox.engine.neural.training import train_quantiser
 
     _log.info("Training the network.")
-    examples, reported = workshop.examples(model), 0.0
+    examples, reported = work.examples(model), 0.0
 
     def report(share: float) -> None:
         nonlocal reported
-        workshop.on_work((NETWORK_PASSES - 1) * (share - reported))  # making the examples was the first pass
+        work.on_work((NETWORK_PASSES - 1) * (share - reported))  # making the examples was the first pass
         reported = share
 
     quantiser = train_quantiser(
         examples,
         model.phones,
         model.features.sample_rate,
-        checkpoint=workshop.folder / "network.checkpoint",
+        checkpoint=work.path / "network.checkpoint",
         on_step=lambda n_done, n_steps, _: report(n_done / n_steps),
     )
     report(1.0)  # a finished checkpoint leaves no step to take

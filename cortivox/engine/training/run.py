@@ -9,15 +9,16 @@ from cortivox import __version__
 from cortivox.engine.batch.parallel import job_count
 from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.training.checkpoints import Checkpoint, Record, latest_checkpoint
+from cortivox.engine.training.config import TrainingConfig
 from cortivox.engine.training.flat_start import flat_model
 from cortivox.engine.training.front_end import suitable_front_end
 from cortivox.engine.training.inputs import Corpus, checked_output, listed_utterances
 from cortivox.engine.training.language import Language
-from cortivox.engine.training.network import NETWORK_PASSES, require_torch, with_network
+from cortivox.engine.training.network import NETWORK_PASSES, with_network
 from cortivox.engine.training.report import TrainingReport
 from cortivox.engine.training.stages import Stage, recipe, run_stage
 from cortivox.engine.training.training_set import TooLittleSpeechError, TrainingSet
-from cortivox.engine.training.workshop import Workshop
+from cortivox.engine.training.work_folder import WorkFolder
 from cortivox.files import PathLike
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.cache import content_digest
@@ -64,59 +65,62 @@ def train(
         report = train("recordings", "letters.model", graphemes=True)
         print(*report.lines(), sep="\\n")
     """
-    stages, jobs = recipe(codebook, senones, gaussians), job_count(jobs)
-    if network:
-        require_torch()
+    config = TrainingConfig(dictionary, graphemes, language, codebook, senones, gaussians, network)
+    stages, jobs = recipe(config), job_count(jobs)
     listed = listed_utterances(corpus)
     output = checked_output(output, overwrite, listed, corpus, dictionary)
     texts = [utterance.text or "" for utterance in listed if not utterance.error]
-    words = Language(texts, dictionary, graphemes, language)
-    speech = TrainingSet.of(listed, words.pronouncer)
-    if not speech.utterances:
-        speech.require_speech(0)
+    words = Language(texts, config)
+    training_set = TrainingSet.of(listed, words.pronouncer)
+    if not training_set.utterances:
+        training_set.require_speech(0)
 
     def on_work(passes: float) -> None:
         if progress:
             progress(passes / (sum(stage.work for stage in stages) + network * NETWORK_PASSES))
 
-    key = content_digest(ascii((__version__, speech.digest(), words.lexicon.digest, stages, sample_rate)).encode())
-    workshop = Workshop(output, key, executor, jobs, on_work)
-    workshop.stock(speech, words.sounds, sample_rate)
-    flat = flat_model(output.stem, words.phones, suitable_front_end(speech.utterances, sample_rate))
-    _, model, record = _run_stages(stages, flat, speech, workshop)
-    model = replace(words.given_to(model, speech.transcripts), name=output.stem)
+    key = content_digest(
+        ascii((__version__, training_set.digest(), words.lexicon.digest, stages, sample_rate)).encode()
+    )
+    work = WorkFolder(output, key, executor, jobs, on_work)
+    work.create_shards(training_set, words.phone_ids, sample_rate)
+    flat = flat_model(output.stem, words.phones, suitable_front_end(training_set.utterances, sample_rate))
+    _, model, record = _run_stages(stages, flat, training_set, work)
+    model = replace(words.given_to(model, training_set.transcripts), name=output.stem)
     if network:
-        model = with_network(model, workshop)
+        model = with_network(model, work)
     model.save(output)
-    workshop.remove()
+    work.remove()
     return TrainingReport(
         model,
-        n_utterances=len(speech.utterances) - len(record.faults) - len(record.misfits),
+        n_utterances=len(training_set.utterances) - len(record.faults) - len(record.misfits),
         seconds=record.seconds,
         likelihoods=record.likelihoods,
-        skipped=speech.skipped(record.faults),
-        misfits=[speech.name(number) for number in record.misfits],
-        guessed_words=words.guessed_words(speech.transcripts),
+        skipped=training_set.skipped(record.faults),
+        misfits=[training_set.name(number) for number in record.misfits],
+        guessed_words=words.guessed_words(training_set.transcripts),
         unseen_phones=record.unseen_phones,
     )
 
 
-def _run_stages(stages: Sequence[Stage], flat: AcousticModel, speech: TrainingSet, workshop: Workshop) -> Checkpoint:
+def _run_stages(
+    stages: Sequence[Stage], flat: AcousticModel, training_set: TrainingSet, work: WorkFolder
+) -> Checkpoint:
     """Run the stages that no earlier run has finished, with a checkpoint after each."""
-    reached = latest_checkpoint(workshop.folder, len(stages)) or Checkpoint(0, flat, Record())
+    reached = latest_checkpoint(work.path, len(stages)) or Checkpoint(0, flat, Record())
     for number, stage in enumerate(stages, 1):
-        workshop.choose(stage.n_words)
+        work.use_shards(stage.n_words)
         if number <= reached.n_stages:
             _log.info("Stage %d of %d, %s: done in an earlier run.", number, len(stages), stage.name)
-            workshop.on_work(stage.work)
+            work.on_work(stage.work)
         else:
             _log.info("Stage %d of %d: %s.", number, len(stages), stage.name)
             try:
-                reached = run_stage(stage, reached, speech, workshop)
+                reached = run_stage(stage, reached, training_set, work)
             except TooLittleSpeechError:
                 if not reached.n_stages:  # later on, the recordings may only be out of reach for a while
-                    workshop.remove()
+                    work.remove()
                 raise
-            reached.save(workshop.folder)
-        workshop.remove_superseded()  # no sooner, so that a call that fails at once costs no earlier run its work
+            reached.save(work.path)
+        work.remove_superseded()  # no sooner, so that a call that fails at once costs no earlier run its work
     return reached

@@ -5,8 +5,8 @@ whose sums depend on its number of threads. The files of a shard:
 
     text       its utterances and their graphs                        written once in each run
     features   every frame, and where each utterance starts           once in each stage
-    places     each frame's node * N_STATES + state, or UNALIGNED       whenever it is aligned
-    moments, counts, examples   the result of one task                deleted when it is taken
+    alignment  each frame's node * N_STATES + state, or UNALIGNED       whenever it is aligned
+    tree_stats, counts, examples   the result of one task                deleted when it is taken
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,11 +22,11 @@ from cortivox.engine.adaptation.counts import add_frames, no_counts
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.neural.labels import log_energies
 from cortivox.engine.scoring.speaker import adapter_for
-from cortivox.engine.training.flat_start import even_places
+from cortivox.engine.training.flat_start import equal_alignment
 from cortivox.engine.training.graphs import N_STATES, PHONE, Graphs
 from cortivox.engine.training.inputs import spoken_part
 from cortivox.engine.training.misfits import fit_of
-from cortivox.engine.training.moments import Moments
+from cortivox.engine.training.tree_stats import TreeStats
 from cortivox.engine.training.trees import parent_senones
 from cortivox.errors import AudioError, CortivoxError
 from cortivox.frontend.features import utterance_features
@@ -40,7 +40,7 @@ MAX_SECONDS = 300
 _KIND = "training-shard"
 
 
-class Heard(NamedTuple):
+class UtteranceFit(NamedTuple):
     """What became of one utterance in a stage."""
 
     n_frames: int = 0
@@ -60,60 +60,60 @@ class Shard:
         listing = {"utterances": list(map(asdict, utterances)), "sample_rate": sample_rate}
         save_archive(self._path("text"), _KIND, listing, graphs.to_arrays())
 
-    def listen(self, model_name: str, is_flat: bool) -> list[Heard]:
+    def align(self, model_name: str, is_flat: bool) -> list[UtteranceFit]:
         """Make the features that the model would decode, and align them; evenly, if it knows nothing yet."""
         model, graphs = _loaded(self.folder / model_name), self._graphs()
         parts, faults = [], {}
         for number, read_samples in enumerate(self._readers(model)):
             try:
-                parts.append(_features(model, read_samples(), len(graphs.plain_places(number)), is_flat))
+                parts.append(_features(model, read_samples(), len(graphs.plain_states(number)), is_flat))
             except CortivoxError as error:
                 parts.append(np.zeros((0, model.features.n_features), np.float32))
                 faults[number] = str(error)
         features, starts = np.concatenate(parts), np.cumsum([0, *map(len, parts)])
         self._write("features", {"features": features, "starts": starts})
         if is_flat:
-            places = np.concatenate([even_places(part, graphs, number) for number, part in enumerate(parts)])
+            alignment = np.concatenate([equal_alignment(part, graphs, number) for number, part in enumerate(parts)])
         else:
-            places = graphs.align(model, features, starts, usable=np.diff(starts) > 0)
-        self._write("places", {"places": places})
+            alignment = graphs.align(model, features, starts, usable=np.diff(starts) > 0)
+        self._write("alignment", {"alignment": alignment})
 
-        heard = []
-        for number, (part, own_places) in enumerate(zip(parts, np.split(places, starts[1:-1]), strict=True)):
-            fit = 0.0 if is_flat or number in faults else fit_of(model, part, graphs, own_places)
-            heard.append(Heard(len(part), fit, faults.get(number)))
-        return heard
+        fits = []
+        for number, (part, own_alignment) in enumerate(zip(parts, np.split(alignment, starts[1:-1]), strict=True)):
+            fit = 0.0 if is_flat or number in faults else fit_of(model, part, graphs, own_alignment)
+            fits.append(UtteranceFit(len(part), fit, faults.get(number)))
+        return fits
 
-    def gather(self, left_out: Sequence[int]) -> None:
-        """Take some utterances out of the alignment, and write the "moments" of the triphones in the others."""
-        features, starts, places = self._alignment()
+    def accumulate_tree_stats(self, left_out: Sequence[int]) -> None:
+        """Take some utterances out of the alignment, and write the "tree_stats" of the triphones in the others."""
+        features, starts, alignment = self._aligned_features()
         for number in left_out:
-            places[starts[number] : starts[number + 1]] = UNALIGNED
-        self._write("places", {"places": places})
-        nodes, states = np.divmod(places[places != UNALIGNED], N_STATES)
+            alignment[starts[number] : starts[number + 1]] = UNALIGNED
+        self._write("alignment", {"alignment": alignment})
+        nodes, states = np.divmod(alignment[alignment != UNALIGNED], N_STATES)
         keys = np.column_stack([self._graphs().contexts[nodes], states])
-        self._write("moments", Moments.of_frames(keys, features[places != UNALIGNED])._asdict())
+        self._write("tree_stats", TreeStats.of_frames(keys, features[alignment != UNALIGNED])._asdict())
 
-    def expect(self, model_name: str, realign: bool) -> None:
+    def accumulate(self, model_name: str, realign: bool) -> None:
         """Write the "counts" of the frames under the model, after aligning them anew if asked."""
         model, graphs = _loaded(self.folder / model_name), self._graphs()
-        features, starts, places = self._alignment()
+        features, starts, alignment = self._aligned_features()
         if realign:
-            usable = np.array([(places[first:stop] != UNALIGNED).any() for first, stop in pairwise(starts)])
+            usable = np.array([(alignment[first:stop] != UNALIGNED).any() for first, stop in pairwise(starts)])
             found = graphs.align(model, features, starts, usable)
-            places = np.where(found == UNALIGNED, places, found)
-            self._write("places", {"places": places})
-        senones, counts = _looked_up(graphs.senones(model.phones), places), no_counts(model.codebook)
+            alignment = np.where(found == UNALIGNED, alignment, found)
+            self._write("alignment", {"alignment": alignment})
+        senones, counts = _looked_up(graphs.senones(model.phones), alignment), no_counts(model.codebook)
         log_likelihood = add_frames(counts, model.codebook, features, senones)
         add_frames(counts, model.codebook, features, _looked_up(_parents_with_own_gaussians(model), senones))
-        moves = _count_moves(graphs, places, len(model.phones.names))
+        moves = _count_moves(graphs, alignment, len(model.phones.names))
         compact = {name: array.astype(np.float32) for name, array in counts._asdict().items()}
         self._write("counts", compact | {"moves": moves, "log_likelihood": np.array([log_likelihood])})
 
     def label(self, model_name: str) -> None:
         """Write the "examples" for a network: the mel energies and senones of the aligned utterances, end to end."""
-        model, (_, starts, places) = _loaded(self.folder / model_name), self._alignment()
-        senones = _looked_up(self._graphs().senones(model.phones), places)
+        model, (_, starts, alignment) = _loaded(self.folder / model_name), self._aligned_features()
+        senones = _looked_up(self._graphs().senones(model.phones), alignment)
         energies, labels = [np.zeros((0, BANDS), np.float16)], [np.zeros(0, np.int32)]
         for read_samples, own in zip(self._readers(model), np.split(senones, starts[1:-1]), strict=True):
             if len(own) and own[0] != UNALIGNED:
@@ -125,7 +125,7 @@ class Shard:
         )
 
     def features(self) -> np.ndarray:
-        """Return the frames that `listen` made: (n_frames, n_features)."""
+        """Return the frames that `align` made: (n_frames, n_features)."""
         return self._read("features")["features"]
 
     def take(self, result: str) -> dict[str, np.ndarray]:
@@ -137,10 +137,10 @@ class Shard:
     def _graphs(self) -> Graphs:
         return Graphs(**self._read("text"))
 
-    def _alignment(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the features, the first frame of each utterance, and the places."""
+    def _aligned_features(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the features, the first frame of each utterance, and the alignment."""
         stored = self._read("features")
-        return stored["features"], stored["starts"], self._read("places")["places"]
+        return stored["features"], stored["starts"], self._read("alignment")["alignment"]
 
     def _readers(self, model: AcousticModel) -> list[Callable[[], np.ndarray]]:
         listing = load_archive(self._path("text"), _KIND).settings
@@ -182,9 +182,9 @@ def _parents_with_own_gaussians(model: AcousticModel) -> np.ndarray:
     return np.where(books[parents] != books, parents, UNALIGNED)
 
 
-def _count_moves(graphs: Graphs, places: np.ndarray, n_phones: int) -> np.ndarray:
+def _count_moves(graphs: Graphs, alignment: np.ndarray, n_phones: int) -> np.ndarray:
     """Return how often each state of each phone stayed and moved on: (n_phones, N_STATES, 2)."""
-    moved = np.diff(places, append=UNALIGNED)[places != UNALIGNED] != 0
-    nodes, states = np.divmod(places[places != UNALIGNED], N_STATES)
+    moved = np.diff(alignment, append=UNALIGNED)[alignment != UNALIGNED] != 0
+    nodes, states = np.divmod(alignment[alignment != UNALIGNED], N_STATES)
     cells = (graphs.contexts[nodes, PHONE] * N_STATES + states) * 2 + moved
     return np.bincount(cells, minlength=n_phones * N_STATES * 2).reshape(n_phones, N_STATES, 2)

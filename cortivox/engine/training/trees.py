@@ -12,9 +12,10 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
+from cortivox.engine.adaptation.counts import grouped_sums
 from cortivox.engine.training.flat_start import monophones
 from cortivox.engine.training.graphs import LEFT, N_STATES, PHONE, POSITION, RIGHT, SILENCE
-from cortivox.engine.training.moments import STATE, Moments, grouped_sums, split_moments, variances_of
+from cortivox.engine.training.tree_stats import STATE, TreeStats, split_stats, variances_of
 from cortivox.models.acoustic.phones import BEGIN, END, PhoneSet
 
 MAX_CONTEXT_CLASSES = 64
@@ -35,14 +36,14 @@ def parent_senones(phones: PhoneSet) -> np.ndarray:
     return parents
 
 
-def tie_states(phones: PhoneSet, moments: Moments, n_leaves: int) -> PhoneSet:
+def tie_states(phones: PhoneSet, stats: TreeStats, n_leaves: int) -> PhoneSet:
     """Return the phones with new triphones, whose states are tied into about `n_leaves` senones."""
     n_phones = len(phones.names)
-    classes = _context_classes(moments, n_phones)
-    keys = moments.keys.copy()
+    classes = _context_classes(stats, n_phones)
+    keys = stats.keys.copy()
     keys[:, [LEFT, RIGHT]] = classes[keys[:, [LEFT, RIGHT]]]
-    sounds = _phone_questions(moments, classes)
-    grower = _Grower(Moments(keys, moments.values), {POSITION: _POSITION_QUESTIONS, LEFT: sounds, RIGHT: sounds})
+    sounds = _phone_questions(stats, classes)
+    grower = _Grower(TreeStats(keys, stats.values), {POSITION: _POSITION_QUESTIONS, LEFT: sounds, RIGHT: sounds})
     roots = grower.grow(n_phones, n_leaves)
     if not any(root.children for root in roots):
         return replace(monophones(phones.names), transitions=phones.transitions)
@@ -80,7 +81,7 @@ def _with_trees(phones: PhoneSet, classes: np.ndarray, roots: list["_Node"]) -> 
 
 @dataclass
 class _Node:
-    rows: np.ndarray  # of the moments
+    rows: np.ndarray  # of the stats
     column: int = POSITION  # what its best question is about,
     answers: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # and the answer for each value
     children: tuple["_Node", ...] = ()
@@ -103,9 +104,9 @@ class _Node:
 class _Grower:
     """Grows all trees together, always making the split that gains the most likelihood."""
 
-    def __init__(self, moments: Moments, questions: dict[int, np.ndarray]) -> None:
-        self._keys, self._values, self._questions = moments.keys, moments.values, questions
-        self._floor = _VARIANCE_FLOOR * variances_of(moments.values.sum(axis=0)) + 1e-6
+    def __init__(self, stats: TreeStats, questions: dict[int, np.ndarray]) -> None:
+        self._keys, self._values, self._questions = stats.keys, stats.values, questions
+        self._floor = _VARIANCE_FLOOR * variances_of(stats.values.sum(axis=0)) + 1e-6
         self._offers: list[tuple[float, int, _Node]] = []
         self._serials = count()
 
@@ -144,27 +145,27 @@ class _Grower:
         return -0.5 * values[..., 0] * np.log(np.maximum(variances_of(values), self._floor)).sum(axis=-1)
 
 
-def _state_means(moments: Moments, classes: np.ndarray) -> np.ndarray:
+def _state_means(stats: TreeStats, classes: np.ndarray) -> np.ndarray:
     """Return the means (n_classes, N_STATES, n_features), in standard deviations from the mean of all frames."""
-    groups = classes[moments.keys[:, PHONE]] * N_STATES + moments.keys[:, STATE]
-    frames, sums, _ = split_moments(grouped_sums(moments.values, groups, (classes.max() + 1) * N_STATES))
+    groups = classes[stats.keys[:, PHONE]] * N_STATES + stats.keys[:, STATE]
+    frames, sums, _ = split_stats(grouped_sums(stats.values, groups, (classes.max() + 1) * N_STATES))
     offsets = (sums - frames * sums.sum(axis=0) / frames.sum()) / (frames + 1)
-    spreads = np.sqrt(np.maximum(variances_of(moments.values.sum(axis=0)), 1e-6))
+    spreads = np.sqrt(np.maximum(variances_of(stats.values.sum(axis=0)), 1e-6))
     return (offsets / spreads).reshape(-1, N_STATES, len(spreads))
 
 
-def _context_classes(moments: Moments, n_phones: int) -> np.ndarray:
+def _context_classes(stats: TreeStats, n_phones: int) -> np.ndarray:
     """Return each phone's class as a neighbour: its own, unless there are so many that similar ones must share."""
     classes = np.arange(n_phones, dtype=np.int32)
     if n_phones > MAX_CONTEXT_CLASSES:
-        merges = hierarchy.ward(pdist(_state_means(moments, classes).reshape(n_phones, -1)[SILENCE + 1 :]))
+        merges = hierarchy.ward(pdist(_state_means(stats, classes).reshape(n_phones, -1)[SILENCE + 1 :]))
         classes[SILENCE + 1 :] = hierarchy.fcluster(merges, MAX_CONTEXT_CLASSES - 1, "maxclust")
     return classes
 
 
-def _phone_questions(moments: Moments, classes: np.ndarray) -> np.ndarray:
+def _phone_questions(stats: TreeStats, classes: np.ndarray) -> np.ndarray:
     """Return (n_questions, n_classes) bool: the clusters of the phones' beginnings, middles, ends and wholes."""
-    means = _state_means(moments, classes)
+    means = _state_means(stats, classes)
     questions = []
     for points in (*means.swapaxes(0, 1), means.reshape(len(means), -1)):
         clusters = list(np.eye(len(means), dtype=bool))

@@ -32,7 +32,7 @@ def short_passages(monkeypatch):
 def speakers_of(recognizer, sounds):
     learner, speakers = recognizer._decoder, {}
     for fold in learner.folds([Cut(number, number, samples) for number, samples in enumerate(sounds)], map):
-        speakers |= zip((cut.start for cut in fold.cuts), learner.taught(fold), strict=True)
+        speakers |= zip((cut.start for cut in fold.cuts), learner.adapted_speakers(fold), strict=True)
     return [speakers[number] for number in range(len(sounds))]
 
 

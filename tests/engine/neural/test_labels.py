@@ -1,12 +1,12 @@
 import numpy as np
 
 from cortivox.engine.backends.senones import SenoneBackend
-from cortivox.engine.neural.labels import Labeller, filler_senones
+from cortivox.engine.neural.labels import Labeller
 
 
 def test_a_quantiser_aligns_much_as_the_gaussians_do(backend, spoken, example):
     realigned = Labeller(SenoneBackend("en-us").model, backend.lang.pronouncer).example(*spoken)
-    pauses = [np.isin(labels.senones, filler_senones(backend.lang.phones)) for labels in (example, realigned)]
+    pauses = [np.isin(labels.senones, backend.lang.phones.filler_senones) for labels in (example, realigned)]
     assert np.mean(pauses[0] == pauses[1]) > 0.9
     assert np.mean((example.senones == realigned.senones)[~pauses[0]]) > 0.5
 

@@ -11,7 +11,7 @@ from cortivox.engine.neural.crops import NO_LABEL  # noqa: E402
 def test_the_sequence_gradient_matches_enumeration():
     torch.manual_seed(0)
     n_states, labels = 3, [0, 0, 0, 1, 2]
-    chain = sequence.SenoneChain(torch.randint(n_states, (200,)), n_states, torch.float32)
+    chain = sequence.LatticeFreeMMI(torch.randint(n_states, (200,)), n_states, torch.float32)
     scores = torch.randn(1, len(labels) + 1, n_states, requires_grad=True)
     chain.loss(scores, torch.tensor([[*labels, NO_LABEL]])).backward()
 

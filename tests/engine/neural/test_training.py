@@ -29,7 +29,7 @@ def test_a_trained_network_runs_as_it_was_trained(backend, spoken, example):
     features = normalise(torch.from_numpy(band_energies(spoken[0], RATE))[None])
     with torch.no_grad():
         logits = trainer.network.eval()(torch.nn.functional.pad(features, (0, 0, 0, 0, 0, 40)))[0, : len(rows)]
-    expected = (logits - trainer.log_priors)[:, trainer.speech.classes].numpy()
+    expected = (logits - trainer.log_priors)[:, trainer.sampler.classes].numpy()
     errors = np.abs(rows - expected).mean(1)
     assert errors.max() < 0.1 * (expected - expected.mean(0)).std()
 

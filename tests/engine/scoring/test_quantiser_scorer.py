@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from cortivox.engine.alignment.forced import all_rows
-from cortivox.engine.neural.labels import filler_senones
 from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer, quantiser_bank
 from cortivox.errors import InputError, ModelError
 from cortivox.frontend.audio import read_samples
@@ -98,7 +97,7 @@ def test_what_is_not_speech_scores_as_a_pause(model, sound):
     times = np.arange(3 * RATE) / RATE
     samples = {"zeros": 0 * times, "noise": np.random.default_rng(0).normal(0, 0.1, len(times))}
     rows = scores(model, samples.get(sound, 0.3 * np.sin(2 * np.pi * 440 * times)).astype(np.float32))
-    assert np.isin(rows.argmax(1), filler_senones(model.phones)).mean() > 0.95
+    assert np.isin(rows.argmax(1), model.phones.filler_senones).mean() > 0.95
 
 
 def test_a_warp_follows_a_change_of_pitch():

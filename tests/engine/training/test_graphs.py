@@ -35,7 +35,7 @@ def test_a_graph_holds_every_reading_once_and_each_phone_knows_its_neighbours():
     assert sorted(path[:, PHONE].tolist() for path in paths) == sorted(expected)
     for _, own, left, right in (path.T for path in paths):
         assert ((left == np.append(0, own[:-1])) & (right == np.append(own[1:], 0)))[own != 0].all()
-    assert graphs.contexts[graphs.plain_places(0)[::3] // 3, PHONE].tolist() == [1, 1, 2, 1, 2]
+    assert graphs.contexts[graphs.plain_states(0)[::3] // 3, PHONE].tolist() == [1, 1, 2, 1, 2]
 
 
 def test_a_word_may_be_a_silence():
@@ -61,14 +61,14 @@ def test_the_alignment_scores_as_full_viterbi_does(n_frames):
             scores = (scores[:, None] + moves).max(axis=0) + row
         best = (scores + np.log(closes)).max()
 
-    places = graphs.align(model, features, np.array([0, n_frames]), np.array([True]))
+    alignment = graphs.align(model, features, np.array([0, n_frames]), np.array([True]))
     if n_frames < 15:  # five phones of three states
-        assert best == -np.inf and (places == -1).all()
+        assert best == -np.inf and (alignment == -1).all()
     else:
-        assert opens[places[0]] and closes[places[-1]]
-        assert emissions[np.arange(n_frames), places].sum() + moves[places[:-1], places[1:]].sum() == pytest.approx(
-            best, rel=1e-5
-        )
+        assert opens[alignment[0]] and closes[alignment[-1]]
+        assert emissions[np.arange(n_frames), alignment].sum() + moves[
+            alignment[:-1], alignment[1:]
+        ].sum() == pytest.approx(best, rel=1e-5)
 
 
 def test_a_long_utterance_is_aligned_within_the_band():
@@ -78,8 +78,8 @@ def test_a_long_utterance_is_aligned_within_the_band():
     graphs = Graphs.of([[[("cab",)]] * 500], SOUNDS.get)
     senones = np.repeat(np.tile([9, 10, 11, 3, 4, 5, 6, 7, 8], 500), rng.integers(1, 4, 4500))
     features = codebook.means[senones, 0] + rng.normal(size=(len(senones), 12)).astype("f4")
-    places = graphs.align(model, features, np.array([0, len(features)]), np.array([True]))
-    assert np.array_equal(graphs.senones(phones)[places], senones)
+    alignment = graphs.align(model, features, np.array([0, len(features)]), np.array([True]))
+    assert np.array_equal(graphs.senones(phones)[alignment], senones)
 
 
 @pytest.mark.parametrize("n_words", [300, 3000])
@@ -88,5 +88,5 @@ def test_a_short_reading_leaps_over_a_very_long_one(n_words):
     codebook = Codebook(10 * np.eye(12)[:, None], np.ones((12, 1, 12)), np.ones((12, 1, 1)), range(12), [0] * 12)
     model = AcousticModel("", phones, FeatureSettings(n_cepstra=4), codebook)
     graphs = Graphs.of([[[("a",), ("cab",) * n_words + ("a",) * n_words], [("a",)]]], SOUNDS.get)
-    places = graphs.align(model, codebook.means[[3, 4, 5, 3, 4, 5], 0], np.array([0, 6]), np.array([True]))
-    assert graphs.contexts[places // 3, PHONE].tolist() == [1] * 6 and places[3] - places[2] > 10 * n_words
+    alignment = graphs.align(model, codebook.means[[3, 4, 5, 3, 4, 5], 0], np.array([0, 6]), np.array([True]))
+    assert graphs.contexts[alignment // 3, PHONE].tolist() == [1] * 6 and alignment[3] - alignment[2] > 10 * n_words

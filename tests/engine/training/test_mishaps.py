@@ -15,7 +15,7 @@ import pytest
 from cortivox import InputError, adapt, load_model, train
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.training.checkpoints import latest_checkpoint
-from cortivox.engine.training.workshop import Workshop
+from cortivox.engine.training.work_folder import WorkFolder
 from cortivox.files import atomic_path
 
 CORPUS = Path(__file__).parents[3] / "samples" / "corpus"
@@ -26,8 +26,8 @@ WRITES = [  # in the order of a run, each with the stages that are finished by t
     ("stage-1.model", 0),
     ("stage-2.model", 1),
     ("0.features", 1),
-    ("0.places", 1),
-    ("0.moments", 1),
+    ("0.alignment", 1),
+    ("0.stats", 1),
     ("stage-2.record", 1),
     ("stage-3.record", 2),
     ("0.counts", 2),
@@ -123,7 +123,7 @@ def test_training_goes_on_after_a_stop_in_each_kind_of_write(stop, output, expec
     for name, n_stages in WRITES:
         stop(name, train_letters, output)
         assert stages_done(output) == n_stages and output.read_text() == "the old model"
-    with patch.object(Workshop, "listen", side_effect=AssertionError("a finished stage was run again")):
+    with patch.object(WorkFolder, "align", side_effect=AssertionError("a finished stage was run again")):
         train_letters(output)
     assert output.read_bytes() == expected and visible_files(output.parent) == ["output"]
 
@@ -168,12 +168,12 @@ def test_recordings_that_are_away_for_a_while_cost_no_stage(output, tmp_path):
     here, away = Path(shutil.copytree(CORPUS, tmp_path / "corpus")), tmp_path / "away"
     utterances = read_corpus(here)[:5]
 
-    def unplug_after_a_stage(*arguments, listen=Workshop.listen):
+    def unplug_after_a_stage(*arguments, listen=WorkFolder.align):
         if stages_done(output):
             here.rename(away)
         return listen(*arguments)
 
-    with patch.object(Workshop, "listen", unplug_after_a_stage), pytest.raises(InputError, match="too little"):
+    with patch.object(WorkFolder, "align", unplug_after_a_stage), pytest.raises(InputError, match="too little"):
         train_letters(output, utterances)
     with pytest.raises(InputError, match="too little"):
         train_letters(output, utterances)
@@ -196,4 +196,4 @@ def test_only_what_the_model_depends_on_starts_a_run_afresh(output, tmp_path):
 def test_the_work_folder_keeps_no_counts_of_passes_gone_by(output):
     disk_full("output", train_letters, output)
     kinds = {path.suffix for path in work_folder(output).iterdir()}
-    assert kinds == {".text", ".features", ".places", ".model", ".record"}
+    assert kinds == {".text", ".features", ".alignment", ".model", ".record"}

@@ -13,7 +13,7 @@ import soundfile
 from cortivox import Aligner, InputError, Lexicon, Recognizer, build_lm, load_model, train
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
-from cortivox.engine.training.workshop import Workshop
+from cortivox.engine.training.work_folder import WorkFolder
 from cortivox.frontend.audio import read_samples
 
 CORPUS = Path(__file__).parents[3] / "samples" / "corpus"
@@ -68,7 +68,7 @@ def test_tied_codebooks_with_the_builtin_dictionary(codebook, n_books, tmp_path)
 
 
 def test_the_model_is_the_same_for_any_workers(monkeypatch, tmp_path):
-    monkeypatch.setattr("cortivox.engine.training.workshop._FEWEST_SHARD_WORDS", 40)
+    monkeypatch.setattr("cortivox.engine.training.work_folder._FEWEST_SHARD_WORDS", 40)
     train(CORPUS, tmp_path / "one", graphemes=True, jobs=1)
     train(CORPUS, tmp_path / "three", graphemes=True, jobs=3)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
@@ -77,7 +77,7 @@ def test_the_model_is_the_same_for_any_workers(monkeypatch, tmp_path):
 
 
 def test_a_stopped_run_resumes_to_the_same_model(trained, tmp_path, monkeypatch):
-    shares, listen, listened = [], Workshop.listen, []
+    shares, listen, listened = [], WorkFolder.align, []
 
     def stop_late(share):
         shares.append(share)
@@ -88,7 +88,7 @@ def test_a_stopped_run_resumes_to_the_same_model(trained, tmp_path, monkeypatch)
         train(CORPUS, tmp_path / "model", graphemes=True, progress=stop_late)
     assert not (tmp_path / "model").exists()
     shares.clear()
-    monkeypatch.setattr(Workshop, "listen", lambda *arguments: listened.append(1) or listen(*arguments))
+    monkeypatch.setattr(WorkFolder, "align", lambda *arguments: listened.append(1) or listen(*arguments))
     report = train(CORPUS, tmp_path / "model", graphemes=True, progress=shares.append)
     assert len(listened) == 1 and sum(shares) == pytest.approx(1) and report.likelihoods == trained[1].likelihoods
     assert (tmp_path / "model").read_bytes() == trained[0].read_bytes() and len(list(tmp_path.iterdir())) == 1

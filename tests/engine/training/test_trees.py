@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cortivox.engine.training.flat_start import monophones
-from cortivox.engine.training.moments import Moments
+from cortivox.engine.training.tree_stats import TreeStats
 from cortivox.engine.training.trees import parent_senones, tie_states
 from cortivox.models.acoustic.phone_checks import check_phones
 
@@ -15,8 +15,8 @@ def test_trees_find_the_contexts_that_matter_and_give_unseen_ones_a_leaf(n_phone
     )
     means = 10.0 * is_bright[keys[:, 1]] + 3 * (keys[:, 1] == 1) * (keys[:, 4] == 0) * is_bright[keys[:, 2]]
     means += 0.01 * keys[:, 1]
-    moments = Moments(keys, 100 * np.column_stack([np.ones(len(keys)), means, means**2 + 5]))
-    phones = tie_states(monophones(tuple(map(str, range(n_phones)))), moments, 3 * n_phones + 1)
+    stats = TreeStats(keys, 100 * np.column_stack([np.ones(len(keys)), means, means**2 + 5]))
+    phones = tie_states(monophones(tuple(map(str, range(n_phones)))), stats, 3 * n_phones + 1)
     check_phones(phones)
     senones = phones.senones[phones.triphones[3, 1, phones.left_contexts, 0]]
     assert (senones[:-2:2] == senones[0]).all() and (senones[1:-2:2] == senones[1]).all()

@@ -3,12 +3,13 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+
+from cortivox.engine.adaptation.counts import grouped_sums
 
 STATE = 4  # the column of a key that follows those of a phone in context
 
 
-class Moments(NamedTuple):
+class TreeStats(NamedTuple):
     """A row for each state of each triphone that occurs."""
 
     keys: np.ndarray  # (n_rows, 5) position, phone, left, right and state
@@ -20,8 +21,8 @@ class Moments(NamedTuple):
         frames = frames.astype(np.float64)
         return cls._pooled(keys, np.column_stack([np.ones(len(frames)), frames, np.square(frames)]))
 
-    def joined(self, other: "Moments") -> Self:
-        """Return the moments of the frames of both."""
+    def joined(self, other: "TreeStats") -> Self:
+        """Return the stats of the frames of both."""
         return self._pooled(np.concatenate([self.keys, other.keys]), np.concatenate([self.values, other.values]))
 
     @classmethod
@@ -31,23 +32,13 @@ class Moments(NamedTuple):
         return cls(keys[firsts], grouped_sums(values, groups, len(firsts)))
 
 
-def grouped_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """Return the sum of the rows of `values` in each group.
-
-    >>> grouped_sums(np.array([[1.0], [2.0], [4.0]]), np.array([2, 0, 2]), 3).ravel().tolist()
-    [2.0, 0.0, 5.0]
-    """
-    columns = np.arange(len(groups) + 1)
-    return sparse.csc_array((np.ones(len(groups)), groups, columns), shape=(n_groups, len(groups))) @ values
-
-
-def split_moments(values: np.ndarray) -> list[np.ndarray]:
-    """Return the frames (..., 1), the sums and the squares (..., n_features) in rows of moments."""
+def split_stats(values: np.ndarray) -> list[np.ndarray]:
+    """Return the frames (..., 1), the sums and the squares (..., n_features) in rows of stats."""
     return np.split(values, [1, 1 + values.shape[-1] // 2], axis=-1)
 
 
 def variances_of(values: np.ndarray) -> np.ndarray:
-    """Return the variances (..., n_features) of the frames in rows of moments."""
-    frames, sums, squares = split_moments(values)
+    """Return the variances (..., n_features) of the frames in rows of stats."""
+    frames, sums, squares = split_stats(values)
     frames = np.maximum(frames, 1)
     return squares / frames - np.square(sums / frames)

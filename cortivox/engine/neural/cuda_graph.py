@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 import torch
 
 
-class Replayed:
+class CudaGraphed:
     """Calls a function once for each set of arguments, records the second call, and replays that from then on.
 
     The function must read and write only tensors that stay in place, and never wait for the device.

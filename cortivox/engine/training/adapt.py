@@ -1,18 +1,32 @@
 """Fitting a model to a speaker or a microphone, from transcribed speech or from the words that it is sure of."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from cortivox.engine.adaptation import mllr
+from cortivox.engine.adaptation.labels import LabelledFrames, recognised_frames, speech_seconds
 from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.parallel import ordered_map
+from cortivox.engine.neural.labels import FRAME_RATE, MAX_SECONDS, Labeller
 from cortivox.engine.recognition.decoder import DecoderConfig, LanguageModel
+from cortivox.engine.recognition.graph_decoder import GraphDecoder
 from cortivox.engine.recognition.lang import Dictionary
-from cortivox.engine.training.inputs import Corpus, checked_output, name_of, partly_transcribed, why_skipped
-from cortivox.engine.training.listener import LabelledFrames, Listener, speech_seconds
-from cortivox.errors import InputError
+from cortivox.engine.scoring.speaker import adapter_for
+from cortivox.engine.training.inputs import (
+    Corpus,
+    checked_output,
+    name_of,
+    partly_transcribed,
+    readings_of_text,
+    spoken_part,
+    why_skipped,
+)
+from cortivox.errors import CortivoxError, InputError
 from cortivox.files import PathLike
 from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
@@ -70,15 +84,31 @@ def adapt(
     output = checked_output(output, overwrite, utterances, corpus, model, dictionary, lm)
     backend = SenoneBackend(model, dictionary)
     original = _self_contained(backend, lm)
-    decoder = None
+    label_transcribed = partial(_transcribed, backend, Labeller(backend.model, backend.lang.pronouncer), sample_rate)
     if n_textless := sum(utterance.text is None and not utterance.error for utterance in utterances):
         _log.info("Recognising %d of %d recordings, which have no transcript.", n_textless, len(utterances))
-        decoder = backend.decoder(DecoderConfig(lm=lm))
-    listener = Listener(backend.model, backend.lang.pronouncer, backend.speech, decoder, sample_rate)
-    parts, skipped = _listen(listener, utterances, jobs, progress)
+        label_recognised = partial(_recognised, backend, backend.decoder(DecoderConfig(lm=lm)), sample_rate)
 
-    transcribed = speech_seconds(original, [part for part in parts if part.is_transcribed])
-    recognised = speech_seconds(original, [part for part in parts if not part.is_transcribed])
+    def frames_or_fault(utterance: Utterance) -> list[LabelledFrames] | str:
+        label = label_transcribed if utterance.text is not None or utterance.error else label_recognised
+        try:
+            return utterance.error or list(label(utterance)) or "no words were recognised with confidence"
+        except CortivoxError as error:
+            return str(error)
+
+    from_text, from_decoder, skipped = list[LabelledFrames](), list[LabelledFrames](), dict[str, str]()
+    for utterance, outcome in zip(utterances, ordered_map(frames_or_fault, utterances, jobs=jobs), strict=True):
+        if isinstance(outcome, str):
+            skipped[name_of(utterance)] = outcome
+            _log.warning("Skipped %s: %s", name_of(utterance), outcome)
+        else:
+            (from_decoder if utterance.text is None else from_text).extend(outcome)
+        if progress:
+            progress(1 / len(utterances))
+    if not (parts := from_text + from_decoder):
+        raise InputError(f"there is no usable speech to adapt to{why_skipped(skipped)}")
+
+    transcribed, recognised = speech_seconds(original, from_text), speech_seconds(original, from_decoder)
     codebook, method = _adapted(original, parts, transcribed + recognised)
     adapted = replace(original, name=output.stem, codebook=codebook)
     if adapted.quantiser and transcribed >= mllr.LEAST_SECONDS:
@@ -87,28 +117,35 @@ def adapt(
     return AdaptationReport(adapted, method, transcribed, recognised, skipped)
 
 
-def _listen(
-    listener: Listener, utterances: Sequence[Utterance], jobs: int | None, progress: Callable[[float], None] | None
-) -> tuple[list[LabelledFrames], dict[str, str]]:
-    """Return the frames of the usable utterances, of which there must be some, and why each other one is skipped."""
-    parts, skipped = list[LabelledFrames](), dict[str, str]()
-    outcomes = ordered_map(listener.frames_or_fault, utterances, jobs=jobs)
-    for name, outcome in zip(map(name_of, utterances), outcomes, strict=True):
-        if isinstance(outcome, str):
-            skipped[name] = outcome
-            _log.warning("Skipped %s: %s", name, outcome)
-        else:
-            parts += outcome
-        if progress:
-            progress(1 / len(utterances))
-    if not parts:
-        raise InputError(f"there is no usable speech to adapt to{why_skipped(skipped)}")
-    return parts, skipped
+def _transcribed(
+    backend: SenoneBackend, labeller: Labeller, sample_rate: int | None, utterance: Utterance
+) -> Iterator[LabelledFrames]:
+    model, pronouncer, text = backend.model, backend.lang.pronouncer, utterance.text or ""
+    for word in (word for readings in readings_of_text(pronouncer, text) for word in readings[0]):
+        missing = [set(phones).difference(model.phones.names) for phones in pronouncer.pronunciations(word)]
+        if all(missing):
+            raise InputError(f"{word!r} has phones that the model lacks: {' '.join(sorted(missing[0]))}")
+    samples = spoken_part(utterance, model.features.sample_rate, sample_rate, MAX_SECONDS)
+    example = labeller.example(samples, text)
+    if example is None or example.fit < -backend.speech.rejection.tolerance:
+        raise InputError("it does not fit its text")
+    features = adapter_for(model).fit(samples, backend.speech.adapt).features(samples)
+    labelled = np.arange(len(features)) * FRAME_RATE // model.features.frame_rate
+    yield LabelledFrames(features, example.senones.take(labelled, mode="clip"))
 
 
-def _adapted(model: AcousticModel, parts: Sequence[LabelledFrames], seconds: float) -> tuple[Codebook, str]:
+def _recognised(
+    backend: SenoneBackend, decoder: GraphDecoder, sample_rate: int | None, utterance: Utterance
+) -> Iterator[LabelledFrames]:
+    source, adapter = decoder.sources.audio, adapter_for(backend.model)
+    for cut in source.cuts(source.open(utterance, None, sample_rate)):
+        if frames := recognised_frames(decoder, adapter.fit(cut.signal, backend.speech.adapt), cut.signal):
+            yield frames
+
+
+def _adapted(model: AcousticModel, frames: Sequence[LabelledFrames], seconds: float) -> tuple[Codebook, str]:
     """Return the new codebook and the name of the method that the seconds of speech allow."""
-    codebook, frames = model.codebook, [(part.features, part.senones) for part in parts]
+    codebook = model.codebook
     if seconds < SHIFT_SECONDS:
         _log.warning(_TOO_LITTLE, seconds, mllr.LEAST_SECONDS, "the model is unchanged")
         return codebook, "none"

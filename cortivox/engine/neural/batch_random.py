@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-class Chance:
+class BatchRandom:
     """Draws one value, or one curve, for each example of a batch."""
 
     def __init__(self, n_examples: int, device: torch.device) -> None:
@@ -25,7 +25,7 @@ class Chance:
         """Return (batch, 1, 1) power ratios between two levels in dB."""
         return self.log_uniform(10 ** (low / 10), 10 ** (high / 10))
 
-    def happens(self, probability: float) -> Tensor:
+    def bernoulli(self, probability: float) -> Tensor:
         """Return (batch, 1, 1) booleans."""
         return self.uniform(0, 1) < probability
 

@@ -20,81 +20,82 @@ import numpy as np
 from cortivox.engine.batch.parallel import ordered_map
 from cortivox.engine.neural.labels import Example
 from cortivox.engine.training.checkpoints import RECORD_SUFFIX
-from cortivox.engine.training.graphs import Graphs, Sounds
-from cortivox.engine.training.moments import Moments
-from cortivox.engine.training.shards import Heard, Shard
+from cortivox.engine.training.graphs import Graphs, PhoneIds
+from cortivox.engine.training.shards import Shard, UtteranceFit
 from cortivox.engine.training.training_set import TrainingSet
+from cortivox.engine.training.tree_stats import TreeStats
 from cortivox.kernels.gaussians.counts import Counts
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.cache import file_digest
 
 Value = TypeVar("Value")
 
-LISTENING_PASSES = 8  # how many ordinary passes take as long as making the features
+FEATURE_PASSES = 8  # how many ordinary passes take as long as making the features
 _KEY_LENGTH = 12
 _SHARDS = 16  # unless that makes them too small or too large
 _FEWEST_SHARD_WORDS, _MOST_SHARD_WORDS = 600, 2500
 _UTTERANCE_WORDS = 2  # what an utterance costs besides its words
 
 
-class Expectation(NamedTuple):
+class Accumulators(NamedTuple):
     """The outcome of one pass."""
 
     counts: Counts
     moves: np.ndarray  # (n_phones, N_STATES, 2) stays and moves
 
 
-class Workshop:
+class WorkFolder:
     """A folder beside `output`, named after a `key` of all that the model depends on."""
 
     def __init__(
         self, output: Path, key: str, executor: Executor | None, jobs: int | None, on_work: Callable[[float], None]
     ) -> None:
-        self.folder = output.absolute().with_name(f"{output.name}.{key[:_KEY_LENGTH]}.work")
+        self.path = output.absolute().with_name(f"{output.name}.{key[:_KEY_LENGTH]}.work")
         self._pattern = f"{glob.escape(output.name)}.{'[0-9a-f]' * _KEY_LENGTH}.work"
         self._executor, self._jobs, self.on_work = executor, jobs, on_work
         self.shards: list[Shard] = []  # those chosen for this stage
         self._all_shards: list[Shard] = []
         self._n_utterances, self._shard_words = 0, 1.0
 
-    def stock(self, speech: TrainingSet, sounds: Sounds, sample_rate: int | None) -> None:
-        """Deal the utterances out to shards, so that each shard is a sample of the whole corpus."""
-        self._n_utterances = len(speech.utterances)
-        n_words = sum(len(transcript) + _UTTERANCE_WORDS for transcript in speech.transcripts)
+    def create_shards(self, training_set: TrainingSet, phone_ids: PhoneIds, sample_rate: int | None) -> None:
+        """Spread the utterances over shards, so that each shard is a sample of the whole corpus."""
+        self._n_utterances = len(training_set.utterances)
+        n_words = sum(len(transcript) + _UTTERANCE_WORDS for transcript in training_set.transcripts)
         size = np.clip(n_words // _SHARDS, _FEWEST_SHARD_WORDS, _MOST_SHARD_WORDS)
         n_shards = int(np.clip(n_words // size, 1, self._n_utterances))
-        self._all_shards = [Shard(self.folder, number) for number in range(n_shards)]
+        self._all_shards = [Shard(self.path, number) for number in range(n_shards)]
         self._shard_words = n_words / n_shards
         for shard in self._all_shards:
             own = self._share_of(shard)
-            shard.create(speech.utterances[own], Graphs.of(speech.transcripts[own], sounds), sample_rate)
+            shard.create(training_set.utterances[own], Graphs.of(training_set.transcripts[own], phone_ids), sample_rate)
 
-    def choose(self, n_words: float) -> None:
+    def use_shards(self, n_words: float) -> None:
         """Work from now on with as many shards as hold about `n_words`."""
         self.shards = self._all_shards[: math.ceil(min(n_words / self._shard_words, len(self._all_shards)))]
 
-    def listen(self, model: AcousticModel, is_flat: bool) -> list[Heard]:
+    def align(self, model: AcousticModel, is_flat: bool) -> list[UtteranceFit]:
         """Make the features of the chosen shards and align them. Return what became of every utterance."""
-        heard = [Heard()] * self._n_utterances
-        for shard, part in self._with_model(model, Shard.listen, LISTENING_PASSES, is_flat=is_flat):
-            heard[self._share_of(shard)] = part
-        return heard
+        fits = [UtteranceFit()] * self._n_utterances
+        for shard, part in self._with_model(model, Shard.align, FEATURE_PASSES, is_flat=is_flat):
+            fits[self._share_of(shard)] = part
+        return fits
 
-    def gather(self, left_out: np.ndarray) -> Moments:
-        """Leave the utterances of a mask out of this stage, and return the moments of the others."""
+    def accumulate_tree_stats(self, left_out: np.ndarray) -> TreeStats:
+        """Leave the utterances of a mask out of this stage, and return the tree statistics of the others."""
         tasks = [
-            partial(shard.gather, np.flatnonzero(left_out[self._share_of(shard)]).tolist()) for shard in self.shards
+            partial(shard.accumulate_tree_stats, np.flatnonzero(left_out[self._share_of(shard)]).tolist())
+            for shard in self.shards
         ]
-        return reduce(Moments.joined, (Moments(**shard.take("moments")) for shard, _ in self._run(tasks, 1)))
+        return reduce(TreeStats.joined, (TreeStats(**shard.take("tree_stats")) for shard, _ in self._run(tasks, 1)))
 
-    def expect(self, model: AcousticModel, realign: bool) -> tuple[float, Expectation]:
+    def accumulate(self, model: AcousticModel, realign: bool) -> tuple[float, Accumulators]:
         """Return the log-likelihood of an average frame, and the counts."""
         totals: dict[str, Any] = {}
-        for shard, _ in self._with_model(model, Shard.expect, 1, realign=realign):
+        for shard, _ in self._with_model(model, Shard.accumulate, 1, realign=realign):
             for name, array in shard.take("counts").items():
                 totals[name] = np.add(totals.get(name, 0), array, dtype=np.float64)
         log_likelihood, moves = totals.pop("log_likelihood")[0], totals.pop("moves")
-        return log_likelihood / moves.sum(), Expectation(Counts(**totals), moves)
+        return log_likelihood / moves.sum(), Accumulators(Counts(**totals), moves)
 
     def examples(self, model: AcousticModel) -> list[Example]:
         """Return the last alignment, which `model` was trained on, as a network's examples."""
@@ -107,12 +108,12 @@ class Workshop:
 
     def remove(self) -> None:
         """Delete the folder."""
-        _remove(self.folder)
+        _remove(self.path)
 
     def remove_superseded(self) -> None:
         """Delete the folders that runs with other keys left beside the same output."""
-        for folder in self.folder.parent.glob(self._pattern):
-            if folder != self.folder:
+        for folder in self.path.parent.glob(self._pattern):
+            if folder != self.path:
                 _remove(folder)
 
     def _share_of(self, shard: Shard) -> slice:
@@ -123,9 +124,9 @@ class Workshop:
         self, model: AcousticModel, task: Callable[..., Value], passes: int, **options: bool
     ) -> Iterator[tuple[Shard, Value]]:
         """Run a task on each chosen shard. Workers get the model as a file, named by its content."""
-        draft = self.folder / "next.model"
+        draft = self.path / "next.model"
         model.save(draft)
-        path = draft.replace(self.folder / f"{file_digest(draft)}.model")
+        path = draft.replace(self.path / f"{file_digest(draft)}.model")
         yield from self._run([partial(task, shard, path.name, **options) for shard in self.shards], passes)
         path.unlink()
 
