@@ -130,7 +130,7 @@ class Source(ABC):
                 yield from segmenter.feed(block)
             yield from segmenter.finish()
 
-        for first, signal, _ in pieces():
+        for first, signal, *_ in pieces():
             yield Cut((skipped + first) / self.rate, (skipped + first + len(signal)) / self.rate, signal)
 
 
