@@ -6,14 +6,13 @@ Every part is causal. A block looks ahead by holding back its residual path for 
 many steps as there are such blocks. `cortivox.engine.neural.network` is the same network in PyTorch.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from cortivox.kernels.jit import kernel, routine, step
 from cortivox.kernels.networks.dense import NORM_FLOOR, Layers, Rows, load_wide, multiply, quantise_row
-from cortivox.kernels.simd.vector_math import log32, rough_exp2
+from cortivox.kernels.simd.vector_math import log32, times_sigmoid
 from cortivox.kernels.simd.vectors import (
     LANES,
     WIDEST,
@@ -48,7 +47,6 @@ SECOND_HEIGHT, SECOND_PLACES = 3, 11
 TAPS = 8  # steps that a block's filters read; one more tap reads the running mean
 SUMMARY_RATE = 1 / 64  # of that mean, for each step
 _PAST = TAPS - 1
-_LOG2_E = math.log2(math.e)
 
 FIRST_BLOCK_LAYER = 3  # the stem's layers come first, then two for each block, the head and the senones
 
@@ -75,11 +73,6 @@ class Memory(NamedTuple):
     recent: np.ndarray  # (n_blocks * (TAPS - 1), hidden) each block's last gated values
     means: np.ndarray  # (n_blocks, hidden) their running mean
     held: np.ndarray  # (n_blocks, width)
-
-
-@step
-def _times_sigmoid(values: Vector, gates: Vector) -> Vector:
-    return values / (rough_exp2(minimum(maximum(gates * -_LOG2_E, -100.0), 100.0)) + 1.0)
 
 
 @step
@@ -160,7 +153,7 @@ def _gate(memory: Memory, block: int, n_steps: int) -> None:
     _copy_rows(memory.recent, block * _PAST, memory.gated, 0, _PAST)
     for row in range(n_steps):
         for unit in range(0, hidden, LANES):
-            gated = _times_sigmoid(load(memory.expanded, (row, unit)), load(memory.expanded, (row, hidden + unit)))
+            gated = times_sigmoid(load(memory.expanded, (row, unit)), load(memory.expanded, (row, hidden + unit)))
             store(memory.gated, (_PAST + row, unit), gated)
     _copy_rows(memory.gated, n_steps, memory.recent, block * _PAST, _PAST)
 
@@ -192,7 +185,7 @@ def _activate(memory: Memory, n_steps: int) -> None:
     for row in range(n_steps):
         for unit in range(0, memory.gated.shape[1], LANES):
             value = load(memory.expanded, (row, unit))
-            store(memory.expanded, (row, unit), _times_sigmoid(value, value))
+            store(memory.expanded, (row, unit), times_sigmoid(value, value))
 
 
 @step

@@ -7,7 +7,17 @@ import numpy as np
 from numba.extending import overload
 
 from cortivox.kernels.jit import step
-from cortivox.kernels.simd.vectors import Vector, convert, fma, maximum, nearest, reinterpret, splat_like, where
+from cortivox.kernels.simd.vectors import (
+    Vector,
+    convert,
+    fma,
+    maximum,
+    minimum,
+    nearest,
+    reinterpret,
+    splat_like,
+    where,
+)
 
 # `exp` gives zero below these, which keeps denormals out of the recursions.
 FLUSH_BELOW_64, FLUSH_BELOW_32 = -600.0, -69.0
@@ -43,6 +53,12 @@ def rough_exp2(values: Vector) -> Vector:
     series = fma(fma(fma(rest, 0.05517166, 0.24261113), rest, 0.69326099), rest, 0.99992807)
     octaves = reinterpret(rounded, np.int32) << _MANTISSA_BITS_32
     return reinterpret(reinterpret(series, np.int32) + octaves, np.float32)
+
+
+@step
+def times_sigmoid(values: Vector, gates: Vector) -> Vector:
+    """Return each value times the logistic function of its gate, to one part in 10,000."""
+    return values / (rough_exp2(minimum(maximum(gates * (-1 / _LOG_2), -100.0), 100.0)) + 1.0)
 
 
 @step

@@ -80,11 +80,14 @@ class CTCModel:
         return {name: value for name, value in vars(self).items() if name not in ("phones", "phone_of_token")}
 
     @classmethod
-    def from_pretrained(cls, name_or_folder: PathLike, *, language: str | None = "en") -> Self:
-        """Load a CTC model of the transformers library, with its network. Needs the extra `neural`."""
-        from cortivox.models.formats.hugging_face import PretrainedNetwork
+    def from_pretrained(cls, name_or_folder: PathLike, *, language: str | None = "en", fast: bool = False) -> Self:
+        """Load a CTC model in the format of the transformers library, with its network.
 
-        network = PretrainedNetwork(name_or_folder)
+        Parakeet runs on our own kernels, and with `fast` it takes longer steps. Others need the extra `neural`.
+        """
+        from cortivox.models.formats.hugging_face import load_network
+
+        network = load_network(name_or_folder, fast)
         return cls(
             network.tokens,
             network.blank,

@@ -1,7 +1,6 @@
 """CTC networks of the transformers library. Only safetensors weights are read, and no code that comes with a model."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,27 +11,36 @@ import numpy as np
 
 from cortivox.errors import ModelError
 from cortivox.files import PathLike
+from cortivox.models.pretrained.names import hub_name, is_model_folder, is_parakeet
 
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_NEEDED_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+_ONLY_FOR_TRAINING = "masked_spec_embed"
 _PROBE_SECONDS = 0.96  # a whole number of frames of 10, 20, 30, 40, 60 or 80 ms
 _SHORTEST_SECONDS = 0.1  # shorter input may not fill the convolutions
 
 
 def is_pretrained(model: Any) -> bool:
     """Say whether this is the folder of a transformers model, or a name of the form owner/model that is no path."""
-    if not isinstance(model, str | os.PathLike):
-        return False
-    if os.path.isfile(Path(model) / "config.json"):  # noqa: PTH113 (Path.is_file can raise)
-        return True
-    is_name = isinstance(model, str) and _HUB_NAME.fullmatch(model) and not model.endswith(".safetensors")
-    return bool(is_name) and not os.path.exists(Path(model).parent)  # noqa: PTH110
+    return is_model_folder(model) or hub_name(model) is not None
+
+
+def load_network(model: PathLike, fast: bool = False) -> Any:
+    """Return the network of a CTC model: a `ParakeetNetwork` or a `PretrainedNetwork`."""
+    if not is_pretrained(model):
+        raise ModelError(f"{model}: neither a folder with a config.json nor a name on the hub, such as owner/model")
+    if not is_parakeet(model):
+        return PretrainedNetwork(model)
+    from cortivox.models.pretrained.checkpoint import Checkpoint
+    from cortivox.models.pretrained.ctc_network import ParakeetNetwork
+
+    return ParakeetNetwork(Checkpoint(model), fast)
 
 
 class PretrainedNetwork:
     """A function from samples to (T, V) logits, with what a `CTCModel` needs to know. It pickles as its name."""
 
     def __init__(self, name_or_folder: PathLike) -> None:
-        self._name = os.fspath(Path(name_or_folder).absolute() if Path(name_or_folder).is_dir() else name_or_folder)
+        self._name = hub_name(name_or_folder) or os.fspath(Path(name_or_folder).absolute())
         self._network, self._extractor, tokenizer = _load(self._name)
         self.sample_rate: int = self._extractor.sampling_rate
         probe = np.zeros(round(_PROBE_SECONDS * self.sample_rate), np.float32)
@@ -66,6 +74,7 @@ def _unpickled(name: str) -> PretrainedNetwork:
 
 def _load(name: str) -> tuple[Any, Any, Any]:
     try:
+        import huggingface_hub
         import torch
         import transformers
     except ImportError:
@@ -73,17 +82,23 @@ def _load(name: str) -> tuple[Any, Any, Any]:
             f"{name}: needs PyTorch and transformers; install Cortivox with its extra: pip install '.[neural]'"
         ) from None
     try:
+        # Given a name without such weights, transformers would ask a service of the hub to convert them.
+        folder = (
+            name if is_model_folder(name) else huggingface_hub.snapshot_download(name, allow_patterns=_NEEDED_FILES)
+        )
         with _silenced(transformers.utils.logging), torch.random.fork_rng(devices=[]):
             network, report = transformers.AutoModelForCTC.from_pretrained(
-                name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
+                folder, trust_remote_code=False, use_safetensors=True, output_loading_info=True
             )
-            extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            extractor = transformers.AutoFeatureExtractor.from_pretrained(folder, trust_remote_code=False)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # the library raises many kinds, for a missing, damaged or unsuitable model
         cause = " ".join(str(error).split())[:300]
         raise ModelError(f"{name}: cannot be loaded as a CTC model with safetensors weights: {cause}") from error
     if any("head" in key for key in report["missing_keys"]):
         raise ModelError(f"{name}: has no trained CTC layer; give a model that was fine-tuned for recognition")
+    if missing := sorted(key for key in report["missing_keys"] if not key.endswith(_ONLY_FOR_TRAINING)):
+        raise ModelError(f"{name}: its weights lack {len(missing)} of the network's tensors, such as {missing[0]}")
     return network.float().eval(), extractor, tokenizer
 
 

@@ -1,0 +1,1 @@
+"""Other people's large networks on our own kernels: from the download to the encoded steps."""
