@@ -41,7 +41,8 @@ def command(
     """Find the times of the words and phones of a known text.
 
     Give an audio or video file with its transcript: plain text, SRT or WebVTT. Or give a CORPUS: a Kaldi-style data
-    folder, or a folder of audio files with a .txt or .lab beside each. Words that nobody says get no times.
+    folder, a NeMo manifest, or a folder of audio files with a .txt or .lab beside each. Words that nobody says get no
+    times.
     """
     from cortivox.cli.runner import Batch
 
@@ -59,10 +60,10 @@ def command(
 
 
 def _utterances(source: str, transcript: Path | None) -> "list[Utterance]":
-    from cortivox.engine.batch.corpus import find_utterances, read_corpus
+    from cortivox.engine.batch.corpus import find_utterances, listing_of, read_corpus
     from cortivox.files import read_text
 
-    is_corpus = Path(source).is_dir() or Path(source).suffix.lower() == ".scp"
+    is_corpus = Path(source).is_dir() or listing_of(Path(source)) is not None
     if is_corpus == (transcript is not None):
         raise click.UsageError("Give either an audio file and its transcript file, or one corpus folder.")
     if transcript is None:

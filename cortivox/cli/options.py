@@ -33,6 +33,14 @@ def _name_or_path(_context: click.Context, _parameter: click.Parameter, value: s
     return Path(value) if value and value not in ("en-us", "en-us-gaussian") and Path(value).exists() else value
 
 
+def _channel(_context: click.Context, _parameter: click.Parameter, value: str) -> str | int:
+    if value.lower() in ("auto", "mix", "separate"):
+        return value.lower()
+    if not (value.isdecimal() and len(value) < 5 and int(value)):
+        raise click.BadParameter(f"{value!r} is not auto, mix, separate or a number from 1.")
+    return int(value)
+
+
 inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 model = click.option(
     "--model",
@@ -83,6 +91,14 @@ batch = together(
     ),
     click.option("--output", "-o", metavar="PATH", help="A file, or a folder for one file per input."),
     click.option("--skip-existing", is_flag=True, help="Resume: leave out the inputs whose output is already there."),
+    click.option(
+        "--channel",
+        metavar="auto|mix|separate|N",
+        default="auto",
+        callback=_channel,
+        help="By default, channels are decoded apart if they carry different talkers. N counts from 1.",
+    ),
+    click.option("--track", type=click.IntRange(1), metavar="N", help="An audio track, from 1; default: the file's."),
     rate,
     jobs,
     scheduler,

@@ -21,6 +21,7 @@ from cortivox.engine.inputs.sources import open_recording
 from cortivox.engine.output.writers import Writer
 from cortivox.engine.results import Result
 from cortivox.errors import AudioError, InputError
+from cortivox.frontend.audio import Channel, Selection
 
 
 class Batch:
@@ -42,6 +43,8 @@ class Batch:
         output_format: str | None,
         output: str | None,
         skip_existing: bool,
+        channel: Channel,
+        track: int | None,
         sample_rate: int | None,
         jobs: int | None,
         scheduler: str | None,
@@ -49,10 +52,13 @@ class Batch:
         _check_standard_input(inputs, scheduler)
         if stream and scheduler:
             raise click.UsageError("--stream runs on this machine; leave out --scheduler.")
+        if stream and channel == "separate":
+            raise click.UsageError("--stream takes one signal; give --channel mix or a channel's number.")
         if skip_existing and any(map(is_live, inputs)):
             raise click.UsageError("--skip-existing cannot tell whether a pipe brings the same audio as before.")
         if utterances is None:
             utterances = [utterance for path in inputs for utterance in find_utterances(path)]
+        utterances = [utterance.selected(Selection(channel, track)) for utterance in utterances]
         is_one_file = len(utterances) == 1 and utterances[0].path in [str(path) for path in inputs]
         writer = Writer(with_id=not is_one_file, with_times=with_times, is_streamed=stream)
         self._output = plan_output(writer, utterances, output, output_format, skip_existing)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cortivox.engine.backends.loading import Model, load_backend
 from cortivox.engine.batch.corpus import Utterance, read_corpus
-from cortivox.engine.batch.pipeline import Job, Pipeline, Progress
+from cortivox.engine.batch.pipeline import Channels, Pipeline, Progress
 from cortivox.engine.batch.recipe import rereadable
 from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.results import AnyResult
@@ -15,7 +15,7 @@ from cortivox.engine.results.finishing import Draft
 from cortivox.engine.tuning.preset import PresetName
 from cortivox.errors import InputError
 from cortivox.files import PathLike, read_text
-from cortivox.frontend.audio import Audio
+from cortivox.frontend.audio import Audio, Channel, Selection
 from cortivox.models.formats.word_list import WordList
 
 
@@ -56,18 +56,26 @@ class Aligner(Pipeline[AnyResult]):
         super().__init__(config, self._aligner.sources)
 
     def align(
-        self, audio: Audio, text: str | os.PathLike[str], sample_rate: float | None = None, *, jobs: int | None = None
+        self,
+        audio: Audio,
+        text: str | os.PathLike[str],
+        sample_rate: float | None = None,
+        *,
+        channel: Channel = "auto",
+        track: int | None = None,
+        jobs: int | None = None,
     ) -> AnyResult:
         """Align a path, a binary file, or an array with its `sample_rate`, of any length.
 
         `text` is plain text, SubRip or WebVTT, or a `pathlib.Path` to such a file. `jobs` threads share a long
         recording. A text that is empty or does not match the audio raises `InputError`. A CTC model also takes its
-        (T, V) scores, or an iterator over chunks of them.
+        (T, V) scores, or an iterator over chunks of them. `channel` and `track` are as for `Recognizer.transcribe`.
         """
         if not isinstance(text, str | os.PathLike):
             raise InputError(f"the text is a {type(text).__name__}, expected a string or a pathlib.Path")
         text = text if isinstance(text, str) else read_text(text)
-        return self._run(audio, sample_rate, jobs, self._sources.is_scores(audio, sample_rate), text=text)
+        is_scores = self._sources.is_scores(audio, sample_rate)
+        return self._run(audio, sample_rate, jobs, is_scores, Selection(channel, track), text=text)
 
     def align_many(
         self,
@@ -76,13 +84,15 @@ class Aligner(Pipeline[AnyResult]):
         *,
         jobs: int | None = None,
         sample_rate: float | None = None,
+        channel: Channel = "auto",
+        track: int | None = None,
         progress: Progress | None = None,
     ) -> Generator[AnyResult, None, None]:
         """Yield a result for each utterance of a corpus folder or a list, in order. A failure is in its `error`."""
         utterances = read_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
-        return self._run_many(utterances, executor, jobs, sample_rate, progress)
+        return self._run_many(utterances, executor, jobs, sample_rate, progress, Selection(channel, track))
 
-    def _process(self, job: Job, text: str | None = None) -> Draft:
-        utterance = job.utterance
+    def _process_channels(self, channels: Channels, text: str | None = None, **_: object) -> Draft:
+        utterance = channels.utterance
         name = (utterance.path if utterance.end is None and not utterance.start else utterance.id) or "the audio"
-        return self._aligner.align(name, text or utterance.text or "", job.source, job.cuts(), job.map)
+        return self._aligner.align(name, text or utterance.text or "", channels)

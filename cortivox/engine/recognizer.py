@@ -26,7 +26,7 @@ from cortivox.engine.results.finishing import Draft
 from cortivox.engine.stream import Stream
 from cortivox.engine.tuning.preset import Preset, PresetName
 from cortivox.errors import InputError
-from cortivox.frontend.audio import Audio, read_samples
+from cortivox.frontend.audio import Audio, Channel, Selection, read_samples
 from cortivox.models.formats.word_list import WordList
 
 if TYPE_CHECKING:
@@ -104,14 +104,25 @@ class Recognizer(Pipeline[Result]):
         return variant
 
     def transcribe(
-        self, audio: Audio, sample_rate: float | None = None, *, alternatives: int = 0, jobs: int | None = None
+        self,
+        audio: Audio,
+        sample_rate: float | None = None,
+        *,
+        alternatives: int = 0,
+        channel: Channel = "auto",
+        track: int | None = None,
+        jobs: int | None = None,
     ) -> Result:
         """Transcribe a path, a binary file, or an array with its `sample_rate` in hertz, of any length.
 
         An array has the shape (frames,), (frames, channels) or (channels, frames). `alternatives` asks for up to that
         many readings, best first. `jobs` threads share a long recording.
+
+        `channel` is "auto", which decodes channels apart only if they carry different talkers, "mix", "separate", or
+        one channel's number. `track` picks an audio track in place of the file's default. Both count from 1.
         """
-        return self._run(audio, sample_rate, jobs, alternatives=_checked_count(alternatives))
+        selection, count = Selection(channel, track), _checked_count(alternatives)
+        return self._run(audio, sample_rate, jobs, selection=selection, alternatives=count)
 
     def transcribe_many(
         self,
@@ -121,10 +132,13 @@ class Recognizer(Pipeline[Result]):
         jobs: int | None = None,
         sample_rate: float | None = None,
         alternatives: int = 0,
+        channel: Channel = "auto",
+        track: int | None = None,
         progress: Progress | None = None,
     ) -> Iterator[Result]:
         """Yield a result for each input in order, on `jobs` threads or any executor. A failure is in its `error`."""
-        return self._run_many(inputs, executor, jobs, sample_rate, progress, alternatives=_checked_count(alternatives))
+        selection, count = Selection(channel, track), _checked_count(alternatives)
+        return self._run_many(inputs, executor, jobs, sample_rate, progress, selection, alternatives=count)
 
     def decode(self, log_probs: Any, *, alternatives: int = 0) -> Result:
         """Transcribe scores of any length: (T, V) logits or log-probabilities, or an iterator over chunks of them.

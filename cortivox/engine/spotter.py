@@ -22,7 +22,7 @@ from cortivox.engine.search.scored import ScoredSearch
 from cortivox.engine.spotting.finder import Hits, KeywordFinder
 from cortivox.engine.tuning.preset import PresetName
 from cortivox.errors import InputError
-from cortivox.frontend.audio import Audio
+from cortivox.frontend.audio import Audio, Channel, Selection
 from cortivox.models.formats.word_list import WordList
 
 _BATCH_SECONDS = 0.16  # the quantiser scores this much at a time, and batches that keep in step add no wait to that
@@ -73,12 +73,23 @@ class KeywordSpotter(Pipeline[Result]):
         self.keywords, self._threshold = self._finder.phrases, 1 - sensitivity
         super().__init__(_Config(self.keywords, model, dictionary, words, sensitivity, preset), self._finder.sources)
 
-    def spot(self, audio: Audio, sample_rate: float | None = None, *, jobs: int | None = None) -> Result:
+    def spot(
+        self,
+        audio: Audio,
+        sample_rate: float | None = None,
+        *,
+        channel: Channel = "auto",
+        track: int | None = None,
+        jobs: int | None = None,
+    ) -> Result:
         """Find the keywords in a path, a binary file, or an array with its `sample_rate`, of any length.
 
-        A CTC model also takes its (T, V) scores, or an iterator over chunks of them.
+        `channel` and `track` are as for `Recognizer.transcribe`. A CTC model also takes its (T, V) scores, or an
+        iterator over chunks of them.
         """
-        return self._run(audio, sample_rate, jobs, self._sources.is_scores(audio, sample_rate))
+        return self._run(
+            audio, sample_rate, jobs, self._sources.is_scores(audio, sample_rate), Selection(channel, track)
+        )
 
     def spot_many(
         self,
@@ -87,10 +98,12 @@ class KeywordSpotter(Pipeline[Result]):
         *,
         jobs: int | None = None,
         sample_rate: float | None = None,
+        channel: Channel = "auto",
+        track: int | None = None,
         progress: Progress | None = None,
     ) -> Iterator[Result]:
         """Yield a result for each input in order, on `jobs` threads or any executor. A failure is in its `error`."""
-        return self._run_many(inputs, executor, jobs, sample_rate, progress)
+        return self._run_many(inputs, executor, jobs, sample_rate, progress, Selection(channel, track))
 
     def stream(self, sample_rate: float | None = None, *, scores: bool = False) -> "KeywordStream":
         """Begin listening to live audio at `sample_rate`, which defaults to the model's, or to rows of `scores`."""

@@ -49,6 +49,9 @@ class Recording:
     `end` pick a part, in seconds. Memory does not grow with the length. Faults raise `AudioError`, except for those
     that leave some audio to use, which are in `warnings` after the pass.
 
+    With `keeps_channels`, blocks of several channels have the shape (samples, channels). They are mono all the same if
+    the selection is a mix or one channel, or is "auto" and the codec says that the sound is surround.
+
     >>> recording = Recording(np.zeros((8000, 2), np.int16), 16000, sample_rate=8000)
     >>> sum(len(block) for block in recording), recording.duration
     (16000, 1.0)
@@ -62,12 +65,13 @@ class Recording:
         start: float = 0.0,
         end: float | None = None,
         selection: Selection = DEFAULT_SELECTION,
+        keeps_channels: bool = False,
     ) -> None:
         self.name = name_of(audio) or "the audio"
         self.duration = 0.0  # seconds read so far
         self.n_channels = 0  # the most so far
         self.selection = selection
-        self._audio = audio
+        self._audio, self._keeps_channels = audio, keeps_channels
         self._target_rate = target_rate
         self._given_rate = None if sample_rate is None else checked_rate(sample_rate)
         self._signal = Signal(start, selection.track)
@@ -91,18 +95,11 @@ class Recording:
         return tuple(f"{self.name}: {fault}" for fault in dict.fromkeys(self._signal.faults))
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return self.blocks(keeps_channels=False)
-
-    def blocks(self, keeps_channels: bool) -> Iterator[np.ndarray]:
-        """Yield the blocks. With `keeps_channels`, those of several channels have the shape (samples, channels).
-
-        They are mono all the same if the selection is a mix or one channel, or is "auto" and the sound is surround.
-        """
         is_file = isinstance(self._audio, str | os.PathLike) or hasattr(self._audio, "read")
         try:
             blocks = self._wanted_part(self._file_frames() if is_file else self._array_frames())
             for _, alike in groupby(blocks, lambda frames: (self.source_rate, frames.shape[1], self._signal.centre)):
-                yield from filter(len, self._converted(alike, keeps_channels))
+                yield from filter(len, self._converted(alike))
             if is_file and self._signal.start and not self.n_channels:
                 raise AudioError(f"ends before the segment that should start at {self._signal.start:g} s")
         except OSError as error:
@@ -112,7 +109,7 @@ class Recording:
                 raise AudioError(f"{self.name}: {error}") from error
             raise
 
-    def _converted(self, blocks: Iterator[np.ndarray], keeps_channels: bool) -> Iterator[np.ndarray]:
+    def _converted(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """Convert at least one block, all of one rate and layout."""
         frames, channel, earlier = next(blocks), self.selection.channel, self.duration
         n_channels = frames.shape[1]
@@ -123,7 +120,7 @@ class Recording:
         columns = slice(None) if isinstance(channel, str) else [min(channel, n_channels) - 1]
         centre = self._signal.centre if channel == "auto" else None
         shares = None if centre is None else dialogue_shares(n_channels, centre)
-        keeps_channels &= channel != "mix" and centre is None
+        keeps_channels = self._keeps_channels and channel != "mix" and centre is None
         converter = SampleConverter(self.source_rate, self._target_rate, shares, keeps_channels)
         converter.anticipate(frames if self._whole is None else self._whole)
         while len(frames):

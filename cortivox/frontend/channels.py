@@ -4,12 +4,14 @@ Channels that carry the same talk are mixed and cost one decode. Those with a ta
 for each half minute, so a recording may be first one and then the other.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import combinations, groupby
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from itertools import groupby, permutations
 
 import numpy as np
 
-from cortivox.frontend.crosstalk import without_crosstalk
+from cortivox.frontend.crosstalk import Crosstalk
 from cortivox.frontend.samples import ChannelMixer, dialogue_shares
 from cortivox.frontend.segmenter import Piece, Segmenter
 from cortivox.frontend.talkers import APART_DB, Pair, Sound, sounds_of
@@ -20,8 +22,11 @@ _N_CUT_CHOICES = 20
 _SURROUND_CHANNELS, _CENTRE, _BASS = range(6, 9), 2, 3  # in the order of WAV, FLAC and FFmpeg
 _EMPTY_DB = 10.0  # the bass channel is this far below the others, in the band of speech
 _MOST_TALKERS = 16
+_MOST_SHARED = 0.1  # of the sound, in the first window that is split; more is one talk with noises on either side
+_FADING_DB = 6.0  # a lead is forgotten by this much in each window that has two talkers of its own
 
 Signals = dict[int, np.ndarray]  # samples of equal length, by their channel's number from 1
+_Leads = dict[tuple[int, int], float]  # in decibels, of one channel over another
 
 
 def channel_utterances(
@@ -86,47 +91,55 @@ class _Router:
     def __init__(self, sample_rate: int) -> None:
         self._rate = sample_rate
         self._is_surround = False
-        self._leaders: list[int] = []  # the channels that were last decoded
-        self._balances: dict[tuple[int, int], float] = {}  # of the pairs that have had a talker each
+        self._was_split = False
+        self._leader: int | None = None  # the channel that the latest mix counted as
+        self._leads: _Leads = {}
 
     def signals(self, channels: np.ndarray) -> Signals:
         sounds, gain = sounds_of(channels, self._rate), np.float32(1 / len(channels))
         self._is_surround = self._is_surround or _is_surround(sounds)
         if self._is_surround:
             return {1: self._mixed(channels, dialogue_shares(len(channels), _CENTRE))}
-        active = [index for index, sound in enumerate(sounds) if sound.is_active]
-        groups = _groups(sounds, active)
-        self._leaders = sorted(self._leader(group, sounds) for group in groups) or self._leaders or [0]
+        pair = cache(partial(self._pair, sounds, dict(self._leads)))
+        active = sorted((at for at, sound in enumerate(sounds) if sound.is_active), key=lambda at: -sounds[at].peak)
+        groups = _groups(active, pair)
         if len(groups) > 1:
-            for one, other in combinations(self._leaders, 2):
-                self._balances[one, other] = Pair(sounds[one], sounds[other]).balance
-            signals = without_crosstalk([sounds[leader] for leader in self._leaders])
-        elif self._balances:
-            signals = [channels[leader] for leader in self._leaders]
-        else:  # a channel with nothing but steady noise would only add that
-            shares = gain * np.isin(range(len(channels)), active or range(len(channels)))
-            return {self._leaders[0] + 1: self._mixed(channels, shares)}
-        return {leader + 1: gain * samples for leader, samples in zip(self._leaders, signals, strict=True)}
+            talkers = {group[0]: sounds[group[0]] for group in groups}
+            crosstalk = Crosstalk(talkers, {both: pair(*both) for both in permutations(talkers, 2)})
+            self._was_split = self._was_split or crosstalk.shared_share < _MOST_SHARED
+            if self._was_split:
+                return {index + 1: gain * samples for index, samples in sorted(crosstalk.samples().items())}
+        for rival in active:
+            if self._leader is None or (
+                rival != self._leader
+                and self._takes_over(pair(rival, self._leader), sounds[rival], sounds[self._leader])
+            ):
+                self._leader = rival
+        shares = gain * np.isin(range(len(channels)), active or range(len(channels)))  # steady noise stays out
+        return {(self._leader or 0) + 1: self._mixed(channels, shares)}
 
-    def _leader(self, group: list[int], sounds: list[Sound]) -> int:
-        """Return the channel whose talker it is. Between near equals, the one that led before stays."""
-        leader, *rivals = sorted(group, key=lambda index: index not in self._leaders)
-        for rival in rivals:
-            balance = self._balances.get((rival, leader), -self._balances.get((leader, rival), 0.0))
-            margin = 0 if balance or len(group) < len(sounds) or not self._leaders else APART_DB / 2
-            if Pair(sounds[rival], sounds[leader]).balance - balance > margin:
-                leader = rival
-        return leader
+    def _pair(self, sounds: list[Sound], earlier: _Leads, one: int, other: int) -> Pair:
+        ahead, behind = sounds[one].lead_over(sounds[other]), sounds[other].lead_over(sounds[one])
+        fading = _FADING_DB if ahead + behind >= APART_DB else 0
+        for both, lead in ((one, other), ahead), ((other, one), behind):
+            self._leads[both] = max(lead, earlier.get(both, -math.inf) - fading)
+        return Pair(sounds[one], sounds[other], self._leads[one, other], self._leads[other, one])
+
+    def _takes_over(self, pair: Pair, rival: Sound, leader: Sound) -> bool:
+        """Say whether a mix now has the talker of a rival channel, and not that of its leader."""
+        if not leader.is_active:
+            return pair.contrast >= APART_DB or pair.contrast == -math.inf
+        return self._was_split and pair.solo.sum() > rival.active.sum() / 2
 
     def _mixed(self, channels: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return ChannelMixer(shares, self._rate).feed(channels.T, last=True)
 
 
-def _groups(sounds: list[Sound], active: list[int]) -> list[list[int]]:
-    """Sort channels by the talk that they carry, comparing each with the loudest of every group so far."""
+def _groups(channels: list[int], pair: Callable[[int, int], Pair]) -> list[list[int]]:
+    """Sort channels by the talk that they carry, comparing each with the first of every group so far."""
     groups: list[list[int]] = []
-    for index in sorted(active, key=lambda index: -sounds[index].peak):
-        alike = (group for group in groups if not Pair(sounds[group[0]], sounds[index]).has_two_talkers)
+    for index in channels:
+        alike = (group for group in groups if not pair(group[0], index).has_two_talkers)
         if home := next(alike, groups[-1] if len(groups) == _MOST_TALKERS else None):
             home.append(index)
         else:

@@ -4,7 +4,7 @@ The decoders mind no level, so they would transcribe the faintest leak. It is fi
 is fitted where its talker speaks alone. What is left is muted, except around the channel's own speech.
 """
 
-from itertools import permutations
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,35 +12,71 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cortivox.frontend.talkers import Pair, Sound, around
 
 _AUDIBLE_DB = 2.0  # above a channel's floor; a fainter leak is left alone
+_LEAK_LIKENESS = 0.2  # with less, what the channel has while another talks is a sound of its own
 _FILTER_FRAMES = 4
 _WORTHWHILE_DB = 3.0  # that subtracting must gain
-_OWN_DB, _ABOVE_LEAK_DB = 5.0, 10.0  # a channel's own speech is this far above its floor, and the usual rest of a leak
+_OWN_DB, _ABOVE_LEAK_DB = 5.0, 15.0  # a channel's own speech is this far above its floor, and what is left of a leak
+_LEAK_QUANTILE = 0.1  # low, since the channel's own talker may have spoken in most of the frames
 _MARGIN_FRAMES = 9  # kept on either side of it
 _FEWEST_FRAMES = 4
+_LASTING = 0.8  # the share of frames, within those margins
 
 
-def without_crosstalk(sounds: list[Sound]) -> list[np.ndarray]:
-    """Return the samples of channels that have a talker each. One into which nothing leaks is left as it is."""
-    cleaned, leaks, foreign = list(sounds), [], {}
-    for source, target in permutations(range(len(sounds)), 2):
-        pair = Pair(sounds[source], sounds[target])
-        if pair.solo.sum() >= _FEWEST_FRAMES:
-            loud = pair.solo & (sounds[source].levels >= np.median(sounds[source].levels[pair.solo]))
-            if np.median(sounds[target].levels[loud]) > sounds[target].floor + _AUDIBLE_DB:
-                cleaned[target] = _subtracted(sounds[source], cleaned[target], pair.solo, loud)
-                leaks.append((source, target, loud))
-        if source < target and (shared := around(pair.shared, _MARGIN_FRAMES)).mean(axis=1).max() > 0.8:
-            foreign[target] = shared.any(axis=1)  # such as an announcement to both sides, which the first one keeps
-    for source, target, loud in leaks:
-        excess = cleaned[target].levels - cleaned[source].echo
-        foreign[target] = foreign.get(target, False) | (excess < np.median(excess[loud]) + _ABOVE_LEAK_DB)
-    return [_muted(sound, foreign[at]) if at in foreign else sound.samples for at, sound in enumerate(cleaned)]
+class Crosstalk:
+    """Channels that have a talker each, with the leaks between them subtracted. `pairs` has each two in both orders."""
+
+    def __init__(self, sounds: Mapping[int, Sound], pairs: Mapping[tuple[int, int], Pair]) -> None:
+        self._sounds, self._pairs = dict(sounds), pairs
+        self._leaks: dict[tuple[int, int], np.ndarray] = {}  # the frames of the target that show each best
+        # The leak with the most evidence goes first: once it is gone, it cannot pass for one in the other direction.
+        for source, target in sorted(pairs, key=lambda both: -pairs[both].solo.sum()):
+            self._subtract(source, target)
+        self._clean_pairs = {
+            (one, other): pair.between(self._sounds[one], self._sounds[other])
+            for (one, other), pair in pairs.items()
+            if one < other
+        }
+
+    @property
+    def shared_share(self) -> float:
+        """How much sound the most different two channels still have in common, as a share of all that they have."""
+        return min(pair.shared_share for pair in self._clean_pairs.values())
+
+    def samples(self) -> dict[int, np.ndarray]:
+        """Return the samples of each channel. One into which nothing leaks is left as it is."""
+        foreign: dict[int, np.ndarray] = {}
+        for (_, target), pair in self._clean_pairs.items():  # the first keeps what both have, such as an announcement
+            if (is_lasting := around(pair.shared, _MARGIN_FRAMES).mean(axis=1) > _LASTING).any():
+                foreign[target] = foreign.get(target, False) | around(is_lasting, 2 * _MARGIN_FRAMES).any(axis=1)
+        for source, target in self._leaks:
+            foreign[target] = foreign.get(target, False) | self._could_be_leak(source, target)
+        return {at: _muted(one, foreign[at]) if at in foreign else one.samples for at, one in self._sounds.items()}
+
+    def _subtract(self, source: int, target: int) -> None:
+        cause, effect, solo = self._sounds[source], self._sounds[target], self._pairs[source, target].solo
+        if solo.sum() < _FEWEST_FRAMES:
+            return
+        loud = solo & (cause.levels >= np.median(cause.levels[solo]))
+        if np.median(effect.levels[loud]) > effect.floor + _AUDIBLE_DB:
+            lag, likeness = cause.delay_in(effect, loud)
+            if likeness > _LEAK_LIKENESS:
+                self._sounds[target] = _subtracted(cause, effect, lag, solo, loud)
+                self._leaks[source, target] = np.roll(loud, lag)
+
+    def _could_be_leak(self, source: int, target: int) -> np.ndarray:
+        rest = self._sounds[target]
+        above_floor = 10 * np.log10(np.maximum(10 ** ((rest.levels - rest.floor) / 10) - 1, 0.1)) + rest.floor
+        excess = above_floor - self._sounds[source].echo
+        usual = min(
+            np.quantile(excess[self._leaks[source, target]], _LEAK_QUANTILE), -self._pairs[source, target].ahead
+        )
+        return excess < usual + _ABOVE_LEAK_DB
 
 
-def _subtracted(source: Sound, target: Sound, solo: np.ndarray, loud: np.ndarray) -> Sound:
+def _subtracted(source: Sound, target: Sound, n_frames_late: int, solo: np.ndarray, loud: np.ndarray) -> Sound:
     """Fit a filter by least squares in each frequency, and again with less trust where it fitted badly."""
     hop, n_samples = source.frame_length, len(source.samples)
-    length, lag = _FILTER_FRAMES * hop, source.lag_of(target, solo) * hop
+    length, lag = _FILTER_FRAMES * hop, n_frames_late * hop
     delayed = np.pad(source.samples, (max(lag, 0), max(-lag, 0)))[max(-lag, 0) :][:n_samples]
     window, firsts = np.hanning(length).astype(np.float32), (np.flatnonzero(solo)[::2] * hop + lag).clip(0, n_samples)
     causes, effects = (
@@ -55,7 +91,7 @@ def _subtracted(source: Sound, target: Sound, solo: np.ndarray, loud: np.ndarray
         errors = np.abs(effects - response.astype(np.complex64) * causes)
     leak = _filtered(delayed, np.fft.fftshift(np.fft.irfft(response)).astype(np.float32))
     rest = Sound(target.samples - leak, target.sample_rate, target.silent_db)
-    return rest if np.median((target.levels - rest.levels)[loud]) > _WORTHWHILE_DB else target
+    return rest if np.median((target.levels - rest.levels)[np.roll(loud, n_frames_late)]) > _WORTHWHILE_DB else target
 
 
 def _filtered(samples: np.ndarray, taps: np.ndarray) -> np.ndarray:

@@ -4,13 +4,14 @@ A talker of one's own shows as moments when a channel is far ahead of the other.
 so their gains cancel. Levels are decibels in the band of speech, in frames of 32 ms.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 FRAME_SECONDS = 0.032
-APART_DB = 24.0  # the sum of two leads; with less, each voice is clear enough in a mix
+APART_DB = 20.0  # the sum of two leads; with less, each voice is clear enough in a mix
 
 _LOW_HZ, _HIGH_HZ = 250, 3800
 _FLOOR_QUANTILE = 0.1
@@ -19,8 +20,9 @@ _SILENT_DB = 110.0  # below the loudest frame of any channel
 _ECHO_FRAMES, _ECHO_DECAY_DB = 6, 1.5  # a sound may be heard elsewhere this much later, and then fades by the frame
 _WORD_FRAMES = 6
 _LONGEST_LAG = 12
-_ALIKE, _UNLIKE = 0.5, 0.15  # correlations of spectra
-_SHARED_SHARE = 0.4  # of the active frames
+_ALIKE, _UNLIKE = 0.35, 0.15  # correlations of spectra
+_SHARED_SHARE, _CENTRED_SHARE = 0.4, 0.8  # of the active frames
+_CENTRED_DB = 6.0
 
 
 class Sound:
@@ -53,53 +55,67 @@ class Sound:
         return shapes / (np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-3)
 
     def lead_over(self, other: "Sound") -> float:
-        """Return the decibels by which at least a word's worth of this active channel is ahead of the other."""
-        return float(np.sort((self.levels - other.echo)[self.active])[-_WORD_FRAMES])
+        """Return the decibels by which at least a word's worth of this channel is ahead of the other."""
+        return float(np.sort((self.levels - other.echo)[self.active])[-_WORD_FRAMES]) if self.is_active else -math.inf
 
     def likeness_to(self, other: "Sound", lag: int = 0) -> np.ndarray:
         """Return the correlation of each frame's spectrum with that of the other, `lag` frames later."""
         return np.einsum("tf,tf->t", self.shapes, np.roll(other.shapes, -lag, axis=0))
 
-    def lag_of(self, other: "Sound", frames: np.ndarray) -> int:
-        """Return how many frames later the other channel is most like some frames of this one."""
-        return max(range(-_LONGEST_LAG, _LONGEST_LAG + 1), key=lambda lag: self.likeness_to(other, lag)[frames].sum())
+    def delay_in(self, other: "Sound", frames: np.ndarray) -> tuple[int, float]:
+        """Return how many frames later the other channel is most like some frames of this one, and how like them."""
+        lags = range(-_LONGEST_LAG, _LONGEST_LAG + 1)
+        likenesses = np.median([self.likeness_to(other, lag)[frames] for lag in lags], axis=1)
+        return lags[likenesses.argmax()], float(likenesses.max())
 
 
 class Pair:
-    """Two active channels side by side.
+    """Two channels side by side, with the lead that each has shown over the other, now or earlier.
 
-    `contrast` is the sum of their leads, and `balance` the difference in level that is midway between their talkers.
+    `contrast` is the sum of the leads. `tilt` is above zero in the frames that lean to the first channel's talker.
     """
 
-    def __init__(self, one: Sound, other: Sound) -> None:
-        self._one, self._other = one, other
-        ahead, behind = one.lead_over(other), other.lead_over(one)
-        self.contrast, self.balance = ahead + behind, (ahead - behind) / 2
-        self._tilt = one.echo - other.echo - self.balance
+    def __init__(self, one: Sound, other: Sound, ahead: float, behind: float) -> None:
+        self._one, self._other, self.ahead, self._behind = one, other, ahead, behind
+        self.contrast = ahead + behind
+        self.tilt = one.echo - other.echo - (ahead - behind) / 2
+
+    def between(self, one: Sound, other: Sound) -> "Pair":
+        """Return the pair with other sounds of the same channels."""
+        return Pair(one, other, self.ahead, self._behind)
 
     @cached_property
     def solo(self) -> np.ndarray:
         """The frames in which the first channel's talker has the floor."""
-        return self._one.active & (self._tilt > self.contrast / 4) & (self.contrast >= APART_DB)
+        return self._one.active & (self.tilt > self.contrast / 4) & (self.contrast >= APART_DB)
 
     @cached_property
     def shared(self) -> np.ndarray:
         """The frames in which both channels have the same sound, which leans to neither."""
-        is_alike = around(self._one.likeness_to(self._other), _WORD_FRAMES).mean(axis=1) > _ALIKE
-        return self._one.active & self._other.active & is_alike & (np.abs(self._tilt) < self.contrast / 4)
+        return self._alike & (np.abs(self.tilt) < self.contrast / 4)
+
+    @property
+    def shared_share(self) -> float:
+        """The share of the active frames that are shared."""
+        return float(self.shared.sum() / max((self._one.active | self._other.active).sum(), 1))
+
+    @cached_property
+    def _alike(self) -> np.ndarray:
+        likeness = around(self._one.likeness_to(self._other), _WORD_FRAMES).mean(axis=1)
+        return self._one.active & self._other.active & (likeness > _ALIKE)
 
     @property
     def has_two_talkers(self) -> bool:
-        """Whether the channels should be decoded apart."""
+        """Whether two active channels should be decoded apart."""
         one, other = self._one, self._other
-        if self.contrast >= APART_DB:
-            return bool(self.shared.sum() < _SHARED_SHARE * (one.active | other.active).sum())
+        both, n_active = one.active & other.active, (one.active | other.active).sum()
+        if self.contrast >= APART_DB:  # which a knock on one microphone, or a sound effect, gives too
+            centred = self._alike & (np.abs(one.levels - other.levels) < _CENTRED_DB)
+            return bool(self.shared_share < _SHARED_SHARE and centred.sum() < _CENTRED_SHARE * n_active)
         # Two who talk at once all the time never lead by much.
-        if np.median(one.likeness_to(other)[one.active]) > _UNLIKE:
+        if both.sum() < max(_SHARED_SHARE * n_active, 4 * _WORD_FRAMES):
             return False
-        both = one.active & other.active
-        is_busy = both.sum() >= max(_SHARED_SHARE * (one.active | other.active).sum(), 4 * _WORD_FRAMES)
-        return bool(is_busy and np.median(one.likeness_to(other, one.lag_of(other, both))[both]) < _UNLIKE)
+        return bool(np.median(one.likeness_to(other)[both]) < _UNLIKE and one.delay_in(other, both)[1] < _UNLIKE)
 
 
 def sounds_of(channels: np.ndarray, sample_rate: int) -> list[Sound]:

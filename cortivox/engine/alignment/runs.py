@@ -69,5 +69,15 @@ def believed(words: Iterable[Heard], n_places: int) -> list[Heard]:
             return [word for index in order[1:-1] for word in kept[index]]
 
 
+def believed_of_channels(channels: Iterable[Iterable[Heard]], n_places: int) -> list[Heard]:
+    """Return the believed words of channels that were each matched with the whole text, in the order of the text.
+
+    A word that several channels seem to say goes to the one that says it in the longest run.
+    """
+    runs = [run for words in channels for run in runs_of(believed(words, n_places))]
+    owners = {word.place: run for run in sorted(runs, key=_length) for word in run}
+    return sorted((word for run in runs for word in run if owners[word.place] is run), key=lambda word: word.place)
+
+
 def _length(run: Sequence[Placed]) -> int:
     return sum(len(word.phones) for word in run)

@@ -1,6 +1,6 @@
 """Aligning one recording with its text: find the words of each utterance, time their phones, and judge the whole."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -9,13 +9,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cortivox.engine.alignment.runs import believed
+from cortivox.engine.alignment.runs import believed_of_channels
 from cortivox.engine.alignment.script import Script
 from cortivox.engine.alignment.tracker import Finder, Followed, Tracker
 from cortivox.engine.alignment.transcript import Transcript
 from cortivox.engine.alignment.verdict import Verdict
-from cortivox.engine.batch.parallel import Map
-from cortivox.engine.inputs.sources import Cut, Source, Sources
+from cortivox.engine.batch.pipeline import Channels, Job
+from cortivox.engine.inputs.sources import Cut, Sources
 from cortivox.engine.results import AnyWord, Phone, Word
 from cortivox.engine.results.finishing import Draft, Hypothesis
 from cortivox.engine.scoring.scorer import Scorer
@@ -39,6 +39,7 @@ class _Timed(NamedTuple):
     phones: tuple[Phone, ...]
     continues: bool
     confidence: float
+    channel: int | None = None
 
 
 class _Part(NamedTuple):
@@ -62,14 +63,17 @@ class TextAligner:
         self.sources, self._pronouncer, self._finder = sources, pronouncer, finder
         self._boundaries, self._confidence = boundaries, confidence
 
-    def align(self, name: str, text: str, source: Source, cuts: Iterable[Cut], each: Map) -> Draft:
-        """Align the utterances of the input that messages call `name`. `each` may use threads."""
+    def align(self, name: str, text: str, channels: Channels) -> Draft:
+        """Align the utterances of the input that messages call `name`."""
         transcript = Transcript(text, self._pronouncer)
         script = Script(transcript.tokens)
         if not script:
             cause = "has no words that the dictionary can pronounce" if transcript.tokens else "is empty"
             raise InputError(f"{name}: its text {cause}")
-        tracker = Tracker(self._finder, script)
+        return self._judged(name, transcript, script, channels.each(partial(self._parts, script)))
+
+    def _parts(self, script: Script, job: Job) -> list[_Part]:
+        tracker, source, cuts, each = Tracker(self._finder, script), job.source, job.cuts(), job.map
 
         def scored(cut: Cut) -> tuple[float, Scorer, tuple[Scorer, np.ndarray]]:
             scorer = source.scorers.take()
@@ -81,7 +85,7 @@ class TextAligner:
                 source.scorers.give_back(taken)
                 yield start, signal, path
 
-        return self._judged(name, transcript, script, list(each(partial(self._timed, script), followed())))
+        return list(each(partial(self._timed, script), followed()))
 
     def _timed(self, script: Script, followed: tuple[float, np.ndarray, Followed]) -> _Part:
         start, signal, (sounds, found) = followed
@@ -95,8 +99,15 @@ class TextAligner:
             words.append(_Timed(script.words[word.arc], word.place, phones, word.continues, confidence))
         return _Part(words, sum(edges[-1] - edges[0] for edges in times))
 
-    def _judged(self, name: str, transcript: Transcript, script: Script, parts: list[_Part]) -> Draft:
-        heard = believed((word for part in parts for word in part.words), len(script))
+    def _judged(self, name: str, transcript: Transcript, script: Script, sides: dict[int | None, list[_Part]]) -> Draft:
+        parts = [part for side in sides.values() for part in side]
+        heard = believed_of_channels(
+            (
+                [word._replace(channel=channel) for part in side for word in part.words]
+                for channel, side in sides.items()
+            ),
+            len(script),
+        )
         by_token = {script.token_numbers[place]: list(said) for place, said in groupby(heard, attrgetter("place"))}
         layout = zip(transcript.tokens, transcript.lines, transcript.shown(), strict=True)
         words = [
@@ -125,4 +136,5 @@ def _word(written: str, said: list[_Timed], line: int, shown: str | None) -> Any
     if not said:
         return Word(written, None, None, 0.0, (), line, shown)
     phones = tuple(phone for word in said for phone in word.phones)
-    return Word(written, phones[0].start, phones[-1].end, min(word.confidence for word in said), phones, line, shown)
+    confidence = min(word.confidence for word in said)
+    return Word(written, phones[0].start, phones[-1].end, confidence, phones, line, shown, said[0].channel)

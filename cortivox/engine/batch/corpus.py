@@ -1,49 +1,31 @@
-"""Finding the utterances that paths stand for: audio files, folders, and Kaldi-style data folders."""
+"""Finding the utterances that paths stand for: audio files, folders, Kaldi-style data folders and manifests."""
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from cortivox.errors import AudioError, InputError
+from cortivox.engine.batch.manifest import MANIFEST_SUFFIXES, read_manifest
+from cortivox.engine.batch.utterance import LATEST_SECONDS, listed_path
+from cortivox.engine.batch.utterance import Utterance as Utterance
+from cortivox.errors import InputError
 from cortivox.files import PathLike, read_text
+from cortivox.frontend.audio import Selection
 from cortivox.frontend.containers import CONTAINER_SUFFIXES, HEADERLESS_SUFFIXES
 
 STANDARD_INPUT = "-"
 AUDIO_SUFFIXES = CONTAINER_SUFFIXES | HEADERLESS_SUFFIXES
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
-_LATEST_SECONDS = 1e9
+_SIDES = {"A": 1, "B": 2, "1": 1, "2": 2}  # of a call, in reco2file_and_channel
 _TO_THE_END = -1  # as the end of a segment
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Utterance:
-    """A recording, or the part of it from `start` to `end` seconds, with what is known about it.
-
-    `error` says why it cannot be used, when that is known without opening it.
-    """
-
-    id: str | None
-    path: str | None
-    text: str | None = None
-    speaker: str | None = None
-    start: float = 0.0
-    end: float | None = None
-    error: str | None = None
-
-    @property
-    def usable_path(self) -> str:
-        """The path to read, unless the entry is faulty, which raises `AudioError`."""
-        if self.error or self.path is None:
-            raise AudioError(self.error or f"{self.id}: has no recording")
-        return self.path
-
-
 def find_utterances(path: PathLike) -> Iterator[Utterance]:
-    """Yield the utterances of an audio file, a folder (searched recursively), a data folder or its `wav.scp`.
+    """Yield the utterances of an audio file, a folder (searched recursively), a data folder or a manifest.
 
     >>> [utterance.id for utterance in find_utterances("talks/monday.mp3")]
     ['monday']
@@ -64,7 +46,7 @@ def files_behind(paths: Iterable[PathLike], utterances: Iterable[Utterance]) -> 
     for path in map(Path, paths):
         yield path
         if listing := listing_of(path):
-            yield from map(listing.with_name, ("wav.scp", "text", "utt2spk", "segments"))
+            yield from map(listing.with_name, ("wav.scp", "text", "utt2spk", "segments", "reco2file_and_channel"))
     for utterance in utterances:
         if utterance.path and not utterance.error:
             yield Path(utterance.path)
@@ -75,13 +57,13 @@ def files_behind(paths: Iterable[PathLike], utterances: Iterable[Utterance]) -> 
 def read_corpus(path: PathLike) -> list[Utterance]:
     """Return the utterances of a corpus, each with its `text` and `speaker`.
 
-    A corpus is a Kaldi-style data folder, or a folder of audio files with a `.txt` or `.lab` beside each, where each
-    subfolder is a speaker. An utterance that lacks a transcript or is listed wrongly carries an `error`.
+    A corpus is a Kaldi-style data folder, a NeMo manifest, or a folder of audio files with a `.txt` or `.lab` beside
+    each, where each subfolder is a speaker. An utterance without a transcript, or listed wrongly, has an `error`.
     """
     listing = listing_of(Path(path))
     if not listing and not Path(path).is_dir():
         raise InputError(
-            f"{path}: is not a corpus: expected a folder with wav.scp and text, or with audio and .txt files"
+            f"{path}: is not a corpus: expected a manifest, a folder with wav.scp and text, or one with audio and .txt"
         )
     utterances = _listed_corpus(listing) if listing else list(map(with_transcript, _folder_utterances(Path(path))))
     if all(utterance.text is None for utterance in utterances):
@@ -113,8 +95,8 @@ def matched_to(ids: Iterable[str], table: dict[str, str]) -> dict[str, str]:
 
 
 def listing_of(path: Path) -> Path | None:
-    """Return the `.scp` file that a path is, or that its data folder holds."""
-    if path.suffix.lower() == ".scp":
+    """Return the `.scp` file or manifest that a path is, or the `wav.scp` that its data folder holds."""
+    if path.suffix.lower() in (".scp", *MANIFEST_SUFFIXES) and not os.path.isdir(path):  # noqa: PTH112
         return path
     return path / "wav.scp" if os.path.isfile(path / "wav.scp") else None  # noqa: PTH113
 
@@ -153,17 +135,34 @@ def with_transcript(utterance: Utterance) -> Utterance:
         return replace(utterance, error=str(error))
 
 
-def _listed_utterances(listing: Path) -> Iterator[Utterance]:
-    recordings = read_table(listing)
+def _listed_utterances(listing: Path) -> list[Utterance]:
+    if listing.suffix.lower() in MANIFEST_SUFFIXES:
+        return read_manifest(listing)
+    recordings = {name: _recording(name, entry, listing) for name, entry in read_table(listing).items()}
     if not recordings:
         raise InputError(f"{listing}: lists no recordings")
-    segments = listing.with_name("segments")
+    segments, sides = listing.with_name("segments"), listing.with_name("reco2file_and_channel")
+    if listing.name == "wav.scp" and sides.is_file():
+        recordings = _with_sides(recordings, sides)
+    utterances = list(recordings.values())
     if listing.name == "wav.scp" and segments.is_file():
-        for name, entry in read_table(segments).items():
-            yield _segment(name, entry, recordings, listing)
-    else:
-        for name, entry in recordings.items():
-            yield _recording(name, entry, listing)
+        utterances = [_segment(name, entry, recordings, listing) for name, entry in read_table(segments).items()]
+    # sclite wants the lines of a CTM file in this order.
+    return sorted(utterances, key=lambda one: (*one.file_and_channel, one.start) if one.file_and_channel else ())
+
+
+def _with_sides(recordings: dict[str, Utterance], path: Path) -> dict[str, Utterance]:
+    """Name each recording as sclite knows it. Where both sides of a call list one file, each gets its channel."""
+    table, named = matched_to(recordings, read_table(path)), {}
+    n_listed = Counter(recording.path for recording in recordings.values())
+    for name, recording in recordings.items():
+        match table.get(name, "").split():
+            case [file, side]:
+                channel = _SIDES.get(side.upper()) if n_listed[recording.path] > 1 else None
+                named[name] = replace(recording, file_and_channel=(file, side), selection=Selection(channel or "auto"))
+            case _:
+                named[name] = replace(recording, error=f"{path}: needs a line with {name}, a file and a channel")
+    return named
 
 
 def _recording(name: str, entry: str, listing: Path) -> Utterance:
@@ -171,25 +170,30 @@ def _recording(name: str, entry: str, listing: Path) -> Utterance:
         return Utterance(name, entry, error=f"{listing}: {name} is a shell pipeline, which is never run; list a file")
     if not entry:
         return Utterance(name, None, error=f"{listing}: {name} has no path; each line needs an id and a path")
-    return Utterance(name, str(listing.parent / entry))
+    return Utterance(name, listed_path(entry, listing))
 
 
-def _segment(name: str, entry: str, recordings: dict[str, str], listing: Path) -> Utterance:
+def _segment(name: str, entry: str, recordings: dict[str, Utterance], listing: Path) -> Utterance:
     where = f"{listing.with_name('segments')}: {name}"
     try:
-        recording, start_text, end_text = entry.split()
+        recording, start_text, end_text, *channel = entry.split(maxsplit=3)
         start, end = float(start_text), float(end_text)
-    except ValueError:
-        return Utterance(name, None, error=f"{where} needs a recording, a start and an end, not {entry!r}")
+        selection = Selection(int(channel[0]) + 1 if channel else "auto")  # Kaldi counts from 0
+    except (ValueError, InputError):
+        wanted = "a recording, a start, an end and perhaps a channel from 0"
+        return Utterance(name, None, error=f"{where} needs {wanted}, not {entry!r}")
     if recording not in recordings:
         return Utterance(name, None, error=f"{where} is part of {recording}, which {listing.name} does not list")
-    if not (0 <= start < _LATEST_SECONDS and (end == _TO_THE_END or start < end < _LATEST_SECONDS)):
+    if not (0 <= start < LATEST_SECONDS and (end == _TO_THE_END or start < end < LATEST_SECONDS)):
         return Utterance(name, None, error=f"{where} cannot run from {start_text} to {end_text} s")
-    whole = _recording(name, recordings[recording], listing)
-    return replace(whole, start=start, end=None if end == _TO_THE_END else end)
+    return replace(
+        recordings[recording].selected(selection), id=name, start=start, end=None if end == _TO_THE_END else end
+    )
 
 
 def _listed_corpus(listing: Path) -> list[Utterance]:
+    if listing.suffix.lower() in MANIFEST_SUFFIXES:
+        return read_manifest(listing, needs_text=True)
     listed = {str(utterance.id): utterance for utterance in _listed_utterances(listing)}
     text_path = listing.with_name("text")
     texts = matched_to(listed, read_table(text_path))

@@ -17,11 +17,12 @@ import numpy as np
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, find_utterances
 from cortivox.engine.batch.parallel import Item, Value, helped_map, job_count, ordered_map
 from cortivox.engine.batch.recipe import Recipe
+from cortivox.engine.inputs.channels import ChannelQueue
 from cortivox.engine.inputs.sources import Cut, Reader, Source, Sources
 from cortivox.engine.results import Result
 from cortivox.engine.results.finishing import Draft, finished
 from cortivox.errors import CortivoxError
-from cortivox.frontend.audio import Audio, name_of
+from cortivox.frontend.audio import DEFAULT_SELECTION, Audio, Selection, name_of
 
 # Called from any thread with the seconds of audio, and the fraction of one input, done since the last call.
 Progress = Callable[[float, float], None]
@@ -48,27 +49,14 @@ class _Run:
 
 
 class Job:
-    """One input in progress."""
+    """One channel of an input in progress, or the mix of its channels."""
 
-    def __init__(self, utterance: Utterance, source: Source, reader: Reader, run: _Run) -> None:
-        self.utterance, self.source, self._reader, self._run = utterance, source, reader, run
-        self.fraction_done = 0.0
+    def __init__(self, utterance: Utterance, source: Source, cuts: Iterator[Cut], run: _Run) -> None:
+        self.utterance, self.source, self._cuts, self._run = utterance, source, cuts, run
 
     def cuts(self) -> Iterator[Cut]:
-        """Yield the input's utterances, timed in the whole recording."""
-        return self.source.cuts(self._blocks(), self.utterance.start)
-
-    def _blocks(self) -> Iterator[np.ndarray]:
-        """Yield the signal, reporting progress and stopping when the batch is cancelled."""
-        seconds_done = 0.0
-        for block in self._reader:
-            self._run.check()
-            yield block
-            if self._run.progress:
-                seconds, expected = self._reader.duration, self._reader.expected_duration
-                fraction = min(seconds / expected, 1.0) if expected else 0.0
-                self._run.progress(seconds - seconds_done, fraction - self.fraction_done)
-                seconds_done, self.fraction_done = seconds, fraction
+        """Yield the utterances, timed in the whole recording."""
+        return self._cuts
 
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
         """Yield `function(item)` for each item, in order, with the help of any thread that has no input of its own."""
@@ -80,6 +68,44 @@ class Job:
         if self._run.threads is None:
             return map(unless_cancelled, items)
         return helped_map(unless_cancelled, items, self._run.threads, self._run.jobs)
+
+
+class Channels:
+    """One input in progress."""
+
+    def __init__(self, utterance: Utterance, source: Source, reader: Reader, run: _Run) -> None:
+        self.utterance, self._source, self._reader, self._run = utterance, source, reader, run
+        self._queue = ChannelQueue(source.channel_cuts(self._blocks(), utterance))
+        self._seconds_done = self.fraction_done = 0.0
+
+    def each(self, work: Callable[[Job], Value]) -> dict[int | None, Value]:
+        """Return what `work` makes of each channel that is decoded by itself, or under None, of the only signal."""
+        with self._queue as queue:
+            values = [work(Job(self.utterance, self._source, self._reported(cuts), self._run)) for cuts in queue]
+        self._report()
+        wanted, has_several = self.utterance.selection.channel, self._reader.n_channels > 1
+        if len(values) > 1 or (has_several and wanted == "separate" and queue.channels):
+            return dict(zip(queue.channels, values, strict=True))
+        return {int(wanted) if has_several and not isinstance(wanted, str) else None: values[0]}
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        for block in self._reader:
+            self._run.check()
+            yield block
+            self._report()
+
+    def _reported(self, cuts: Iterator[Cut]) -> Iterator[Cut]:
+        for cut in cuts:
+            yield cut
+            self._report()
+
+    def _report(self) -> None:
+        if self._run.progress:
+            read, expected = self._reader.duration, self._reader.expected_duration
+            seconds = max(read - min(self._queue.waiting_seconds, read) / 2, self._seconds_done)
+            fraction = min(seconds / expected, 1.0) if expected else 0.0
+            self._run.progress(seconds - self._seconds_done, fraction - self.fraction_done)
+            self._seconds_done, self.fraction_done = seconds, fraction
 
 
 class Pipeline(Generic[Outcome]):
@@ -102,8 +128,12 @@ class Pipeline(Generic[Outcome]):
         return twin
 
     def _process(self, job: Job, *args: Any, **options: Any) -> Draft:
-        """Return what the task makes of the utterances of one input."""
+        """Return what the task makes of the utterances of one channel."""
         raise NotImplementedError
+
+    def _process_channels(self, channels: Channels, **options: Any) -> Draft:
+        """Return what the task makes of one input."""
+        return Draft.of_channels(channels.each(partial(self._process, **options)))
 
     def _run(
         self,
@@ -111,12 +141,15 @@ class Pipeline(Generic[Outcome]):
         sample_rate: float | None = None,
         jobs: int | None = None,
         is_scores: bool = False,
+        selection: Selection = DEFAULT_SELECTION,
         **options: Any,
     ) -> Outcome:
         """Process one input, sharing its utterances among `jobs` threads. A bad input raises `CortivoxError`."""
         jobs, source = job_count(jobs), self._sources.scores if is_scores else self._sources.audio
         with _threads(jobs - 1) as (threads, stop):
-            return self._result(source, _Run(sample_rate, options, jobs, threads, stop=stop), _as_input(given))
+            return self._result(
+                source, _Run(sample_rate, options, jobs, threads, stop=stop), _as_input(given, selection)
+            )
 
     def _run_many(
         self,
@@ -125,6 +158,7 @@ class Pipeline(Generic[Outcome]):
         jobs: int | None = None,
         sample_rate: float | None = None,
         progress: Progress | None = None,
+        selection: Selection = DEFAULT_SELECTION,
         **options: Any,
     ) -> Generator[Outcome, None, None]:
         """Yield a result for each input, in order; a bad input's has its `error`. Folders give one for each recording.
@@ -135,11 +169,11 @@ class Pipeline(Generic[Outcome]):
         if executor is None:
             with _threads(jobs if jobs > 1 else 0) as (threads, stop):
                 task = partial(self._result_or_failure, _Run(sample_rate, options, jobs, threads, progress, stop))
-                yield from ordered_map(task, _expanded(inputs), threads, jobs)
+                yield from ordered_map(task, _expanded(inputs, selection), threads, jobs)
             return
         pipeline = self if isinstance(executor, ThreadPoolExecutor) else self._recipe
         task = partial(_in_worker, pipeline, Path.cwd(), _Run(sample_rate, options))
-        with closing(ordered_map(task, _expanded(inputs), executor, jobs)) as results:
+        with closing(ordered_map(task, _expanded(inputs, selection), executor, jobs)) as results:
             for result in results:
                 if progress:
                     progress(result.duration, 1.0)
@@ -148,12 +182,12 @@ class Pipeline(Generic[Outcome]):
     def _result(self, source: Source, run: _Run, item: _Input) -> Any:
         utterance, given = item
         reader = source.open(utterance, given, run.sample_rate)
-        job = Job(utterance, source, reader, run)
-        draft = self._process(job, **run.options)
+        channels = Channels(utterance, source, reader, run)
+        draft = self._process_channels(channels, **run.options)
         if run.progress:
-            run.progress(0.0, 1.0 - job.fraction_done)
+            run.progress(0.0, 1.0 - channels.fraction_done)
         origin = {"id": utterance.id, "path": utterance.path, "offset": utterance.start, "duration": reader.duration}
-        return finished(draft, reader.warnings, **origin)
+        return finished(draft, reader.warnings, file_and_channel=utterance.file_and_channel, **origin)
 
     def _result_or_failure(self, run: _Run, item: _Input) -> Any:
         utterance = item[0]
@@ -184,22 +218,23 @@ def _threads(count: int) -> Iterator[tuple[ThreadPoolExecutor | None, threading.
             threads.shutdown(cancel_futures=True)
 
 
-def _as_input(audio: Audio | Utterance) -> _Input:
+def _as_input(audio: Audio | Utterance, selection: Selection) -> _Input:
     if isinstance(audio, Utterance):
-        return audio, None
+        return audio.selected(selection), None
     name = name_of(audio)
-    return Utterance(name and Path(name).stem, name), audio if audio is not None else np.empty((), object)
+    utterance = Utterance(name and Path(name).stem, name, selection=selection)
+    return utterance, audio if audio is not None else np.empty((), object)
 
 
-def _expanded(inputs: Any) -> Iterator[_Input]:
+def _expanded(inputs: Any, selection: Selection) -> Iterator[_Input]:
     """Yield each input. A lone one stands for itself, though its letters, lines or samples could be iterated."""
     is_mono = isinstance(inputs, np.ndarray) and inputs.ndim == 1 and inputs.dtype.kind in "iuf"
     is_lone = is_mono or isinstance(inputs, str | os.PathLike | Utterance | BufferedIOBase)
     for audio in [inputs] if is_lone else inputs:
         if isinstance(audio, str | os.PathLike):
-            yield from map(_as_input, find_utterances(audio))
+            yield from (_as_input(utterance, selection) for utterance in find_utterances(audio))
         else:
-            yield _as_input(audio)
+            yield _as_input(audio, selection)
 
 
 def _in_worker(pipeline: Any, client_folder: Path, run: _Run, item: _Input) -> Any:

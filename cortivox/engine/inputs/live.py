@@ -59,7 +59,7 @@ class LiveSignal(ABC):
 
     def _take(self, pieces: list[Piece]) -> list[Result]:
         results = []
-        for first, signal, final, _ in pieces:
+        for first, signal, final in pieces:
             if self._start is None:
                 if not len(signal):
                     continue

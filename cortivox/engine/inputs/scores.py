@@ -42,7 +42,7 @@ class ScoreSource(Source):
 class _RowReader:
     """Checks the chunks of a stream, or reads (T, n_columns) scores or an iterator over chunks of them."""
 
-    expected_duration, warnings = None, ()
+    n_channels, expected_duration, warnings = 1, None, ()
 
     def __init__(self, source: ScoreSource, scores: Any = None) -> None:
         self._source, self._scores, self._n_rows = source, scores, 0

@@ -5,6 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from cortivox.engine.batch.workspaces import Workspaces
 from cortivox.engine.scoring.endpointer import Endpointer
 from cortivox.engine.scoring.scorer import Scorer
 from cortivox.frontend.audio import Audio, Recording
+from cortivox.frontend.channels import channel_utterances
 from cortivox.frontend.samples import SampleConverter
 from cortivox.frontend.segmenter import Piece, Segmenter
 
@@ -44,6 +46,10 @@ class Reader(Protocol):
     @property
     def duration(self) -> float:
         """The seconds that have been read."""
+
+    @property
+    def n_channels(self) -> int:
+        """How many channels the input has, once it has been read."""
 
     @property
     def expected_duration(self) -> float | None:
@@ -121,17 +127,21 @@ class Source(ABC):
         scorer.feed(signal, final=True)
         return scorer, signal
 
-    def cuts(self, blocks: Iterable[np.ndarray], offset: float = 0.0) -> Iterator[Cut]:
-        """Yield the utterances of a signal that begins `offset` seconds into its recording."""
-        segmenter, skipped = self.new_segmenter(live=False), round(offset * self.rate)
+    def cuts(self, blocks: Iterable[np.ndarray]) -> Iterator[Cut]:
+        """Yield the utterances of a signal of one channel."""
+        return (cut for _, cut in self.channel_cuts(blocks, Utterance(None, None)))
 
-        def pieces() -> Iterator[Piece]:
-            for block in blocks:
-                yield from segmenter.feed(block)
-            yield from segmenter.finish()
+    def channel_cuts(self, blocks: Iterable[np.ndarray], utterance: Utterance) -> Iterator[tuple[int, Cut]]:
+        """Yield the utterances in what a reader gives, each with its channel and timed in the whole recording."""
+        skipped = round(utterance.start * self.rate)
+        for channel, (first, signal, _) in self._pieces(blocks, utterance):
+            yield channel, Cut((skipped + first) / self.rate, (skipped + first + len(signal)) / self.rate, signal)
 
-        for first, signal, *_ in pieces():
-            yield Cut((skipped + first) / self.rate, (skipped + first + len(signal)) / self.rate, signal)
+    def _pieces(self, blocks: Iterable[np.ndarray], utterance: Utterance) -> Iterator[tuple[int, Piece]]:
+        segmenter = self.new_segmenter(live=False)
+        for block in blocks:
+            yield from zip(repeat(1), segmenter.feed(block))
+        yield from zip(repeat(1), segmenter.finish())
 
 
 class AudioSource(Source):
@@ -140,13 +150,16 @@ class AudioSource(Source):
     rate: int
 
     def open(self, utterance: Utterance, given: Any, sample_rate: float | None) -> Reader:
-        return open_recording(utterance, self.rate, sample_rate, given)
+        return open_recording(utterance, self.rate, sample_rate, given, keeps_channels=True)
 
     def new_converter(self, sample_rate: float | None) -> Converter:
         return SampleConverter(self.rate if sample_rate is None else sample_rate, self.rate)
 
     def new_segmenter(self, live: bool) -> Cutter:
         return Segmenter(self.rate, live)
+
+    def _pieces(self, blocks: Iterable[np.ndarray], utterance: Utterance) -> Iterator[tuple[int, Piece]]:
+        return channel_utterances(blocks, self.rate, separate=utterance.selection.channel == "separate")
 
 
 class Sources(NamedTuple):
@@ -169,9 +182,15 @@ class Sources(NamedTuple):
 
 
 def open_recording(
-    utterance: Utterance, target_rate: int, sample_rate: float | None = None, audio: Audio | None = None
+    utterance: Utterance,
+    target_rate: int,
+    sample_rate: float | None = None,
+    audio: Audio | None = None,
+    keeps_channels: bool = False,
 ) -> Recording:
     """Return the recording of an utterance, which is read from its path unless the audio itself is given."""
     if audio is None:
         audio = sys.stdin.buffer if utterance.path == STANDARD_INPUT else utterance.usable_path
-    return Recording(audio, target_rate, sample_rate, utterance.start, utterance.end)
+    return Recording(
+        audio, target_rate, sample_rate, utterance.start, utterance.end, utterance.selection, keeps_channels
+    )

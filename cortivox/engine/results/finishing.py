@@ -2,9 +2,11 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cortivox.engine.results.result import Result
+from cortivox.engine.results.segments import interleaved
 from cortivox.engine.results.words import AnyWord, mean_confidence
 from cortivox.models.grammar.network import Match
 
@@ -23,6 +25,21 @@ class Draft(NamedTuple):
     utterances: Sequence[list[Hypothesis]]  # in order, each with its hypotheses, best first
     n_alternatives: int = 0
     fields: Mapping[str, Any] = {}  # further ones of the result
+
+    @classmethod
+    def of_channels(cls, drafts: Mapping[int | None, "Draft"]) -> "Draft":
+        """Join the drafts of a recording's channels, giving each word its channel."""
+        if None in drafts:
+            return drafts[None]
+        utterances = [
+            [one._replace(words=tuple(replace(word, channel=channel) for word in one.words)) for one in hypotheses]
+            for channel, draft in drafts.items()
+            for hypotheses in draft.utterances
+        ]
+        utterances.sort(
+            key=lambda hypotheses: min((one.words[0].start or 0 for one in hypotheses if one.words), default=0)
+        )
+        return next(iter(drafts.values()))._replace(utterances=utterances)
 
     @classmethod
     def of_results(cls, results: Sequence[Result]) -> "Draft":
@@ -46,7 +63,7 @@ def finished(draft: Draft, warnings: tuple[str, ...] = (), **origin: Any) -> Res
 
 
 def _joined(hypotheses: Sequence[Hypothesis], **fields: Any) -> Result[Any]:
-    words = [word for hypothesis in hypotheses for word in hypothesis.words]
+    words = interleaved([word for hypothesis in hypotheses for word in hypothesis.words])
     matches = [hypothesis.match for hypothesis in hypotheses if hypothesis.match]
     rule, tags = matches[0].rule if matches else None, tuple(tag for match in matches for tag in match.tags)
     return Result.from_words(words, rule=rule, tags=tags, **{"confidence": mean_confidence(words), **fields})

@@ -1,9 +1,7 @@
 """Grouping words into segments: sentences where the words are punctuated, and otherwise stretches between pauses."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Generic
 
 from cortivox.engine.results.punctuation import ends_clause, ends_sentence, is_punctuated
@@ -56,17 +54,18 @@ def segments_of(words: Sequence[Word[Time]]) -> tuple[Segment[Time], ...]:
     return tuple(map(_segment, _groups(words, is_punctuated(words))))
 
 
-def interleaved(channels: Iterable[Sequence[Word[Time]]]) -> list[Word[Time]]:
-    """Merge the words of several channels, so that each segment stays whole and the segments start in order."""
-    placed: list[tuple[float, Sequence[Word[Time]]]] = []
-    channels = list(channels)
-    has_sentences = is_punctuated(list(chain.from_iterable(channels)))
-    for words in channels:
-        start = -math.inf
-        for group in _groups(words, has_sentences):
-            start = (span_of(group) or (start,))[0]  # what was not spoken stays behind what it follows
-            placed.append((start, group))
-    return [word for _, group in sorted(placed, key=lambda pair: pair[0]) for word in group]
+def interleaved(words: Sequence[Word[Time]]) -> Sequence[Word[Time]]:
+    """Put the words of several channels in order: each segment stays whole, and the segments start in order.
+
+    The words of an aligned text keep the order in which they were written.
+    """
+    channels = {word.channel for word in words}
+    if len(channels) < 2 or words[0].phones is not None:
+        return words
+    has_sentences = is_punctuated(words)
+    apart = ([word for word in words if word.channel == channel] for channel in sorted(channels, key=lambda n: n or 0))
+    groups = [group for own in apart for group in _groups(own, has_sentences)]
+    return [word for group in sorted(groups, key=lambda group: group[0].start or 0) for word in group]
 
 
 def _groups(words: Sequence[Word[Time]], has_sentences: bool) -> Iterator[Sequence[Word[Time]]]:

@@ -51,6 +51,8 @@ def partly_transcribed(corpus: Corpus) -> list[Utterance]:
     found = list(find_utterances(corpus))
     if (listing := listing_of(Path(corpus))) is None:
         return [with_transcript(utterance) if _has_text_beside(utterance) else utterance for utterance in found]
+    if listing.suffix.lower() != ".scp":  # a manifest holds its texts
+        return found
     table = listing.with_name("text")
     texts = matched_to(map(name_of, found), read_table(table)) if os.path.exists(table) else {}  # noqa: PTH110
     return [replace(utterance, text=texts.get(name_of(utterance))) for utterance in found]
