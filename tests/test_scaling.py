@@ -20,6 +20,7 @@ NO_WORK = {
     "emission_family",
     "name_of",
     "numbers",
+    "widened",
 }
 PART_OF = {
     "Grammar.compile": "Recognizer.with_grammar",
@@ -37,12 +38,26 @@ PART_OF = {
     "Segment.to_dict": "Result.to_dict",
     "Word.to_dict": "Result.to_dict",
 }
+# The steps of other jobs, which are public for pipelines of the user's own.
+STEPS = {
+    "Pronouncer": "cortivox align",
+    "QuantiserScorer": "cortivox transcribe",
+    "SpeechLayers": "Recognizer.beliefs",
+    "Writer": "Result.format",
+    "adapter_for": "cortivox transcribe",
+    "all_rows": "cortivox transcribe",
+    "builtin_dictionary_path": "read_lexicon",
+    "builtin_lm_path": "read_ngrams",
+    "read_samples": "cortivox transcribe",
+}
 NEEDS_A_DOWNLOAD = {"CTCModel.from_pretrained"}
 
 
 def public_callables():
     for name in cortivox.__all__:
         value = getattr(cortivox, name)
+        if name in STEPS or not callable(value):
+            continue
         if not inspect.isclass(value):
             yield name
         elif not issubclass(value, Exception):

@@ -1,6 +1,19 @@
 """The costs and beams of a search."""
 
+import math
 from dataclasses import dataclass
+from numbers import Integral, Real
+
+from cortivox.errors import InputError
+
+_COUNTS = {
+    "frames_per_step": (1, 2),
+    "min_active": (0, 1_000_000),
+    "max_active": (1, 1_000_000),
+    "lookahead_steps": (1, 1000),
+    "block_steps": (1, 1000),
+}
+_POSITIVE = ("language_weight", "garbage_cost", "beam", "word_beam", "lattice_beam")
 
 
 @dataclass(frozen=True)
@@ -24,3 +37,14 @@ class SearchSettings:
     phone_change: float = -10.0  # what the acoustic look-ahead charges for each phone, in place of a language model
     lookahead_steps: int = 20
     block_steps: int = 16  # steps that share one look-ahead pass
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in _COUNTS:
+                least, most = _COUNTS[name]
+                if not (isinstance(value, Integral) and least <= int(value) <= most):
+                    raise InputError(f"{name} is {value!r}, expected a whole number from {least} to {most:,}")
+            elif not isinstance(value, Real) or math.isnan(value):
+                raise InputError(f"{name} is {value!r}, expected a number")
+            elif name in _POSITIVE and value <= 0:
+                raise InputError(f"{name} is {value!r}, expected more than 0")

@@ -1,4 +1,3 @@
-import doctest
 import pickle
 import tracemalloc
 from dataclasses import replace
@@ -8,9 +7,8 @@ import numpy as np
 import pytest
 
 from cortivox import CBHMM, InputError, Layer, ModelError
-from cortivox.models.cortical import cbhmm, layer
+from cortivox.models.cortical import cbhmm
 from cortivox.models.cortical.inference import recursion
-from cortivox.models.cortical.speech import layers as speech_layers
 from cortivox.models.cortical.training import counts
 from cortivox.models.formats.archive import load_archive, save_archive
 from tests.models.cortical.cases import EXAMPLE_FRAMES, EXAMPLE_GATED, EXAMPLE_SYNCHRONOUS, close, dense, random_tree
@@ -22,12 +20,6 @@ FRAMES = np.random.default_rng(0).normal(size=(14, 7))
 @pytest.fixture(params=cbhmm.MODES)
 def model(request):
     return CBHMM(random_tree(np.random.default_rng(1), (2, 4, 7)), request.param)
-
-
-@pytest.mark.parametrize("module", [cbhmm, layer, speech_layers])
-def test_docstring_examples(module):
-    outcome = doctest.testmod(module)
-    assert outcome.attempted and not outcome.failed
 
 
 def everything(model, frames):

@@ -1,0 +1,55 @@
+# The public names. Type checkers read this file, and so does `__init__.py`.
+
+from .engine.aligner import Aligner as Aligner
+from .engine.alignment.forced import all_rows as all_rows
+from .engine.batch.corpus import Utterance as Utterance
+from .engine.ctc.presets import CTC_PRESETS as CTC_PRESETS
+from .engine.language_model import build_lm as build_lm
+from .engine.language_model import measure_perplexity as measure_perplexity
+from .engine.output.writers import Writer as Writer
+from .engine.recognizer import Recognizer as Recognizer
+from .engine.results import Phone as Phone
+from .engine.results import Rejection as Rejection
+from .engine.results import Result as Result
+from .engine.results import Segment as Segment
+from .engine.results import Word as Word
+from .engine.scoring.quantiser_scorer import QuantiserScorer as QuantiserScorer
+from .engine.scoring.speaker import adapter_for as adapter_for
+from .engine.search.settings import SearchSettings as SearchSettings
+from .engine.spotter import KeywordSpotter as KeywordSpotter
+from .engine.spotter import KeywordStream as KeywordStream
+from .engine.stream import Stream as Stream
+from .engine.training import train as train
+from .engine.training.adapt import adapt as adapt
+from .engine.tuning.preset import Preset as Preset
+from .errors import AudioError as AudioError
+from .errors import CortivoxError as CortivoxError
+from .errors import GrammarError as GrammarError
+from .errors import InputError as InputError
+from .errors import ModelError as ModelError
+from .frontend.audio import read_samples as read_samples
+from .frontend.mfcc import mfcc as mfcc
+from .models.acoustic.model import AcousticModel as AcousticModel
+from .models.acoustic.model import load_model as load_model
+from .models.builtin import builtin_dictionary_path as builtin_dictionary_path
+from .models.builtin import builtin_lm_path as builtin_lm_path
+from .models.cortical.cbhmm import CBHMM as CBHMM
+from .models.cortical.cbhmm import Layer as Layer
+from .models.cortical.speech import SpeechLayers as SpeechLayers
+from .models.ctc.model import CTCModel as CTCModel
+from .models.grammar.model import Grammar as Grammar
+from .models.ngram.model import NGramModel as NGramModel
+from .models.ngram.model import read_ngrams as read_ngrams
+from .models.toolkit.hmm import HMM as HMM
+from .models.toolkit.inference import backward as backward
+from .models.toolkit.inference import cortical_filter as cortical_filter
+from .models.toolkit.inference import forward as forward
+from .models.toolkit.inference import forward_backward as forward_backward
+from .models.toolkit.inference import viterbi as viterbi
+from .models.toolkit.inference import viterbi_on_posteriors as viterbi_on_posteriors
+from .models.toolkit.markov_chain import MarkovChain as MarkovChain
+from .models.words.lexicon import Lexicon as Lexicon
+from .models.words.lexicon import read_lexicon as read_lexicon
+from .models.words.pronouncer import Pronouncer as Pronouncer
+
+__version__: str
