@@ -19,3 +19,7 @@ class ModelError(CortivoxError):
 
 class GrammarError(CortivoxError):
     """A grammar or phrase list cannot be compiled."""
+
+
+class OutputError(InputError):
+    """An output is refused before any work, since writing it could lose something or is bound to fail."""

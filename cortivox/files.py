@@ -1,15 +1,19 @@
 """Reading and writing files, with errors that name the file."""
 
+import hashlib
 import io
 import json
 import os
 import secrets
+import stat
+import sys
 import time
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 from cortivox.errors import InputError
 
@@ -71,37 +75,68 @@ def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
     return decode_text(read_bytes(path, limit), path)
 
 
-def overwritten_input(targets: Iterable[PathLike], inputs: Iterable[PathLike]) -> PathLike | None:
-    """Return the first input that is also a target, under whatever name or link."""
-    existing = set(map(_identity, targets)) - {None}
-    return next((path for path in inputs if _identity(path) in existing), None) if existing else None
+def file_digest(path: PathLike) -> str:
+    """Return a hash of a file's content."""
+    from xxhash import xxh3_128
+
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
 
 
-def _identity(path: PathLike) -> tuple[int, int] | None:
-    with suppress(OSError, ValueError):
-        status = Path(path).stat()
-        return status.st_dev, status.st_ino
-    return None
+@contextmanager
+def writing_to(destination: PathLike) -> Iterator[None]:
+    """Turn the system's errors into ones that name the destination."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has all that it wants, and the command line ends quietly
+    except OSError as error:
+        raise InputError(f"{destination}: cannot be written: {error.strerror or error}") from error
+
+
+def open_like(path: Path, original: Path) -> BinaryIO:
+    """Open a file to append to. A new one is no more readable to others than `original`, if that exists."""
+    mode = 0o666
+    with suppress(OSError):
+        mode &= original.stat().st_mode | 0o600
+    return open(path, "ab", opener=lambda name, flags: os.open(name, flags, mode))
 
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a draft path with the same suffix, which replaces `path` only if the block succeeds."""
-    target = Path(path).resolve()
+    """Yield an empty draft with the same suffix, which replaces `path` only if the block succeeds.
+
+    This is for files of our own, such as caches. Those that a user asks for go through `cortivox.saving`.
+    """
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f"{_DRAFT_PREFIX}{secrets.token_hex(_DRAFT_DIGITS // 2)}{target.suffix}")
-    try:
-        if Path(path).exists() and not target.is_file():  # a device or a pipe is written to, never replaced
-            yield Path(path)
-            return
+    with writing_to(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         _sweep_drafts(target.parent)
         try:
+            open_like(draft, target).close()
             yield draft
+            if target.exists():
+                _succeed(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def _succeed(old: Path, new: Path) -> None:
+    """Give a new file the owner and permissions of the one that it replaces, and put it out of a power cut's reach."""
+    with new.open("ab") as file:
+        os.fsync(file.fileno())
+    status = old.stat()
+    if sys.platform != "win32":
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, owner, group)
+    with suppress(OSError):  # some file systems have no permissions
+        new.chmod(stat.S_IMODE(status.st_mode))
 
 
 @lru_cache(maxsize=4096)  # once for each folder, or filling one would take quadratic time

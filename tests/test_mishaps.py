@@ -3,7 +3,6 @@
 import errno
 import multiprocessing
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -32,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 def stopped_at(size, killed, work):
     """Run `work` in a child that is killed, or finds the disk full, when a file reaches `size` bytes."""
+    resource = pytest.importorskip("resource")
 
     def child():
         sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115

@@ -1,6 +1,8 @@
 """`cortivox lm`: build an n-gram model."""
 
 import logging
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -19,6 +21,7 @@ _log = logging.getLogger(__name__)
     type=click.Path(dir_okay=False, path_type=Path),
     help="The ARPA file to write; a name ending in .gz is compressed.",
 )
+@click.option("--overwrite", is_flag=True, help="Replace the output even if it is no language model.")
 @click.option("--order", type=click.IntRange(1, 32), default=3, show_default=True, help="Words in the longest n-grams.")
 @click.option("--language", metavar="TAG", default="en", show_default=True, help="How numbers and symbols are read.")
 @click.option("--dict", "dictionary", type=EXISTING_FILE, help="Spell words as this dictionary does.")
@@ -32,6 +35,7 @@ _log = logging.getLogger(__name__)
 def command(
     text_files: tuple[Path, ...],
     output: Path,
+    overwrite: bool,
     order: int,
     language: str,
     dictionary: Path | None,
@@ -42,10 +46,13 @@ def command(
 
     A line break or a full stop ends a sentence. Give the result to other commands with --lm.
     """
-    from cortivox.cli.outputs import refuse_overwriting
+    from cortivox.cli.outputs import hold, named_files
     from cortivox.engine.language_model import build_lm, measure_perplexity
+    from cortivox.saving import claimed, head_of
 
-    refuse_overwriting([output], filter(None, (*text_files, dictionary, test)))
+    hold(claimed(output, named_files()))
+    if not overwrite and not _is_replaceable(head_of(output)):  # as from `--output notes/*.txt`
+        raise click.UsageError(f"{output}: exists and is no language model; give --overwrite to replace it")
     model = build_lm(text_files, order=order, language=language, dictionary=dictionary, mix=mix)
     model.write_arpa(output)
     counts = ", ".join(f"{count:,} {length}-grams" for length, count in enumerate(model.counts, 1))
@@ -56,3 +63,10 @@ def command(
             f"perplexity {found.value:.2f} on {found.n_words} words in {found.n_sentences} sentences; "
             f"{found.without_unknown:.2f} without the {found.n_unknown} unknown words"
         )
+
+
+def _is_replaceable(head: bytes) -> bool:
+    """Say whether a file that begins so is empty or an ARPA model, compressed or not."""
+    with suppress(zlib.error):
+        head = zlib.decompressobj(wbits=31).decompress(head) or head
+    return not head or b"\\data\\" in head

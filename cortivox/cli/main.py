@@ -6,12 +6,13 @@ import os
 import signal
 import sys
 from importlib import import_module
+from io import TextIOBase, TextIOWrapper
 from typing import Any
 
 import click
 
 from cortivox import __version__
-from cortivox.cli.messages import printable, tell
+from cortivox.cli.messages import discard_messages, printable, tell
 from cortivox.errors import CortivoxError
 
 # Each lives in the module of its name as `command`. The summaries stand here so that --help imports none of them.
@@ -36,6 +37,11 @@ class _Notices(logging.Handler):
         tell(prefix + record.getMessage())
 
 
+class _ClosedOutput(TextIOBase):
+    def write(self, text: str) -> int:
+        raise CortivoxError("standard output is closed")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -48,6 +54,8 @@ class _Commands(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):  # pipes and files get UTF-8 on every system
+            sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         logger, notices = logging.getLogger("cortivox"), _Notices()
         level = logger.level
         logger.addHandler(notices)
@@ -70,10 +78,21 @@ def cli() -> None:
     """Fast speech recognition, alignment and keyword spotting on the CPU."""
 
 
+def _prepare_standard_streams() -> None:
+    """Stand in for closed streams, whose descriptors would otherwise go to the first files that we open."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    sys.stdout = sys.stdout or _ClosedOutput()
+    if sys.stderr is None:
+        discard_messages()
+
+
 def main() -> None:
     """Run the command line, in a process of its own."""
     # Our threads work on separate inputs; those of the BLAS would only compete with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _prepare_standard_streams()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Importing Numba makes many lasting objects. Searching them for garbage, then and at exit, slows a short run.
     gc.set_threshold(50_000)
@@ -81,7 +100,7 @@ def main() -> None:
         cli(prog_name="cortivox")
     except MemoryError:
         sys.exit("Error: out of memory")
-    except OSError as error:  # the commands name their own files, so this is mostly standard output on a full disk
+    except (OSError, CortivoxError) as error:  # mostly standard output, which is closed or on a full disk
         sys.exit(f"Error: {printable(str(error))}")
     finally:
         gc.freeze()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-FORMATS = ("text", "jsonl", "srt", "vtt", "ctm", "textgrid")
+FORMATS = ("text", "prose", "jsonl", "csv", "srt", "vtt", "ctm", "textgrid")
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 Decorator = Callable[[Any], Any]
@@ -85,11 +85,12 @@ batch = together(
     click.option(
         "--format",
         "-f",
-        "output_format",
+        "formats",
+        multiple=True,
         type=click.Choice(FORMATS, case_sensitive=False),
-        help="Default: from the suffix of --output, else text.",
+        help="Default: from the suffix of --output, else text. May be repeated for a folder.",
     ),
-    click.option("--output", "-o", metavar="PATH", help="A file, or a folder for one file per input."),
+    click.option("--output", "-o", default="-", metavar="PATH", help="A file, or a folder for one file per input."),
     click.option("--skip-existing", is_flag=True, help="Resume: leave out the inputs whose output is already there."),
     click.option(
         "--channel",
@@ -99,6 +100,7 @@ batch = together(
         help="By default, channels are decoded apart if they carry different talkers. N counts from 1.",
     ),
     click.option("--track", type=click.IntRange(1), metavar="N", help="An audio track, from 1; default: the file's."),
+    click.option("--overwrite", is_flag=True, help="Replace the files in an output folder, or outdated results."),
     rate,
     jobs,
     scheduler,

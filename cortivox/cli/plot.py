@@ -37,7 +37,8 @@ def command(
     audio: Path, output: Path, text: Path | None, start: float, end: float | None, sample_rate: int | None, **given: Any
 ) -> None:
     """Draw the spectrogram, the words, and each layer's prediction against its belief, on one time axis."""
-    from cortivox.cli.outputs import refuse_overwriting
+    from cortivox.cli.outputs import hold, named_files
+    from cortivox.saving import claimed
 
     given = options.given(**given)
     if len(given.keys() & {"lm", "grammar", "phrases"}) + (text is not None) > 1:
@@ -45,7 +46,7 @@ def command(
     seconds = _LONGEST_SECONDS if end is None else round(end - start, 6)
     if not (start >= 0 and 0 < seconds <= _LONGEST_SECONDS):  # NaN fails too
         raise click.UsageError(f"--end must be after --start, by at most {_LONGEST_SECONDS} s.")
-    refuse_overwriting([output], [path for path in (audio, text, *given.values()) if isinstance(path, Path)])
+    hold(claimed(output, named_files()))
 
     from cortivox.engine.cortical.plot import SUFFIXES, draw_beliefs, save_figure
     from cortivox.engine.recognizer import Recognizer

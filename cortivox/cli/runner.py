@@ -3,31 +3,38 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
 from cortivox.cli.messages import tell
-from cortivox.cli.outputs import plan_output, refuse_overwriting
+from cortivox.cli.outputs import hold, named_files
 from cortivox.cli.progress import Meter
 from cortivox.cli.streams import StreamedInput, is_live
 from cortivox.engine.batch.cluster import cluster_executor
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, files_behind, find_utterances
 from cortivox.engine.inputs.sources import open_recording
+from cortivox.engine.output.destination import Request
+from cortivox.engine.output.plan import destination_of, formats_of
 from cortivox.engine.output.writers import Writer
 from cortivox.engine.results import Result
 from cortivox.errors import AudioError, InputError
 from cortivox.frontend.audio import Channel, Selection
 
+# The parameters that say where inputs and outputs are, or who does the work. All others shape the results.
+_NOT_SETTINGS = {"inputs", "source", "formats", "output", "skip_existing", "overwrite", "jobs", "scheduler"}
+_DEFAULTS = {"model": "en-us", "preset": "balanced", "search": "viterbi", "channel": "auto", "alternatives": 0}
+
 
 class Batch:
     """A planned run. Make it before loading a model, so that a wrong call is refused at once.
 
-    `inputs` are the command's path arguments, and the keywords from `output_format` on are those of `options.batch`.
+    `inputs` are the command's path arguments, and the keywords from `formats` on are those of `options.batch`.
     `utterances` replaces the search of the inputs for audio. No output may overwrite an input, or any file that the
     command's other parameters name. `with_times` makes the text format list the words with their times.
     `stream` says that `run_streams` will do the work.
@@ -40,11 +47,12 @@ class Batch:
         *,
         with_times: bool = False,
         stream: bool = False,
-        output_format: str | None,
-        output: str | None,
+        formats: Sequence[str],
+        output: str,
         skip_existing: bool,
         channel: Channel,
         track: int | None,
+        overwrite: bool,
         sample_rate: int | None,
         jobs: int | None,
         scheduler: str | None,
@@ -60,23 +68,14 @@ class Batch:
             utterances = [utterance for path in inputs for utterance in find_utterances(path)]
         utterances = [utterance.selected(Selection(channel, track)) for utterance in utterances]
         is_one_file = len(utterances) == 1 and utterances[0].path in [str(path) for path in inputs]
-        writer = Writer(with_id=not is_one_file, with_times=with_times, is_streamed=stream)
-        self._output = plan_output(writer, utterances, output, output_format, skip_existing)
-        named = [value for value in click.get_current_context().params.values() if isinstance(value, Path)]
-        refuse_overwriting(self._output.targets(), files_behind([*inputs, *named], utterances))
+        self.formats = formats_of(output, formats)
+        writers = [Writer(name, with_id=not is_one_file, with_times=with_times) for name in self.formats]
+        read = chain(files_behind([*inputs, *named_files()], utterances), _piped_in(inputs))
+        request = Request(utterances, writers, _settings(), read, skip_existing, overwrite)
+        self._output = hold(destination_of(output, request, has_named_format=bool(formats)))
         self._sample_rate, self._jobs, self._scheduler = sample_rate, jobs, scheduler
         self._counts = Counter(done=0, failed=0, skipped=len(utterances) - len(self._output.pending))
         self._audio_seconds = 0.0
-        if self._counts["skipped"] and not self._output.writer.names_recordings:
-            tell(
-                f"Warning: {output} does not say which recordings it came from, as jsonl would. "
-                "Inputs are skipped by name, even if they are other recordings."
-            )
-
-    @property
-    def output_format(self) -> str:
-        """The format that was named, or that the output's suffix implies."""
-        return self._output.writer.format
 
     def run(self, process_many: Callable[..., Any]) -> None:
         """Write what a method such as `Recognizer.transcribe_many` yields; exit with status 1 if any input failed."""
@@ -118,7 +117,7 @@ class Batch:
         self._count(whole)
 
     def _write_utterances(self, index: int, *results: Result) -> None:
-        if self.output_format != "jsonl":
+        if self.formats != ["jsonl"]:
             # CTM times count from the offset, which must then be that of the input that their lines name.
             start = self._output.pending[index].start
             results = tuple(replace(result, offset=start) for result in results if result.words)
@@ -144,20 +143,42 @@ class Batch:
     @contextmanager
     def _reporting(self) -> Iterator[Meter]:
         meter = Meter(len(self._output.pending))
-        with self._output.opened(), meter.compilation_apart():
-            try:
+        try:
+            with meter.compilation_apart():
                 yield meter
-            except KeyboardInterrupt:
-                self._summarise(meter)
-                raise
+        except KeyboardInterrupt:
+            self._summarise(meter)
+            raise
+        finally:
+            self._output.close(has_ended=not self._n_left())
         self._summarise(meter)
         if self._counts["failed"]:
             click.get_current_context().exit(1)
 
+    def _n_left(self) -> int:
+        return len(self._output.pending) - self._counts["done"] - self._counts["failed"]
+
     def _summarise(self, meter: Meter) -> None:
-        self._counts["left"] = len(self._output.pending) - self._counts["done"] - self._counts["failed"]
+        self._counts["left"] = self._n_left()
         counts = ", ".join(f"{n:,} {name}" for name, n in self._counts.items() if n or name == "done")
         tell(f"{counts}: {meter.pace(self._audio_seconds)}." if self._audio_seconds else f"{counts}.")
+
+
+def _settings() -> dict[str, Any]:
+    """Return the command, and those of its parameters that shape results and do not have their default."""
+    context = click.get_current_context()
+    settings = {"command": context.command.name, **context.params}
+    return {
+        name: value
+        for name, value in settings.items()
+        if name not in _NOT_SETTINGS and value is not False and value not in (None, (), _DEFAULTS.get(name))
+    }
+
+
+def _piped_in(inputs: Sequence[str | Path]) -> Iterator[int]:
+    if STANDARD_INPUT in inputs:
+        with suppress(OSError):  # a stand-in has no descriptor
+            yield sys.stdin.fileno()
 
 
 def _check_standard_input(inputs: Sequence[str | Path], scheduler: str | None) -> None:

@@ -49,7 +49,7 @@ def command(
     if cortical_mode and search != "cortical":
         raise click.UsageError("--cortical-mode needs --search cortical.")
     batch = Batch(inputs, stream=stream, **batch_options)
-    if alternatives and batch.output_format != "jsonl":
+    if alternatives and "jsonl" not in batch.formats:
         raise click.UsageError("--alternatives needs --format jsonl.")
 
     from cortivox.engine.recognizer import Recognizer

@@ -6,7 +6,6 @@ processes that start together need no lock: at worst each builds the same entry.
 """
 
 import ast
-import hashlib
 import logging
 import mmap
 import os
@@ -21,11 +20,12 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from cortivox import __version__
 from cortivox.errors import InputError
-from cortivox.files import PathLike, atomic_path
+from cortivox.files import atomic_path
+from cortivox.files import file_digest as file_digest
 
 Arrays = dict[str, np.ndarray]
 
-MAX_CACHE_BYTES = 2 * 1024**3
+MAX_CACHE_BYTES = 8 * 1024**3
 _ALIGNMENT = 64
 _CHECKSUM_BYTES = _LENGTH_BYTES = 8
 _SUFFIX = ".cortivox-cache"  # only such files are ever deleted, whatever else shares the folder
@@ -50,15 +50,6 @@ def content_digest(*parts: bytes | np.ndarray) -> str:
     return digest.hexdigest()
 
 
-def file_digest(path: PathLike) -> str:
-    """Return a hash of a file's content."""
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-
-
 def cached_arrays(name: str, key_parts: Iterable[object], build: Callable[[], Mapping[str, np.ndarray]]) -> Arrays:
     """Return what `build` returns, from the cache if it is there and intact.
 
@@ -70,8 +61,10 @@ def cached_arrays(name: str, key_parts: Iterable[object], build: Callable[[], Ma
     if (arrays := _open_entry(path, key)) is not None:
         return arrays
     pieces = list(_entry_pieces(build()))
-    _store(path, key, pieces)
-    return _open_entry(path, key) or _in_memory(pieces)
+    if not _store(path, key, pieces):
+        return _in_memory(pieces)
+    del pieces  # so that a large entry is never in memory twice
+    return _open_entry(path, key) or _in_memory(list(_entry_pieces(build())))
 
 
 def _open_entry(path: Path, key: str) -> Arrays | None:
@@ -87,16 +80,18 @@ def _open_entry(path: Path, key: str) -> Arrays | None:
     return _arrays_of(entry)
 
 
-def _store(path: Path, key: str, pieces: list[memoryview]) -> None:
+def _store(path: Path, key: str, pieces: list[memoryview]) -> bool:
     size = sum(map(len, pieces))
     if size > MAX_CACHE_BYTES:
-        return
+        return False
     _evict(path.parent, keep_bytes=MAX_CACHE_BYTES - size)
     try:
         with atomic_path(path) as draft, draft.open("wb") as file:
             file.writelines([_checksum(key, pieces), *pieces])
     except InputError:
         _notify_uncached(path.parent)
+        return False
+    return True
 
 
 def _evict(folder: Path, keep_bytes: int) -> None:

@@ -84,7 +84,7 @@ def test_a_file_without_text_is_named(text_file, data, cause):
 @pytest.mark.parametrize("name", ["model.arpa", "model.arpa.gz"])
 def test_a_kill_or_a_full_disk_leaves_the_earlier_model(tmp_path, name):
     def build():
-        command.main(["text.txt", "-o", name], standalone_mode=False)
+        command.main(["text.txt", "-o", name, "--overwrite"], standalone_mode=False)
 
     build()
     whole = (tmp_path / name).read_bytes()

@@ -16,8 +16,9 @@ from cortivox.engine.cortical.beliefs import SpeechBeliefs
 from cortivox.engine.cortical.lettering import Lettering
 from cortivox.engine.results import Word
 from cortivox.errors import InputError
-from cortivox.files import PathLike, atomic_path
+from cortivox.files import PathLike
 from cortivox.models.cortical.results import LayerBeliefs
+from cortivox.saving import saving
 
 SUFFIXES = (".png", ".svg", ".pdf")
 _KINDS = {
@@ -64,8 +65,8 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     if suffix not in SUFFIXES:
         raise InputError(f"{path}: expected a name that ends in {', '.join(SUFFIXES)}")
     figure.savefig(picture, format=suffix[1:], dpi=100)  # in memory, so that no writer meets a full disk halfway
-    with atomic_path(path) as draft:
-        draft.write_bytes(picture.getvalue())
+    with saving(path) as file:
+        file.write(picture.getvalue())
 
 
 def _shown_columns(layer: LayerBeliefs, most: int) -> np.ndarray:

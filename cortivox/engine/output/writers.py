@@ -2,13 +2,20 @@
 
 import csv
 import json
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.results import AnyResult, AnyWord
 from cortivox.engine.results.formats import FORMATS, body, spelled_id
 
 SUFFIXES = {name: kind.suffix for name, kind in FORMATS.items()}
+_LINE_STARTS = {
+    "text": re.compile(r"([^\t]*)\t"),
+    "ctm": re.compile(r"(\S+) \S+ [\d.]+ [\d.]+ "),
+    "csv": re.compile(r'("(?:[^"\r]|""){1,4096}"|[^",\r]{1,4096}),\d*,[\d.]*,[\d.]*,'),
+}
 
 
 class Origin(NamedTuple):
@@ -16,6 +23,7 @@ class Origin(NamedTuple):
 
     key: str
     path: str | None
+    has_failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class Writer:
     """One of the formats in `SUFFIXES`. A file is its `header`, and then what `render` gives for each result.
 
     Two fields shape "text": `with_id` starts each line with the input's id and a tab, and `with_times` gives each word
-    a line of its own, with its start, end and confidence. `is_streamed` says that an input has a result per utterance.
+    a line of its own, with its start, end and confidence.
 
     >>> from cortivox import Result, Word
     >>> Writer("ctm").render(Result.from_words([Word("go", 0.46, 0.63, 0.9)], id="a"))
@@ -33,7 +41,6 @@ class Writer:
     format: str = "text"
     with_id: bool = False
     with_times: bool = False
-    is_streamed: bool = False
 
     @property
     def header(self) -> str:
@@ -44,11 +51,6 @@ class Writer:
     def has_lines(self) -> bool:
         """Whether the texts of several results can follow each other in one file."""
         return FORMATS[self.format].has_lines
-
-    @property
-    def has_many_lines(self) -> bool:
-        """Whether one input may take several lines of such a file."""
-        return self.is_streamed or self.format in ("ctm", "csv") or (self.format == "text" and self.with_times)
 
     @property
     def names_inputs(self) -> bool:
@@ -72,19 +74,23 @@ class Writer:
         """Return an id as this format spells it, so that it stays one field of one line."""
         return spelled_id(identifier, self.format)
 
+    def origin_of(self, utterance: Utterance) -> Origin:
+        """Return the input that the lines of an utterance's result will name."""
+        name = utterance.file_and_channel[0] if utterance.file_and_channel and self.format == "ctm" else utterance.id
+        return Origin(self.key(name), str(utterance.path) if self.names_recordings else None)
+
     def origin(self, line: str) -> Origin | None:
-        """Return the input of a line that `render` wrote, unless the line records a failure or is of another format."""
+        """Return the input of a line that `render` wrote, and None for any other line."""
+        if not self.names_inputs:
+            return Origin("", None) if line.strip() else None
+        if self.format != "jsonl":
+            named = _LINE_STARTS[self.format].match(line)
+            return named and Origin(next(csv.reader([named[1]]))[0] if self.format == "csv" else named[1], None)
         try:
-            if self.format == "jsonl":
-                record = json.loads(line)
-                return None if record["error"] else Origin(str(record["id"]), str(record["path"]))
-            if self.format == "csv":
-                cells = next(csv.reader([line]))
-                return Origin(cells[0], None) if len(cells) > 1 and line != self.header else None
-        except (ValueError, KeyError, TypeError, RecursionError, csv.Error):
+            record = json.loads(line)
+            return Origin(str(record["id"]), str(record["path"]), bool(record["error"]))
+        except (ValueError, KeyError, TypeError, RecursionError):
             return None
-        key, separator, _ = line.partition(" " if self.format == "ctm" else "\t")
-        return Origin(key, None) if separator else None
 
 
 def _timed_line(word: AnyWord) -> str:

@@ -19,7 +19,7 @@ from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.engine.training.inputs import (
     Corpus,
-    checked_output,
+    claimed_output,
     name_of,
     partly_transcribed,
     readings_of_text,
@@ -81,39 +81,41 @@ def adapt(
         recognizer = Recognizer("my-voice.model")
     """
     utterances = partly_transcribed(corpus)
-    output = checked_output(output, overwrite, utterances, corpus, model, dictionary, lm)
-    backend = SenoneBackend(model, dictionary)
-    original = _self_contained(backend, lm)
-    label_transcribed = partial(_transcribed, backend, Labeller(backend.model, backend.lang.pronouncer), sample_rate)
-    if n_textless := sum(utterance.text is None and not utterance.error for utterance in utterances):
-        _log.info("Recognising %d of %d recordings, which have no transcript.", n_textless, len(utterances))
-        label_recognised = partial(_recognised, backend, backend.decoder(DecoderConfig(lm=lm)), sample_rate)
+    with claimed_output(output, overwrite, utterances, corpus, model, dictionary, lm) as output:
+        backend = SenoneBackend(model, dictionary)
+        original = _self_contained(backend, lm)
+        label_transcribed = partial(
+            _transcribed, backend, Labeller(backend.model, backend.lang.pronouncer), sample_rate
+        )
+        if n_textless := sum(utterance.text is None and not utterance.error for utterance in utterances):
+            _log.info("Recognising %d of %d recordings, which have no transcript.", n_textless, len(utterances))
+            label_recognised = partial(_recognised, backend, backend.decoder(DecoderConfig(lm=lm)), sample_rate)
 
-    def frames_or_fault(utterance: Utterance) -> list[LabelledFrames] | str:
-        label = label_transcribed if utterance.text is not None or utterance.error else label_recognised
-        try:
-            return utterance.error or list(label(utterance)) or "no words were recognised with confidence"
-        except CortivoxError as error:
-            return str(error)
+        def frames_or_fault(utterance: Utterance) -> list[LabelledFrames] | str:
+            label = label_transcribed if utterance.text is not None or utterance.error else label_recognised
+            try:
+                return utterance.error or list(label(utterance)) or "no words were recognised with confidence"
+            except CortivoxError as error:
+                return str(error)
 
-    from_text, from_decoder, skipped = list[LabelledFrames](), list[LabelledFrames](), dict[str, str]()
-    for utterance, outcome in zip(utterances, ordered_map(frames_or_fault, utterances, jobs=jobs), strict=True):
-        if isinstance(outcome, str):
-            skipped[name_of(utterance)] = outcome
-            _log.warning("Skipped %s: %s", name_of(utterance), outcome)
-        else:
-            (from_decoder if utterance.text is None else from_text).extend(outcome)
-        if progress:
-            progress(1 / len(utterances))
-    if not (parts := from_text + from_decoder):
-        raise InputError(f"there is no usable speech to adapt to{why_skipped(skipped)}")
+        from_text, from_decoder, skipped = list[LabelledFrames](), list[LabelledFrames](), dict[str, str]()
+        for utterance, outcome in zip(utterances, ordered_map(frames_or_fault, utterances, jobs=jobs), strict=True):
+            if isinstance(outcome, str):
+                skipped[name_of(utterance)] = outcome
+                _log.warning("Skipped %s: %s", name_of(utterance), outcome)
+            else:
+                (from_decoder if utterance.text is None else from_text).extend(outcome)
+            if progress:
+                progress(1 / len(utterances))
+        if not (parts := from_text + from_decoder):
+            raise InputError(f"there is no usable speech to adapt to{why_skipped(skipped)}")
 
-    transcribed, recognised = speech_seconds(original, from_text), speech_seconds(original, from_decoder)
-    codebook, method = _adapted(original, parts, transcribed + recognised)
-    adapted = replace(original, name=output.stem, codebook=codebook)
-    if adapted.quantiser and transcribed >= mllr.LEAST_SECONDS:
-        adapted = replace(adapted, scale=min(adapted.scale, 1.0) * _ADAPTED_SAY)
-    adapted.save(output)
+        transcribed, recognised = speech_seconds(original, from_text), speech_seconds(original, from_decoder)
+        codebook, method = _adapted(original, parts, transcribed + recognised)
+        adapted = replace(original, name=output.stem, codebook=codebook)
+        if adapted.quantiser and transcribed >= mllr.LEAST_SECONDS:
+            adapted = replace(adapted, scale=min(adapted.scale, 1.0) * _ADAPTED_SAY)
+        adapted.save(output)
     return AdaptationReport(adapted, method, transcribed, recognised, skipped)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,11 +21,12 @@ from cortivox.engine.batch.corpus import (
 )
 from cortivox.engine.inputs.sources import open_recording
 from cortivox.errors import AudioError, InputError
-from cortivox.files import PathLike, overwritten_input
+from cortivox.files import PathLike
 from cortivox.frontend.samples import NO_SAMPLES
 from cortivox.frontend.segmenter import whole_utterances
 from cortivox.models.words.pronouncer import Pronouncer
 from cortivox.models.words.text import Reading
+from cortivox.saving import claimed
 
 Corpus = PathLike | Iterable[Utterance]
 
@@ -69,28 +71,11 @@ def name_of(utterance: Utterance) -> str:
     return str(utterance.id or utterance.path)
 
 
-def checked_output(output: PathLike, overwrite: bool, utterances: Sequence[Utterance], *sources: object) -> Path:
-    """Return the path of the model to write, unless it is taken or out of reach.
-
-    Any of `sources` may be the path of a further input: the corpus, a dictionary, a model.
-    """
-    path = Path(output)
-    if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
-        raise InputError(f"{path}: is a folder; a model is one file")
-    if not os.path.exists(path):  # noqa: PTH110
-        _require_writable(path)
-    elif overwritten_input([path], _input_files(utterances, sources)):
-        raise InputError(f"{path}: is also an input; choose another output")
-    elif not overwrite:
-        raise InputError(f"{path}: exists; give --overwrite to replace it")
-    return path
-
-
-def _require_writable(path: Path) -> None:
-    """Refuse now, rather than when the work is done."""
-    nearest = next(filter(os.path.exists, path.absolute().parents))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"{path}: cannot be written: {nearest} is not a folder that you may write to")
+def claimed_output(
+    output: PathLike, overwrite: bool, utterances: Sequence[Utterance], *sources: object
+) -> AbstractContextManager[Path]:
+    """Claim the model to write. Any of `sources` may be the path of a further input: a corpus, dictionary or model."""
+    return claimed(output, _input_files(utterances, sources), overwrite)
 
 
 def _input_files(utterances: Sequence[Utterance], sources: Iterable[object]) -> Iterator[PathLike]:

@@ -12,7 +12,7 @@ from cortivox.engine.training.checkpoints import Checkpoint, Record, latest_chec
 from cortivox.engine.training.config import TrainingConfig
 from cortivox.engine.training.flat_start import flat_model
 from cortivox.engine.training.front_end import suitable_front_end
-from cortivox.engine.training.inputs import Corpus, checked_output, listed_utterances
+from cortivox.engine.training.inputs import Corpus, claimed_output, listed_utterances
 from cortivox.engine.training.language import Language
 from cortivox.engine.training.network import NETWORK_PASSES, with_network
 from cortivox.engine.training.report import TrainingReport
@@ -68,29 +68,29 @@ def train(
     config = TrainingConfig(dictionary, graphemes, language, codebook, senones, gaussians, network)
     stages, jobs = recipe(config), job_count(jobs)
     listed = listed_utterances(corpus)
-    output = checked_output(output, overwrite, listed, corpus, dictionary)
-    texts = [utterance.text or "" for utterance in listed if not utterance.error]
-    words = Language(texts, config)
-    training_set = TrainingSet.of(listed, words.pronouncer)
-    if not training_set.utterances:
-        training_set.require_speech(0)
+    with claimed_output(output, overwrite, listed, corpus, dictionary) as output:
+        texts = [utterance.text or "" for utterance in listed if not utterance.error]
+        words = Language(texts, config)
+        training_set = TrainingSet.of(listed, words.pronouncer)
+        if not training_set.utterances:
+            training_set.require_speech(0)
 
-    def on_work(passes: float) -> None:
-        if progress:
-            progress(passes / (sum(stage.work for stage in stages) + network * NETWORK_PASSES))
+        def on_work(passes: float) -> None:
+            if progress:
+                progress(passes / (sum(stage.work for stage in stages) + network * NETWORK_PASSES))
 
-    key = content_digest(
-        ascii((__version__, training_set.digest(), words.lexicon.digest, stages, sample_rate)).encode()
-    )
-    work = WorkFolder(output, key, executor, jobs, on_work)
-    work.create_shards(training_set, words.phone_ids, sample_rate)
-    flat = flat_model(output.stem, words.phones, suitable_front_end(training_set.utterances, sample_rate))
-    _, model, record = _run_stages(stages, flat, training_set, work)
-    model = replace(words.given_to(model, training_set.transcripts), name=output.stem)
-    if network:
-        model = with_network(model, work)
-    model.save(output)
-    work.remove()
+        key = content_digest(
+            ascii((__version__, training_set.digest(), words.lexicon.digest, stages, sample_rate)).encode()
+        )
+        work = WorkFolder(output, key, executor, jobs, on_work)
+        work.create_shards(training_set, words.phone_ids, sample_rate)
+        flat = flat_model(output.stem, words.phones, suitable_front_end(training_set.utterances, sample_rate))
+        _, model, record = _run_stages(stages, flat, training_set, work)
+        model = replace(words.given_to(model, training_set.transcripts), name=output.stem)
+        if network:
+            model = with_network(model, work)
+        model.save(output)
+        work.remove()
     return TrainingReport(
         model,
         n_utterances=len(training_set.utterances) - len(record.faults) - len(record.misfits),

@@ -9,7 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from cortivox.errors import ModelError
-from cortivox.files import PathLike, atomic_path
+from cortivox.files import PathLike
+from cortivox.saving import saving
 
 FORMAT_VERSION = 1
 _MOST_DIGITS = 100  # room for any random seed, and far less than overflows a float
@@ -27,8 +28,8 @@ def save_archive(path: PathLike, kind: str, settings: Mapping[str, Any], arrays:
     _check_numbers(path, arrays)
     header = json.dumps({"version": FORMAT_VERSION, "kind": kind, "settings": settings}, sort_keys=True)
     tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    with atomic_path(path) as draft:
-        draft.write_bytes(save(tensors, metadata={"cortivox": header}))
+    with saving(path) as file:
+        file.write(save(tensors, metadata={"cortivox": header}))
 
 
 def load_archive(path: PathLike, kind: str) -> Archive:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cortivox.files import PathLike, atomic_path
+from cortivox.files import PathLike
 from cortivox.kernels.text.arpa import MAX_NUMBER_BYTES, format_rows
 from cortivox.models.formats.ngram_rows import LN_10, LOG_ZERO, SENTENCE_END, SENTENCE_START, NGramListing, NGramRows
 from cortivox.models.words.strings import StringTable
+from cortivox.saving import saving
 
 _BLOCK_ROWS = 1 << 16
 _GZIP_LEVEL = 3  # higher levels take longer than estimating the model did
@@ -20,7 +21,7 @@ _IMPLIED_MARKERS = {SENTENCE_START: LOG_ZERO, SENTENCE_END: 0.0}
 def write_arpa(listing: NGramListing, path: PathLike) -> None:
     """Write a listing atomically, gzipped if the name ends in `.gz`. Equal listings give equal files."""
     pieces = _text_pieces(_completed(listing))
-    with atomic_path(path) as draft, draft.open("wb") as file:
+    with saving(path) as file:
         if Path(path).suffix.lower() != ".gz":
             file.writelines(pieces)
         else:

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import resource
 import shutil
 import signal
 from contextlib import contextmanager
@@ -34,6 +33,7 @@ WRITES = [  # in the order of a run, each with the stages that are finished by t
     ("output", 3),
 ]
 
+resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
@@ -68,7 +68,7 @@ def without_room_for(name, work, output):
             finally:
                 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
-    with patch("cortivox.models.formats.archive.atomic_path", cramped_path):
+    with patch("cortivox.saving.atomic_path", cramped_path):
         work(output)
 
 
