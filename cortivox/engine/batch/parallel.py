@@ -52,7 +52,7 @@ def _submitted(
     pending: deque[Future[Value]] = deque()
     try:
         for item in items:
-            pending.append(executor.submit(function, item))
+            pending.append(executor.submit(_call, function, item, os.urandom(16)))
             while pending and (len(pending) >= limit or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
@@ -60,6 +60,11 @@ def _submitted(
     finally:
         for future in pending:
             future.cancel()
+
+
+def _call(function: Callable[[Item], Value], item: Item, _token: bytes) -> Value:
+    """The token makes each task unique: Dask answers one that it has seen from memory, though its files may change."""
+    return function(item)
 
 
 def helped_map(
