@@ -1,18 +1,23 @@
 """The backend of CTC models. Their tuning is `cortivox.engine.ctc.presets`."""
 
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cortivox.engine.backends.graph import GraphBackend
 from cortivox.engine.ctc.lang import TokenLang
-from cortivox.engine.ctc.presets import CTC, CTCPreset
+from cortivox.engine.ctc.prefixes import PrefixSearch
+from cortivox.engine.ctc.presets import LETTERS, SUBWORDS, CTCPreset
 from cortivox.engine.ctc.search import CTCSearch
 from cortivox.engine.ctc.spotting import CTCKeywordSearch
 from cortivox.engine.inputs.scores import ScoreSource
 from cortivox.engine.inputs.sources import AudioSource, Sources
+from cortivox.engine.recognition.decoder import DecoderConfig
+from cortivox.engine.recognition.graph_decoder import GraphDecoder
 from cortivox.engine.recognition.lang import Dictionary
+from cortivox.engine.recognition.vocabulary import Vocabulary
 from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search.beam import BeamSearch
 from cortivox.engine.tuning.preset import Preset
@@ -31,9 +36,15 @@ class CTCBackend(GraphBackend):
 
     kind = "a CTC model"
 
-    def __init__(self, model: CTCModel, dictionary: Dictionary = None, preset: str | Preset = "balanced") -> None:
-        super().__init__(CTC, preset)
-        self.model, self.lang = model, TokenLang(model, dictionary, _for_ctc(self.speech))
+    def __init__(
+        self,
+        model: CTCModel,
+        dictionary: Dictionary = None,
+        preset: str | Preset = "balanced",
+        language: str | None = None,
+    ) -> None:
+        super().__init__(SUBWORDS if model.units.are_subwords else LETTERS, preset)
+        self.model, self.lang = model, TokenLang(model, dictionary, language or model.language)
 
     def sources(self, preset: Preset) -> Sources:
         model = self.model
@@ -47,12 +58,27 @@ class CTCBackend(GraphBackend):
         return TokenBoundaries(self.model)
 
     def new_search(self, preset: Preset, graph: WordGraph) -> CTCSearch:
-        preset, new_search = _for_ctc(preset), partial(BeamSearch, graph, self.acoustics(preset.search))
-        wider = cache(partial(new_search, preset.second_search)) if preset.second_search else None
-        return CTCSearch(new_search(preset.search), self.model, preset.sure_margin, wider)
+        search = BeamSearch(graph, self.acoustics(preset.search), preset.search)
+        return CTCSearch(search, self.model, _for_ctc(preset).token_beam)
 
     def new_keyword_search(self, keywords: Keywords, step_seconds: float) -> CTCKeywordSearch:
         return CTCKeywordSearch(self._keyword_search(keywords, step_seconds), keywords.phrases, self.model)
+
+    def _decoder(self, preset: Preset, vocabulary: Vocabulary, config: DecoderConfig) -> GraphDecoder:
+        """Only where any word may be spelled can unlikely tokens be cut; other vocabularies get the beam search."""
+        preset, model = _for_ctc(preset), self.model
+        if vocabulary.is_closed or config.search == "cortical":
+            return super()._decoder(preset, vocabulary, config)
+        if preset.spelling is None or not self.lang.has_own_dictionary:
+            listed = replace(preset, search=preset.search_of_listed_words, confidence=self.commands.confidence)
+            return super()._decoder(listed, vocabulary, config)
+        if config.lm is None and not self.lang.has_language_model:
+            preset = replace(preset, search=replace(preset.search, language_weight=1e-6, word_penalty=0))
+        settings = model, preset.search, preset.spelling, preset.token_beam, len(vocabulary.added)
+        prefixes = partial(PrefixSearch, vocabulary.graph, *settings)
+        return GraphDecoder(
+            self.sources(preset), preset, vocabulary, lambda: CTCSearch(prefixes(), model, preset.token_beam)
+        )
 
 
 def _for_ctc(preset: Preset) -> CTCPreset:

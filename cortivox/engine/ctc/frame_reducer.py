@@ -4,13 +4,14 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from cortivox.engine.ctc.prefixes import PrefixSearch
 from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search.beam import BeamSearch
 from cortivox.kernels.search.ctc import CARRIED, FLOOR, NO_PHONE, reduce_frames
 from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.ctc.units import DELIMITER
 
-Inner = TypeVar("Inner", bound=BeamSearch)
+Inner = TypeVar("Inner", bound=BeamSearch | PrefixSearch)
 
 
 class FrameReducer(Generic[Inner]):
@@ -32,8 +33,7 @@ class FrameReducer(Generic[Inner]):
         self._carried = np.array([(0, NO_PHONE, True)], CARRIED)
         self._frames: list[int] = []  # of each row that was kept
         self._winners: list[int] = []  # its best phone
-        self._blocks: list[np.ndarray] = []  # the rows that were kept
-        self._n_searched = 0  # blocks
+        self._blocks: list[np.ndarray] = []  # the rows that wait
         self._queue(self._first_row, [0], [BLANK_PHONE])  # every path begins with a pause, so its cost favours none
 
     def advance(self, scorer: Scorer) -> None:
@@ -48,13 +48,10 @@ class FrameReducer(Generic[Inner]):
         """Search the rows that wait. Networks write no delimiter after the last word, so the last row may be one."""
         if final:
             self._queue(self._last_row, self._carried["frame"].tolist() * 2, [BLANK_PHONE])
-        self._feed(self._search, self._blocks[self._n_searched :])
-        self._n_searched = len(self._blocks)
-
-    def _feed(self, search: BeamSearch, blocks: list[np.ndarray]) -> None:
-        if blocks:
-            self._rows.feed(np.concatenate(blocks), final=False)
-            search.advance(self._rows)
+        if self._blocks:
+            self._rows.feed(np.concatenate(self._blocks), final=False)
+            self._blocks = []
+            self._search.advance(self._rows)
 
     def _queue(self, rows: np.ndarray, frames: list[int], winners: list[int]) -> None:
         self._frames += frames

@@ -1,17 +1,19 @@
-"""The tuning of CTC networks: the weights, beams and calibrations that suit their log-probabilities."""
+"""The tuning of CTC networks: the weights, beams and calibrations that suit their log-probabilities.
+
+No cost is charged by the frame, so free speech needs the same weights whatever a network's step.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
+from cortivox.engine.ctc.prefixes import SpellingCosts
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.spotting import detection as hit
 from cortivox.engine.tuning.calibration import Calibration, fit, language, log_misfit, log_odds
 from cortivox.engine.tuning.preset import PRESET_NAMES, Preset, ScriptCosts, Spotting, Tuning, by_width
 from cortivox.engine.tuning.rejection import Rejection
-from cortivox.models.ctc.fragments import SpellingCosts
 
-_SPELLING = SpellingCosts(word=0, unit=0.5, weight=1)
-_SECOND_BEAM = 40  # more than any one token can cost, so that a path can always go on
+_SPELLING = SpellingCosts(word=14, letter=1.5)
+_LISTED_BEAM, _LISTED_ROOM = 40, 200  # more than any one token can cost, so that a path can always go on
 
 
 @dataclass(frozen=True)
@@ -19,16 +21,13 @@ class CTCPreset(Preset):
     """A preset with what only CTC models have."""
 
     spelling: SpellingCosts | None = _SPELLING  # None allows no word outside the vocabulary
-    sure_margin: float = 6.0  # a frame that repeats a token with this lead over all others is not searched
-    second_beam: float | None = None  # for alternatives, and for an utterance whose first search went astray
+    token_beam: float = 6.0  # a token that trails the best by more is no rival, and free speech does not try it
 
     @property
-    def second_search(self) -> SearchSettings | None:
-        """The settings of that second search, if there is one."""
-        if self.second_beam is None:
-            return None
-        max_active, lattice_beam = max(self.search.max_active, 200), max(self.search.lattice_beam, 12)
-        return replace(self.search, beam=self.second_beam, max_active=max_active, lattice_beam=lattice_beam)
+    def search_of_listed_words(self) -> SearchSettings:
+        """The settings for free speech that is limited to a dictionary's or a language model's words."""
+        search = self.search
+        return replace(search, beam=max(search.beam, _LISTED_BEAM), max_active=max(search.max_active, _LISTED_ROOM))
 
 
 _SEARCH = SearchSettings(
@@ -49,15 +48,17 @@ _CONFIDENCE = Calibration(1.68, {log_odds: 0.32, log_misfit: -0.57, language: 0.
 _SHARED = CTCPreset(_SEARCH, _CONFIDENCE, rejection=Rejection(tolerance=0.5, allowance=12))
 
 
-def _free_speech(**settings: Any) -> CTCPreset:
-    return replace(_SHARED, search=replace(_SEARCH, **settings), second_beam=_SECOND_BEAM)
+def _free_speech(language_weight: float, word_penalty: float, spelling: SpellingCosts) -> dict[str, CTCPreset]:
+    weighted = replace(_SEARCH, language_weight=language_weight, word_penalty=word_penalty)
+    return {
+        name: replace(_SHARED, search=replace(weighted, beam=beam, max_active=room), spelling=spelling, token_beam=cut)
+        for name, beam, room, cut in (("fast", 8, 6, 6), ("balanced", 12, 16, 8), ("accurate", 16, 48, 10))
+    }
 
 
-CTC_PRESETS = {
-    "fast": _free_speech(beam=7, word_beam=0.8, min_active=6, max_active=30),
-    "balanced": _free_speech(),
-    "accurate": _free_speech(beam=14, max_active=500, lattice_beam=10),
-}
+CTC_PRESETS = _free_speech(0.55, 0.6, _SPELLING)
+# A network of subwords has learnt the language, so n-grams only break its ties, and a word is repaid its usual cost.
+_SUBWORD_PRESETS = _free_speech(0.1, 0.68, SpellingCosts(word=10, letter=1, added=30))
 
 # A grammar's only path may lie far below what the network heard, and keywords are measured against free pauses.
 _COMMANDS = replace(
@@ -68,10 +69,11 @@ _ALIGNMENT_SEARCH = replace(
     _COMMANDS.search, language_weight=1, word_penalty=0, garbage_cost=2, beam=45, max_active=300, lattice_beam=1
 )
 
-CTC = Tuning(
+LETTERS = Tuning(
     speech=CTC_PRESETS,
     commands=dict.fromkeys(PRESET_NAMES, _COMMANDS),
     spotting=dict.fromkeys(PRESET_NAMES, Spotting(garbage_cost=2.0, beam=40.0, score=_KEYWORD_SCORE)),
     alignment=by_width(replace(_COMMANDS, search=_ALIGNMENT_SEARCH, confidence=Calibration(3.7, {fit: 3.7}))),
     script=ScriptCosts(garbage=10, skip=14, jump=28, bigram_weight=1),
 )
+SUBWORDS = replace(LETTERS, speech=_SUBWORD_PRESETS)

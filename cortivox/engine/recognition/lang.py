@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from cortivox.errors import ModelError
+from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike, check_path
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.acoustic.phones import PhoneSet
@@ -40,9 +40,8 @@ class Lang(ABC):
         """Return the pronouncer, with further words if there are any."""
         return self.pronouncer.with_words({w.word: w.pronunciations for w in added}) if added else self.pronouncer
 
-    def for_free_speech(self, graph: WordGraph, lm_name: str) -> WordGraph:
-        """Return the graph of an n-gram model with whatever else this kind of model can say."""
-        return graph
+    def check_graph(self, graph: WordGraph, lm_name: str) -> None:  # noqa: B027 (most can use any)
+        """Refuse the graph of an n-gram model that this kind of model cannot use."""
 
     def _fitted(self, dictionary: Lexicon | PathLike) -> Lexicon:
         if not isinstance(dictionary, Lexicon):
@@ -52,11 +51,20 @@ class Lang(ABC):
 
 
 class PhoneLang(Lang):
-    """An acoustic model that names no language and brings no dictionary is English if it has the phones."""
+    """An acoustic model that names no language and brings no dictionary is English if it has the phones.
 
-    def __init__(self, model: AcousticModel, dictionary: Dictionary = None) -> None:
+    Its phones may serve another language, if the user brings that language's dictionary.
+    """
+
+    def __init__(self, model: AcousticModel, dictionary: Dictionary = None, language: str | None = None) -> None:
         self._model, self.phones, self.has_own_dictionary = model, model.phones, dictionary is None
-        self.language = model.language or ("en" if model.lexicon is None and self._has_english_phones() else None)
+        own = model.language or ("en" if model.lexicon is None and self._has_english_phones() else None)
+        if own and language and dictionary is None and not own.lower().startswith(language):
+            raise InputError(
+                f"{model.name} is a model of {own!r}, not of {language!r}; use parakeet to transcribe, "
+                "or a model of that language"
+            )
+        self.language = language or own
         self.pronouncer = Pronouncer(
             self._own_lexicon() if dictionary is None else self._fitted(dictionary), self.language
         )

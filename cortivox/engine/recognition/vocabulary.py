@@ -68,9 +68,9 @@ class OpenVocabulary:
         digest = self.lm.digest if isinstance(self.lm, NGramModel) else file_digest(self.lm)
         sources = (digest, pronouncer.lexicon.digest, pronouncer.language, phones.names)
         key = (LAYOUT_VERSION, *sources, self._by_rule, self._unlisted_probability, self._derives)
-        listed = WordGraph(cached_arrays("graph", key, self._compile))
-        graph = self.lang.for_free_speech(listed, self._name)
-        self._report_unpronounced(listed)
+        graph = WordGraph(cached_arrays("graph", key, self._compile))
+        self.lang.check_graph(graph, self._name)
+        self._report_unpronounced(graph)
         if not self.added:
             return graph
         pronunciations = {word.word: word.pronunciations for word in self.added}

@@ -63,6 +63,11 @@ class Units:
         self.opener = OPENER if any(name.startswith(OPENER) for name in names) else ""
         self.closer: Spelling = (DELIMITER,) if DELIMITER in names and not self.opener else ()
 
+    @property
+    def are_subwords(self) -> bool:
+        """Whether the units are pieces of words, which a network can only learn together with their language."""
+        return bool(self.opener) and self._longest > len(OPENER) + 1
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._ranks)
 

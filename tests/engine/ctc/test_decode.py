@@ -1,13 +1,16 @@
+from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby, product
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 from cortivox import CTCModel, InputError, Lexicon, ModelError, Recognizer
 from cortivox.engine.alignment.forced import all_rows
 from cortivox.engine.backends.ctc import CTCBackend
 from cortivox.engine.backends.senones import SenoneBackend
+from cortivox.engine.ctc.prefixes import SpellingCosts
 from cortivox.engine.ctc.presets import CTC_PRESETS
 from cortivox.frontend.audio import read_samples
 from cortivox.models.ngram.kneser_ney import kneser_ney
@@ -32,7 +35,7 @@ def test_a_long_unknown_word_that_begins_like_a_known_one_loses_nothing():
     lm = kneser_ney(Sentences.of([["the", known, "sat"], ["a", "cat"]] * 5), 3)
     text = f"the {known[:-2]}y sat a cat"
     heard = Recognizer(LETTERS, lm=lm).decode(scores_of(LETTERS, text, lead=40)).text
-    assert heard in (text, f"the {known} sat a cat")
+    assert heard == text
 
 
 def test_case_and_punctuation_of_the_network_are_folded():
@@ -46,29 +49,65 @@ def sentence_log_prob(lm, words):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_best_path_is_that_of_an_enumeration(seed):
+def test_the_best_path_through_listed_words_is_that_of_an_enumeration(seed):
     model, rng = CTCModel(["_", "|", "a", "b"]), np.random.default_rng(seed)
     words = ["a", "b", "aa", "ab", "bab"]
     lm = kneser_ney(Sentences.of([list(rng.choice(words, 3)) for _ in range(9)] + [words]), 2)
     preset = CTC_PRESETS["accurate"]
     preset = replace(
-        preset, search=replace(preset.search, beam=1e3, lattice_beam=100), spelling=None, sure_margin=np.inf
+        preset, search=replace(preset.search, beam=1e3, lattice_beam=100), spelling=None, token_beam=np.inf
     )
     rows = rng.normal(0, 3, (7, 4))
     rows[:, 1] = np.minimum(rows[:, 1], rows[:, 0])  # a spare delimiter, which is forgiven, is never worth taking
-    paths = np.array(list(product(range(4), repeat=len(rows))))
-    acoustic = {}
-    for path, score in zip(paths.tolist(), rows[np.arange(len(rows)), paths].sum(axis=1), strict=True):
-        said = tuple("".join("_|ab"[column] for column, _ in groupby(path) if column).replace("|", " ").split())
-        acoustic[said] = max(score, acoustic.get(said, -np.inf))
     weight, penalty = preset.search.language_weight, preset.search.word_penalty
     totals = {
-        " ".join(said): score + weight * sentence_log_prob(lm, said) + penalty * len(said)
-        for said, score in acoustic.items()
+        " ".join(said): max(scores) + weight * sentence_log_prob(lm, said) + penalty * len(said)
+        for said, scores in alignments(rows, ["", " ", "a", "b"]).items()
         if set(said) <= set(words)
     }
     result = Recognizer(model, lm=lm, preset=preset).decode(rows, alternatives=2)
     assert [reading.text for reading in result.alternatives] == sorted(totals, key=totals.get, reverse=True)[:2]
+
+
+def alignments(rows, texts):
+    """Return the score of every alignment of each sequence of words."""
+    paths, scores = np.array(list(product(range(len(texts)), repeat=len(rows)))), defaultdict(list)
+    for path, score in zip(paths.tolist(), rows[np.arange(len(rows)), paths].sum(axis=1), strict=True):
+        scores[tuple("".join(texts[column] for column, _ in groupby(path)).split())].append(score)
+    return scores
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_free_speech_sums_the_alignments_as_an_enumeration_does(seed):
+    model, rng = CTCModel(["_", "▁a", "▁b", "c"]), np.random.default_rng(seed)
+    words = ["a", "b", "ac", "bcc"]
+    lm = kneser_ney(Sentences.of([list(rng.choice(words, 3)) for _ in range(9)] + [words]), 1)
+    preset, rows = CTC_PRESETS["accurate"], rng.normal(0, 2, (6, 4))
+    weight, penalty, costs = preset.search.language_weight, preset.search.word_penalty, SpellingCosts(2, 0.5)
+    totals = {
+        " ".join(said): logsumexp(scores)
+        + sum(penalty + weight * (lm.log_prob([word]) if word in words else -2 - 0.5 * len(word)) for word in said)
+        for said, scores in alignments(rows, ["", " a", " b", "c"]).items()
+    }
+    recognizer = Recognizer(model, lm=lm, preset=replace(preset, spelling=costs, token_beam=20))
+    readings = [reading.text for reading in recognizer.decode(rows, alternatives=50).alternatives]
+    expected = [text for text in sorted(totals, key=totals.get, reverse=True) if text != readings[0]]
+    assert readings[1:4] == expected[:3] and totals[readings[0]] > max(totals.values()) - 1
+
+
+@pytest.mark.parametrize("seconds", [0.01, 0.08])
+@pytest.mark.parametrize("model", VOCABULARIES.values(), ids=VOCABULARIES)
+def test_what_the_network_is_sure_of_stays_however_unlikely_it_is(model, seconds):
+    model = CTCModel(model.vocabulary, model.blank, seconds)
+    text = "um the the the c cat xqzzyvw uh uh pneumonoultramicroscopic on on"
+    assert Recognizer(model, lm=LM).decode(scores_of(model, text, lead=10.5)).text == text
+
+
+def test_another_language_needs_no_language_model():
+    german = CTCModel(["_", "|", *"abcdefghijklmnopqrstuvwxyzäöüß"])
+    rows = blurred(german, "grüne größe the", "grüne größe tee", 0.5)
+    assert Recognizer(german, language="de").decode(rows).text == "grüne größe tee"
+    assert Recognizer(german, language="de-AT", phrases=["3"]).decode(scores_of(german, "drei")).text == "drei"
 
 
 def test_the_language_model_decides_close_calls_and_doubt_shows(recognizer):
