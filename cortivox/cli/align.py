@@ -25,6 +25,7 @@ _MOST_LISTED = 200
 @click.argument("source", metavar="AUDIO|CORPUS")
 @click.argument("transcript", metavar="[TRANSCRIPT_FILE]", required=False, type=options.EXISTING_FILE)
 @options.model
+@options.language
 @options.dictionary
 @click.option("--words", type=options.EXISTING_FILE, help="Pronunciations to add to the dictionary, one a line.")
 @options.preset
@@ -33,6 +34,7 @@ def command(
     source: str,
     transcript: Path | None,
     model: str | Path | None,
+    language: str | None,
     dictionary: Path | None,
     words: Path | None,
     preset: str | None,
@@ -51,7 +53,9 @@ def command(
 
     from cortivox.engine.aligner import Aligner
 
-    aligner = Aligner(**options.given(model=model, dictionary=dictionary, words=words, preset=preset))
+    aligner = Aligner(
+        **options.given(model=model, language=language, dictionary=dictionary, words=words, preset=preset)
+    )
     report = _Report()
     try:
         batch.run(lambda pending, **settings: report.noted(aligner.align_many(pending, **settings)))

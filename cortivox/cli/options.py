@@ -30,7 +30,8 @@ def given(**arguments: Any) -> dict[str, Any]:
 
 def _name_or_path(_context: click.Context, _parameter: click.Parameter, value: str | None) -> str | Path | None:
     """Mark a model on disk as a path, which a cluster's workers then find from any folder."""
-    return Path(value) if value and value not in ("en-us", "en-us-gaussian") and Path(value).exists() else value
+    is_name = value in ("en-us", "en-us-gaussian") or (value == "parakeet" and not Path(value, "config.json").is_file())
+    return Path(value) if value and not is_name and Path(value).exists() else value
 
 
 def _channel(_context: click.Context, _parameter: click.Parameter, value: str) -> str | int:
@@ -46,15 +47,17 @@ model = click.option(
     "--model",
     metavar="NAME_OR_PATH",
     callback=_name_or_path,
-    help="en-us (the default), en-us-gaussian, a Cortivox model file, a Sphinx model folder, "
-    "or a Hugging Face CTC model by name or folder.",
+    envvar="CORTIVOX_MODEL",
+    help="en-us, parakeet (far fewer errors, 25 languages, a download), en-us-gaussian, a Cortivox model file, "
+    "a Sphinx model folder, or a Hugging Face model by name or folder. Default: $CORTIVOX_MODEL, else en-us.",
 )
+language = click.option("--language", metavar="CODE", help="The language that is spoken, such as en or de.")
 dictionary = click.option("--dict", "dictionary", type=EXISTING_FILE, help="Pronunciations; default: the model's.")
-language = together(
+vocabulary = together(
     click.option("--lm", type=EXISTING_FILE, help="An n-gram language model; default: the model's."),
     click.option("--grammar", type=EXISTING_FILE, help="A JSGF or FSG grammar of what may be said."),
     click.option("--phrases", type=EXISTING_FILE, help="The phrases that may be said, one a line."),
-    click.option("--words", type=EXISTING_FILE, help="Names and jargon to add to the language model, one a line."),
+    click.option("--words", type=EXISTING_FILE, help="Names and jargon to favour, one a line."),
 )
 search = click.option(
     "--search", type=click.Choice(["viterbi", "cortical"]), help="Beam search (the default), or the cortical decoder."

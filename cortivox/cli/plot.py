@@ -28,7 +28,7 @@ _LONGEST_SECONDS = 20
 @click.option("--end", type=click.FloatRange(0, 1e6), metavar="SECONDS", help=f"At most {_LONGEST_SECONDS} s later.")
 @options.model
 @options.dictionary
-@options.language
+@options.vocabulary
 @options.preset
 @options.search
 @options.cortical_mode

@@ -29,6 +29,7 @@ from cortivox.frontend.audio import Channel, Selection
 # The parameters that say where inputs and outputs are, or who does the work. All others shape the results.
 _NOT_SETTINGS = {"inputs", "source", "formats", "output", "skip_existing", "overwrite", "jobs", "scheduler"}
 _DEFAULTS = {"model": "en-us", "preset": "balanced", "search": "viterbi", "channel": "auto", "alternatives": 0}
+_BEARABLE_ERRORS = 0.25
 
 
 class Batch:
@@ -37,7 +38,8 @@ class Batch:
     `inputs` are the command's path arguments, and the keywords from `formats` on are those of `options.batch`.
     `utterances` replaces the search of the inputs for audio. No output may overwrite an input, or any file that the
     command's other parameters name. `with_times` makes the text format list the words with their times.
-    `stream` says that `run_streams` will do the work.
+    `stream` says that `run_streams` will do the work. With `may_suggest_parakeet`, the summary does so if many
+    words seem wrong.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Batch:
         *,
         with_times: bool = False,
         stream: bool = False,
+        may_suggest_parakeet: bool = False,
         formats: Sequence[str],
         output: str,
         skip_existing: bool,
@@ -75,7 +78,8 @@ class Batch:
         self._output = hold(destination_of(output, request, has_named_format=bool(formats)))
         self._sample_rate, self._jobs, self._scheduler = sample_rate, jobs, scheduler
         self._counts = Counter(done=0, failed=0, skipped=len(utterances) - len(self._output.pending))
-        self._audio_seconds = 0.0
+        self._audio_seconds = self._n_wrong_words = 0.0
+        self._n_words, self._may_suggest_parakeet = 0, may_suggest_parakeet
 
     def run(self, process_many: Callable[..., Any]) -> None:
         """Write what a method such as `Recognizer.transcribe_many` yields; exit with status 1 if any input failed."""
@@ -139,6 +143,8 @@ class Batch:
             tell(f"Error: {result.error}")
         self._counts["failed" if result.error else "done"] += 1
         self._audio_seconds += result.duration
+        self._n_words += len(result.words)
+        self._n_wrong_words += sum(1 - word.confidence for word in result.words)
 
     @contextmanager
     def _reporting(self) -> Iterator[Meter]:
@@ -162,6 +168,11 @@ class Batch:
         self._counts["left"] = self._n_left()
         counts = ", ".join(f"{n:,} {name}" for name, n in self._counts.items() if n or name == "done")
         tell(f"{counts}: {meter.pace(self._audio_seconds)}." if self._audio_seconds else f"{counts}.")
+        if self._may_suggest_parakeet and self._n_wrong_words > _BEARABLE_ERRORS * self._n_words:
+            tell(
+                f"By their confidences, about {self._n_wrong_words / self._n_words:.0%} of these words are wrong. "
+                "--model parakeet makes far fewer errors on such speech; it needs a download."
+            )
 
 
 def _settings() -> dict[str, Any]:

@@ -16,6 +16,7 @@ from cortivox.cli import options
     "--sensitivity", type=click.FloatRange(0, 1), help="More finds more hits, both true and false; default: 0.5."
 )
 @options.model
+@options.language
 @options.dictionary
 @click.option("--words", type=options.EXISTING_FILE, help="Further pronunciations, one word a line.")
 @options.preset
@@ -27,6 +28,7 @@ def command(
     listed: Path | None,
     sensitivity: float | None,
     model: str | Path | None,
+    language: str | None,
     dictionary: Path | None,
     words: Path | None,
     preset: str | None,
@@ -46,7 +48,7 @@ def command(
     from cortivox.engine.spotter import KeywordSpotter
 
     settings = options.given(model=model, dictionary=dictionary, words=words, sensitivity=sensitivity, preset=preset)
-    spotter = KeywordSpotter(listed or phrases, **settings)
+    spotter = KeywordSpotter(listed or phrases, language=language, **settings)
     if stream:
         batch.run_streams(spotter.stream, spotter.sample_rate)
     else:

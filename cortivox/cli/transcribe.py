@@ -12,8 +12,9 @@ from cortivox.cli import options
 @click.command("transcribe")
 @options.inputs
 @options.model
-@options.dictionary
 @options.language
+@options.dictionary
+@options.vocabulary
 @options.preset
 @options.search
 @options.cortical_mode
@@ -25,6 +26,7 @@ from cortivox.cli import options
 def command(
     inputs: tuple[str, ...],
     model: str | Path | None,
+    language: str | None,
     dictionary: Path | None,
     lm: Path | None,
     grammar: Path | None,
@@ -43,19 +45,20 @@ def command(
     """
     from cortivox.cli.runner import Batch
 
-    language = options.given(lm=lm, grammar=grammar, phrases=phrases)
-    if len(language) > 1:
+    vocabulary = options.given(lm=lm, grammar=grammar, phrases=phrases)
+    if len(vocabulary) > 1:
         raise click.UsageError("Give only one of --lm, --grammar and --phrases.")
     if cortical_mode and search != "cortical":
         raise click.UsageError("--cortical-mode needs --search cortical.")
-    batch = Batch(inputs, stream=stream, **batch_options)
+    is_builtin = model in (None, "en-us", "en-us-gaussian") and not (grammar or phrases)
+    batch = Batch(inputs, stream=stream, may_suggest_parakeet=is_builtin, **batch_options)
     if alternatives and "jsonl" not in batch.formats:
         raise click.UsageError("--alternatives needs --format jsonl.")
 
     from cortivox.engine.recognizer import Recognizer
 
-    decoding = options.given(preset=preset, search=search, cortical_mode=cortical_mode)
-    recognizer = Recognizer(**options.given(model=model, dictionary=dictionary, words=words), **language, **decoding)
+    decoding = options.given(language=language, preset=preset, search=search, cortical_mode=cortical_mode)
+    recognizer = Recognizer(**options.given(model=model, dictionary=dictionary, words=words), **vocabulary, **decoding)
     if stream:
         batch.run_streams(partial(recognizer.stream, alternatives=alternatives), recognizer.sample_rate)
     else:

@@ -25,6 +25,7 @@ class _Config:
     dictionary: Dictionary
     words: WordList | None
     preset: PresetName
+    language: str | None
 
 
 class Aligner(Pipeline[AnyResult]):
@@ -34,6 +35,7 @@ class Aligner(Pipeline[AnyResult]):
 
     Args:
         model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, or a CTC model as for `Recognizer`.
+        language: the one that is spoken, such as "de", in which numbers are read; default: the model's.
         dictionary: pronunciations, in place of the model's.
         words: further pronunciations, as a file or a mapping.
         preset: "fast", "balanced" or "accurate": the width of the search, which matters where the text is imperfect.
@@ -47,12 +49,13 @@ class Aligner(Pipeline[AnyResult]):
         self,
         model: Model = "en-us",
         *,
+        language: str | None = None,
         dictionary: Dictionary = None,
         words: WordList | None = None,
         preset: PresetName = "balanced",
     ) -> None:
-        config = _Config(model, dictionary, rereadable(words), preset)
-        self._aligner = load_backend(model, dictionary, preset).text_aligner(config.words)
+        config = _Config(model, dictionary, rereadable(words), preset, language)
+        self._aligner = load_backend(model, dictionary, preset, language).text_aligner(config.words)
         super().__init__(config, self._aligner.sources)
 
     def align(

@@ -38,6 +38,7 @@ MAX_ALTERNATIVES = 1000
 @dataclass(frozen=True, kw_only=True)
 class _Config(DecoderConfig):
     model: Model
+    language: str | None
     dictionary: Dictionary
     preset: PresetName | Preset
 
@@ -46,8 +47,9 @@ class Recognizer(Pipeline[Result]):
     """Turns speech into words with times and confidences. One may serve many threads, and it pickles small.
 
     Args:
-        model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, a `CTCModel`, or the name or folder of a
-            CTC model of the transformers library.
+        model: "en-us", "parakeet", "en-us-gaussian", a model file, a Sphinx folder, a `CTCModel`, or the name or
+            folder of a Parakeet or CTC model of the transformers library.
+        language: the one that is spoken, such as "de". Parakeet is kept to it, and a model of another refuses it.
         dictionary: pronunciations, in place of the model's.
         lm: an n-gram model, in place of the model's.
         grammar: a JSGF or FSG file, JSGF text or a `Grammar`. Speech that it does not cover gives empty text.
@@ -70,6 +72,7 @@ class Recognizer(Pipeline[Result]):
         self,
         model: Model = "en-us",
         *,
+        language: str | None = None,
         dictionary: Dictionary = None,
         lm: LanguageModel = None,
         grammar: GrammarSource = None,
@@ -79,9 +82,10 @@ class Recognizer(Pipeline[Result]):
         preset: PresetName | Preset = "balanced",
         cortical_mode: CorticalMode = "gated",
     ) -> None:
-        self._backend = load_backend(model, dictionary, preset)
+        self._backend = load_backend(model, dictionary, preset, language)
         config = _Config(
             model=model,
+            language=language,
             dictionary=dictionary,
             preset=preset,
             lm=lm,
@@ -178,7 +182,8 @@ class Recognizer(Pipeline[Result]):
         super().__init__(config, self._decoder.sources)
 
     def _process(self, job: Job, alternatives: int) -> Draft:
-        return Draft(list(self._decoder.decode(job.source, job.cuts(), max(alternatives, 1), job.map)), alternatives)
+        decoder = self._decoder.on_threads(job.n_threads)
+        return Draft(list(decoder.decode(job.source, job.cuts(), max(alternatives, 1), job.map)), alternatives)
 
 
 def _checked_count(alternatives: int) -> int:

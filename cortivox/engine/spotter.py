@@ -37,6 +37,7 @@ class _Config:
     words: WordList | None
     sensitivity: float
     preset: PresetName
+    language: str | None
 
 
 class KeywordSpotter(Pipeline[Result]):
@@ -50,6 +51,7 @@ class KeywordSpotter(Pipeline[Result]):
     Args:
         keywords: a phrase, a list of phrases, or the `pathlib.Path` of a file with one on each line.
         model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, or a CTC model as for `Recognizer`.
+        language: the one that is spoken, such as "de", in which numbers are read; default: the model's.
         dictionary: pronunciations, in place of the model's.
         words: further pronunciations, as a file or a mapping.
         sensitivity: from 0 to 1. A hit needs a score of one less this, so more finds more, true and false.
@@ -61,6 +63,7 @@ class KeywordSpotter(Pipeline[Result]):
         keywords: str | Iterable[str] | PathLike[str],
         model: Model = "en-us",
         *,
+        language: str | None = None,
         dictionary: Dictionary = None,
         words: WordList | None = None,
         sensitivity: float = 0.5,
@@ -68,10 +71,11 @@ class KeywordSpotter(Pipeline[Result]):
     ) -> None:
         if not isinstance(sensitivity, int | float | np.number) or not 0 <= float(sensitivity) <= 1:
             raise InputError(f"sensitivity is {sensitivity!r}, expected a number from 0 to 1")
-        backend, words = load_backend(model, dictionary, preset), rereadable(words)
+        backend, words = load_backend(model, dictionary, preset, language), rereadable(words)
         self._finder = backend.keyword_finder([keywords] if isinstance(keywords, str) else keywords, words)
         self.keywords, self._threshold = self._finder.phrases, 1 - sensitivity
-        super().__init__(_Config(self.keywords, model, dictionary, words, sensitivity, preset), self._finder.sources)
+        config = _Config(self.keywords, model, dictionary, words, sensitivity, preset, language)
+        super().__init__(config, self._finder.sources)
 
     def spot(
         self,

@@ -27,9 +27,9 @@ _WORD_LAG = 0.003  # seconds by which HMMs place the edges of words late, in spe
 class GaussianBoundaries:
     """Aligns the states of known words twice, and adapts to the speaker in between. Threads may share it."""
 
-    def __init__(self, model: AcousticModel, frames_per_step: int) -> None:
+    def __init__(self, model: AcousticModel, frames_per_step: int, word_margin: int = _WORD_MARGIN) -> None:
         self._phones, self._settings, self._adapter = model.phones, model.features, adapter_for(model)
-        self._moves, self._frames_per_step = moves_of(model.phones), frames_per_step
+        self._moves, self._frames_per_step, self._word_margin = moves_of(model.phones), frames_per_step, word_margin
         self._clock, self._scale = FrameClock(model.features), _ACOUSTIC_SCALE * model.scale
 
     def phone_edges(self, sounds: Sequence[Span], samples: np.ndarray, start: float) -> list[list[float]]:
@@ -46,7 +46,7 @@ class GaussianBoundaries:
         codebook, scale = speaker.codebook, self._scale * speaker.band.sharpness
         projected = speaker.band.projection(features)
         rough = codebook.lazy_scores(_means(projected, _ROUGH_STRIDE))
-        first = _mean_edges(chain, chain.band_of_words(_WORD_MARGIN, _ROUGH_STRIDE), rough, scale)
+        first = _mean_edges(chain, chain.band_of_words(self._word_margin, _ROUGH_STRIDE), rough, scale)
         if first is None:
             return chain.even_edges()
         transform = self._adapter.refit(speaker, self._statistics(speaker, projected, chain, first, rough)).transform

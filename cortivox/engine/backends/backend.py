@@ -15,13 +15,16 @@ if TYPE_CHECKING:  # a short run loads only the task that it does
     from cortivox.engine.cortical.beliefs import SpeechBeliefs
     from cortivox.engine.spotting.finder import KeywordFinder
 
-Task = Literal["spot keywords", "align text", "run the cortical search or show its beliefs"]
+Task = Literal[
+    "follow a grammar or a list of phrases",
+    "use an n-gram model or a dictionary",
+    "spot keywords",
+    "align text",
+    "run the cortical search or show its beliefs",
+]
 
-_ABLE_MODELS: dict[Task, str] = {
-    "spot keywords": "en-us, or a CTC model",
-    "align text": "en-us, or a CTC model",
-    "run the cortical search or show its beliefs": "an acoustic model of phones, such as en-us",
-}
+_WITH_WORD_GRAPHS = "en-us, or a CTC model such as nvidia/parakeet-ctc-0.6b"
+_ABLE_MODELS: dict[Task, str] = {"run the cortical search or show its beliefs": "an acoustic model such as en-us"}
 
 
 class Backend:
@@ -50,4 +53,4 @@ class Backend:
 
     def refuse(self, task: Task) -> NoReturn:
         """Say that this model cannot do a task, and which can."""
-        raise InputError(f"{self.kind} cannot {task}; use {_ABLE_MODELS[task]}")
+        raise InputError(f"{self.kind} cannot {task}; use {_ABLE_MODELS.get(task, _WITH_WORD_GRAPHS)}")

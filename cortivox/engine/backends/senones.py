@@ -40,11 +40,12 @@ class SenoneBackend(GraphBackend):
         model: AcousticModel | PathLike = "en-us",
         dictionary: Dictionary = None,
         preset: str | Preset = "balanced",
+        language: str | None = None,
     ) -> None:
         self.model = model if isinstance(model, AcousticModel) else load_model(model)
         tuning, self.hears_nothing = (QUANTISER, True) if self.model.quantiser else (GAUSSIAN, False)
         super().__init__(tuning, preset)
-        self.lang = PhoneLang(self.model, dictionary)
+        self.lang = PhoneLang(self.model, dictionary, language)
 
     def sources(self, preset: Preset) -> Sources:
         audio = SenoneSource(self.model, preset)

@@ -53,6 +53,7 @@ class Job:
 
     def __init__(self, utterance: Utterance, source: Source, cuts: Iterator[Cut], run: _Run) -> None:
         self.utterance, self.source, self._cuts, self._run = utterance, source, cuts, run
+        self.n_threads = run.jobs  # of the whole run
 
     def cuts(self) -> Iterator[Cut]:
         """Yield the utterances, timed in the whole recording."""

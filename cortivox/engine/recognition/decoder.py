@@ -68,3 +68,7 @@ class Decoder(ABC):
     @abstractmethod
     def online(self, source: Source, n_best: int) -> OnlineDecoder:
         """Return the state for one live signal."""
+
+    def on_threads(self, n_threads: int) -> "Decoder":
+        """Return a decoder that may share even one utterance among so many threads, if this kind can."""
+        return self

@@ -38,10 +38,11 @@ class AddedWord(NamedTuple):
     boost: float = 1.0
 
 
-def read_word_list(words: WordList, pronouncer: Pronouncer, phones: Collection[str]) -> list[AddedWord]:
+def read_word_list(words: WordList, pronouncer: Pronouncer | None, phones: Collection[str]) -> list[AddedWord]:
     """Read a file, a list of its lines or of tuples, or a mapping from word to pronunciation, boost or both.
 
     `phones` are the model's. Entries for one word are merged; a word with no pronunciation given gets the pronouncer's.
+    A model that writes letters needs no pronouncer.
 
     >>> from cortivox.models.words.lexicon import Lexicon
     >>> pronouncer = Pronouncer(Lexicon({"go": ["G OW"]}))
@@ -78,9 +79,9 @@ class _Entry:
         elif detail is not None:
             raise InputError(f"{where}: expected phones in one string or a boost, found {type(detail).__name__}")
 
-    def complete(self, pronouncer: Pronouncer) -> AddedWord:
-        pronunciations = tuple(dict.fromkeys(self._pronunciations)) or pronouncer.phrase_pronunciations(self._word)
-        if not pronunciations:
+    def complete(self, pronouncer: Pronouncer | None) -> AddedWord:
+        pronunciations = tuple(dict.fromkeys(self._pronunciations))
+        if pronouncer and not (pronunciations := pronunciations or pronouncer.phrase_pronunciations(self._word)):
             raise InputError(f"{self._where}: cannot pronounce {quoted(self._word)}; give its phones")
         return AddedWord(self._word, pronunciations, self._boost)
 

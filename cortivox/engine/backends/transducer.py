@@ -1,0 +1,73 @@
+"""The backend of token-and-duration transducers such as Parakeet, with their tuning."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+from cortivox.engine.backends.backend import Backend
+from cortivox.engine.inputs.sources import AudioSource, Sources
+from cortivox.engine.recognition.decoder import DecoderConfig
+from cortivox.engine.recognition.lang import Dictionary
+from cortivox.engine.transducer import words as word
+from cortivox.engine.transducer.decoder import TransducerDecoder, TransducerPreset
+from cortivox.engine.transducer.search import GREEDY, Beam, TokenSearch
+from cortivox.engine.transducer.timing import english_timer
+from cortivox.engine.tuning.calibration import Calibration
+from cortivox.engine.tuning.preset import checked_name
+from cortivox.errors import InputError
+from cortivox.models.formats.word_list import read_word_list
+from cortivox.models.pretrained.boosts import Bonus
+from cortivox.models.pretrained.checkpoint import Checkpoint
+from cortivox.models.pretrained.encoder import Encoder
+from cortivox.models.pretrained.languages import LANGUAGES
+from cortivox.models.pretrained.transducer import Transducer
+
+_CONFIDENCE = Calibration(0.0, {word.log_doubt: -0.2, word.log_rivals: -0.3, word.log_nearby: -0.2, word.log_tokens: 0})
+_PRESETS = {
+    "fast": TransducerPreset(GREEDY, _CONFIDENCE, is_fast=True),
+    "balanced": TransducerPreset(GREEDY, _CONFIDENCE),
+    "accurate": TransducerPreset(Beam(4, 5.0), _CONFIDENCE),
+}
+_BOOSTED_BEAM = Beam(8, 6.0)  # an added word has to be followed to its end beside what the network would write
+_BONUS = Bonus(per_letter=1.5, most=12.0, lead=0.7)
+
+
+class TransducerBackend(Backend):
+    """Its weights are opened, and if need be downloaded, only once the task is known to be possible."""
+
+    kind = "Parakeet's transducer"
+
+    def __init__(self, checkpoint: Checkpoint, dictionary: Dictionary, preset: object, language: str | None) -> None:
+        if dictionary is not None:
+            self.refuse("use an n-gram model or a dictionary")
+        self._checkpoint, self._preset = checkpoint, _PRESETS[checked_name(preset)]
+        known = LANGUAGES if set(LANGUAGES["ru"].letters) <= set(checkpoint.tokens) else ["en"]
+        if language is not None and language not in known:
+            raise InputError(f"{checkpoint.name} does not know the language {language!r}, only {', '.join(known)}")
+        self._language = language
+
+    def decoder(self, config: DecoderConfig) -> TransducerDecoder:
+        if config.grammar is not None or config.phrases is not None:
+            self.refuse("follow a grammar or a list of phrases")
+        if config.lm is not None:
+            self.refuse("use an n-gram model or a dictionary")
+        if config.search == "cortical":
+            self.refuse("run the cortical search or show its beliefs")
+        added = [] if config.words is None else read_word_list(config.words, None, english_timer().lang.phones.names)
+        boosts, preset = {entry.word: entry.boost for entry in added}, self._preset
+        encoder, model = Encoder(self._checkpoint, preset.is_fast), Transducer(self._checkpoint)
+        search = TokenSearch(model.head, model.tokens, LANGUAGES.get(self._language or ""), boosts, _BONUS)
+        preset = replace(preset, beam=_BOOSTED_BEAM) if boosts else preset
+        sources = Sources(_Audio(encoder), _NoScores(encoder))
+        return TransducerDecoder(sources, encoder, search, preset, word.Spellings(boosts), self._language)
+
+
+class _Audio(AudioSource):
+    def __init__(self, encoder: Encoder) -> None:
+        self.rate, self.step_seconds = encoder.sample_rate, encoder.step_seconds
+
+    def new_scorer(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(f"{TransducerBackend.kind} has no rows of scores and so takes only audio; use a CTC model")
+
+
+class _NoScores(_Audio):
+    open = new_converter = _Audio.new_scorer

@@ -1,0 +1,1 @@
+"""Recognition with a transducer: its search, and what the built-in model adds to it."""

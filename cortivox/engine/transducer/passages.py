@@ -1,0 +1,50 @@
+"""Neighbouring utterances as one signal. The encoder then hears each in context, and reads its weights once for all."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from cortivox.engine.inputs.sources import Cut
+
+SHORT_SECONDS = 4.0  # less speech than this is too little to tell its language
+_USUAL_SECONDS = 20.0  # attention costs more for each second of a longer passage
+
+
+class Passage:
+    """Utterances end to end, without the pauses between them. Its own times are seconds of `samples`."""
+
+    def __init__(self, cuts: Sequence[Cut], rate: int) -> None:
+        self._cuts, self.rate = cuts, rate
+        self.samples = np.concatenate([cut.signal for cut in cuts])
+        self.edges = [n_samples / rate for n_samples in accumulate((len(cut.signal) for cut in cuts), initial=0)]
+
+    def between(self, start: float, end: float) -> np.ndarray:
+        """Return the samples between two times."""
+        return self.samples[max(0, round(start * self.rate)) : round(end * self.rate)]
+
+    def utterance_of(self, start: float, end: float) -> int:
+        """Return the number of the utterance in which most of a stretch lies."""
+        return min(bisect_right(self.edges, (start + end) / 2), len(self._cuts)) - 1
+
+    def in_recording(self, start: float, end: float) -> tuple[float, float]:
+        """Return the times of a word in the recording. It stays within one utterance."""
+        number = self.utterance_of(start, end)
+        cut, shift = self._cuts[number], self._cuts[number].start - self.edges[number]
+        return round(max(start + shift, cut.start), 6), round(min(end + shift, cut.end), 6)
+
+
+def passages(cuts: Iterable[Cut], rate: int) -> Iterator[Passage]:
+    """Join the utterances of a recording. None that is short stays alone, unless it is the only one."""
+    held, group, seconds = list[Cut](), list[Cut](), 0.0
+    for cut in cuts:
+        if seconds >= SHORT_SECONDS and seconds + cut.end - cut.start > _USUAL_SECONDS:
+            held, group, seconds = group, [], 0.0
+        group.append(cut)
+        seconds += cut.end - cut.start
+        if held and seconds >= SHORT_SECONDS:
+            yield Passage(held, rate)
+            held = []
+    if group:
+        yield Passage(held + group, rate)
