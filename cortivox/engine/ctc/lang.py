@@ -28,7 +28,7 @@ class TokenLang(Lang):
         self.pronouncer = Speller(model.units, lexicon, language, common_words=common_words)
 
     def language_model(self) -> NGramModel | PathLike:
-        """Return the English n-grams, or for another language a stand-in, to which the search gives next to no weight."""
+        """Return the English n-grams, or for another language a stand-in, which the search all but ignores."""
         if self.has_language_model:
             return builtin_lm_path()
         if not self.has_own_dictionary:
