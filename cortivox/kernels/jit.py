@@ -54,6 +54,11 @@ def step(function: Compiled) -> Compiled:
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
+def outline(function: Compiled) -> Compiled:
+    """Paste a function that calls routines into its callers. Compiled by itself, it would compile them all again."""
+    return numba.njit(function, inline="always", **_OPTIONS)
+
+
 def routine(function: Compiled) -> Compiled:
     """Compile a part of a kernel that is too large or too rarely run to force inline. It may not allocate."""
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)

@@ -4,14 +4,16 @@ What `pack_layers` returns is the same on every processor, so it may be cached a
 suits this processor alone.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from cortivox.kernels.networks.dense import TOP_CODE, Layers, Rows
+from cortivox.kernels.networks.dense import STRIP_ROWS, TOP_CODE, Layers, Rows
 from cortivox.kernels.networks.tiles import (
     GROUP,
     HAS_DOTS,
+    NARROW_TILE_ROWS,
     PAIRED_WORDS,
     PAIRS_WORDS,
     PANEL,
@@ -94,33 +96,40 @@ def _pair_starts(weights: np.ndarray) -> np.ndarray:
 
 
 def open_layers(arrays: Mapping[str, np.ndarray], prefix: str = "", changing: bool = False) -> Layers:
-    """Return the layers that `pack_layers` gave, whose names may have got a prefix. The weights are not copied.
+    """Return the layers that `pack_layers` gave, whose names may have got a prefix. Narrow weights are not copied.
 
-    The weights of `changing` layers may be written later, through `arrays`.
+    The weights of `changing` layers are yet to be written, through `arrays`, in panels as wide as a tile.
     """
     table, weights, columns, pair_starts = (
         arrays[prefix + name] for name in ("table", "weights", "columns", "pair_starts")
     )
-    narrow, n_groups = len(pair_starts) > 0, len(weights) // (GROUP * PANEL)
-    starts = pair_starts if narrow and PAIRS_WORDS else np.zeros(columns.shape[1], np.int32)
-    fits, offsets = np.zeros(n_groups if changing else 0, bool), np.zeros((0, PANEL), np.int32)
-    if not (HAS_DOTS or narrow or changing):
+    narrow, n_groups = len(pair_starts) > 0, len(weights) // (GROUP * TILE_COLUMNS)
+    starts = pair_starts if narrow and PAIRS_WORDS else aligned_zeros(columns.shape[1], np.int32)
+    fits, offsets = np.zeros(n_groups if changing else 0, bool), np.zeros((0, TILE_COLUMNS), np.int32)
+    if not (narrow or changing) and TILE_COLUMNS > PANEL:
+        weights = _widen_panels(table, weights)
+    if not (narrow or changing or HAS_DOTS):
         starts, fits, offsets = _plan_groups(table, weights)
     shared = map(_read_only, (table, weights, *columns))
     return Layers._make([*shared, narrow, *map(_read_only, (starts, fits, offsets))])
 
 
+def _widen_panels(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    widened = aligned_zeros(len(weights), np.int32)
+    for first, _, n_inputs, n_outputs in table.tolist():
+        own = slice(first, first + padded(n_outputs, WIDEST_TILE) * n_inputs // 4)
+        tiles = weights[own].reshape(-1, TILE_COLUMNS // PANEL, n_inputs // 4, PANEL).swapaxes(1, 2)
+        widened[own].reshape(tiles.shape)[...] = tiles
+    return widened
+
+
 def _plan_groups(table: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    groups = weights.view(np.int8).reshape(-1, GROUP, 4 * PANEL)
+    groups = weights.view(np.int8).reshape(-1, GROUP, 4 * TILE_COLUMNS)
     sums, sizes = groups.sum(1, np.int16), np.abs(groups).view(np.uint8).sum(1, np.int16)
     fits = (sizes[:, ::2] + sizes[:, 1::2]).max(1) <= _SHORT_LIMIT // _MIDDLE_CODE
-    panel_sizes = np.repeat(table[:, 2] // (4 * GROUP), -(-table[:, 3] // WIDEST_TILE) * (WIDEST_TILE // PANEL))
-    panel_starts = np.cumsum(panel_sizes) - panel_sizes
-    if TILE_COLUMNS > PANEL:  # a tile adds a group in 16 bits only if both its panels allow it
-        is_left = np.repeat(np.arange(len(panel_sizes)) % 2 == 0, panel_sizes)
-        fits[is_left] = fits[~is_left] = fits[is_left] & fits[~is_left]
     offsets = (sums[:, ::2] + sums[:, 1::2]) * fits[:, None] * np.int16(-_MIDDLE_CODE)
-    halves = np.add.reduceat(offsets, panel_starts, dtype=np.int32).ravel()
+    n_groups = np.repeat(table[:, 2] // (4 * GROUP), -(-table[:, 3] // WIDEST_TILE) * (WIDEST_TILE // TILE_COLUMNS))
+    halves = np.add.reduceat(offsets, np.cumsum(n_groups) - n_groups, dtype=np.int32).ravel()
     return -(halves[::2] + halves[1::2]), fits, aligned_copy(offsets.view(np.int32), np.int32)
 
 
@@ -132,7 +141,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 def new_rows(n_rows: int, n_inputs: int) -> Rows:
     """Return room for `n_rows` inputs of any layer with up to `n_inputs`."""
-    n_rows = padded(n_rows, TILE_ROWS)
+    n_rows = padded(n_rows, math.lcm(TILE_ROWS, NARROW_TILE_ROWS))
     codes, paired = aligned_zeros((2, n_rows, padded(n_inputs, LINE_BYTES) + LINE_BYTES), np.uint8)
-    workspace = np.zeros(n_rows, np.int32), aligned_zeros((TILE_ROWS, TILE_COLUMNS), np.int32)
+    workspace = np.zeros(n_rows, np.int32), aligned_zeros((STRIP_ROWS, TILE_COLUMNS), np.int32)
     return Rows(codes, codes.view(np.int32), aligned_zeros((n_rows, 2)), paired.view(np.int32), *workspace)

@@ -10,8 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.kernels.jit import routine, step
-from cortivox.kernels.networks.dense import TOP_CODE, Layers, Rows, load_wide, matrix_of, multiply_matrix, quantise_row
-from cortivox.kernels.networks.tiles import PANEL
+from cortivox.kernels.networks.dense import (
+    TOP_CODE,
+    Layers,
+    Rows,
+    load_wide,
+    matrix_of,
+    multiply_matrix,
+    prepare_row,
+    quantise_row,
+)
+from cortivox.kernels.networks.tiles import NARROW_TILE_ROWS, PANEL, TILE_COLUMNS, TILE_ROWS
 from cortivox.kernels.simd.vector_math import rough_exp2
 from cortivox.kernels.simd.vectors import (
     WIDEST,
@@ -28,7 +37,7 @@ from cortivox.kernels.simd.vectors import (
 )
 
 MAX_STEPS = 512  # of an utterance; the positions' output for a key is MAX_STEPS + key - query
-QUERIES_AT_ONCE = 16
+QUERIES_AT_ONCE = TILE_ROWS * NARROW_TILE_ROWS
 KEYS, VALUES = range(2)  # the layers of `Attention.memory`
 
 _SCALES, _SUMS, _BIASES = range(3)
@@ -59,6 +68,12 @@ def _whole_panels(count: int) -> int:
 
 
 @step
+def _first_line(output: int, n_inputs: int) -> int:
+    """Return where an output's first word lies within its layer. Its next ones lie TILE_COLUMNS apart."""
+    return output // TILE_COLUMNS * TILE_COLUMNS * (n_inputs // 4) + output % TILE_COLUMNS
+
+
+@step
 def _as_weights(values: Vector) -> Vector:
     return convert(nearest(values), np.int32)
 
@@ -83,9 +98,9 @@ def _pack_keys(heads: np.ndarray, keys: Steps, room: Attention) -> None:
             weights = nearest((load_wide(heads, (row, place)) - load_wide(room.centre, place)) * (1 / scale))
             store(room.rows.codes, (0, place), convert(convert(weights, np.int32), np.uint8))
             sums += weights
-        line = time // PANEL * PANEL * (width // 4) + time % PANEL
+        line = _first_line(time, width)
         for word in range(width // 4):
-            room.words[np.uint64(line + word * PANEL)] = room.rows.words[0, np.uint64(word)]
+            room.words[np.uint64(line + word * TILE_COLUMNS)] = room.rows.words[0, np.uint64(word)]
         room.columns[_SCALES, time], room.columns[_SUMS, time] = scale, scale * total(sums)
         room.columns[_BIASES, time] = 0
     for time in range(n_steps, _whole_panels(n_steps)):
@@ -104,14 +119,14 @@ def _pack_values(heads: np.ndarray, values: Steps, room: Attention) -> None:
         middle, scales = (low + high) * 0.5, maximum(high - low, 1e-20) / (2 * _TOP_WEIGHT)
         store(room.columns, (_SCALES, first_column + place), scales)
         store(room.columns, (_BIASES, first_column + place), middle * 0.5)  # once for each digit
-        inverse, panel = 1 / scales, first_word + place * (_whole_panels(n_steps) // 4)
+        inverse, panel = 1 / scales, first_word + _first_line(place, _whole_panels(n_steps))
         for time in range(0, n_steps, 4):
             words = _as_weights(splat_like(low, 0.0))
             for byte in range(4):
                 value = load_wide(heads, (first + min(time + byte, n_steps - 1) * stride, place))
                 weights = minimum(maximum((value - middle) * inverse, -_TOP_WEIGHT), _TOP_WEIGHT)
                 words |= (_as_weights(weights) & 0xFF) << (8 * byte)
-            store(room.words, panel + time // 4 * PANEL, words)
+            store(room.words, panel + time // 4 * TILE_COLUMNS, words)
 
 
 @step
@@ -161,6 +176,7 @@ def attend(
             n_queries = min(QUERIES_AT_ONCE, queries[1] - first)
             for query in range(n_queries):
                 quantise_row(heads, (first + query) * stride + head, (1, 0, width), room.rows, query)
+                prepare_row(positions, room.rows, query, width)
             first_key = MAX_STEPS - (first - utterance[0])  # its output among the positions, for the first query
             left = (first_key - n_queries + 1) // PANEL * PANEL
             distances = first_word + left * (width // 4), first_column + left, width, first_key + n_steps - left

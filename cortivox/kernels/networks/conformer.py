@@ -12,17 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.jit import kernel, step
+from cortivox.kernels.jit import kernel, outline, step
 from cortivox.kernels.networks.attention import Attention, attend
 from cortivox.kernels.networks.dense import Layers
 from cortivox.kernels.networks.projection import Projections, Room, project, standardiser
 from cortivox.kernels.networks.subsampling import LAST_LAYER, Images, subsample
-from cortivox.kernels.networks.tiles import TILE_ROWS
+from cortivox.kernels.networks.tiles import NARROW_TILE_ROWS
+from cortivox.kernels.simd.prefetch import prefetch
 from cortivox.kernels.simd.vector_math import times_sigmoid
 from cortivox.kernels.simd.vectors import LANES, fma, load, store
 
 LAYERS_PER_BLOCK = 8
 _EXPAND_1, _CONTRACT_1, _HEADS, _MIX, _GATES, _POINTWISE, _EXPAND_2, _CONTRACT_2 = range(LAYERS_PER_BLOCK)
+_FILTERED_AT_ONCE = 16
 
 
 class Conformer(NamedTuple):
@@ -60,21 +62,21 @@ class Workspace(NamedTuple):
 Span = tuple[int, int]  # a first row, and how many
 
 
-@step
+@outline
 def _from_residual(
     network: Conformer, layer: int, batch: Batch, rows: Span, space: Workspace, target: tuple[np.ndarray, int]
 ) -> None:
     project(network.blocks, layer, (batch.residual, rows[0]), target, rows[1], space.room, np.bool_(False))
 
 
-@step
+@outline
 def _onto_residual(
     network: Conformer, layer: int, batch: Batch, rows: Span, space: Workspace, source: tuple[np.ndarray, int]
 ) -> None:
     project(network.blocks, layer, source, (batch.residual, rows[0]), rows[1], space.room, np.bool_(True))
 
 
-@step
+@outline
 def _run_stem(network: Conformer, batch: Batch, rows: Span, space: Workspace) -> None:
     row, stop, hidden = rows[0], rows[0] + rows[1], (space.hidden, np.int64(0))
     while row < stop:
@@ -85,7 +87,7 @@ def _run_stem(network: Conformer, batch: Batch, rows: Span, space: Workspace) ->
     project(network.stem, np.int64(LAST_LAYER), hidden, (batch.residual, rows[0]), rows[1], space.room, np.bool_(False))
 
 
-@step
+@outline
 def _begin_block(network: Conformer, block: int, batch: Batch, rows: Span, space: Workspace) -> None:
     first_layer, hidden = block * LAYERS_PER_BLOCK, (space.hidden, np.int64(0))
     _from_residual(network, first_layer + _EXPAND_1, batch, rows, space, hidden)
@@ -93,7 +95,7 @@ def _begin_block(network: Conformer, block: int, batch: Batch, rows: Span, space
     _from_residual(network, first_layer + _HEADS, batch, rows, space, (batch.projected, rows[0]))
 
 
-@step
+@outline
 def _attend(network: Conformer, block: int, batch: Batch, row: int, stop: int, space: Workspace) -> None:
     first_layer = block * (len(network.positions.table) // len(network.norms))
     while row < stop:
@@ -104,27 +106,36 @@ def _attend(network: Conformer, block: int, batch: Batch, row: int, stop: int, s
 
 
 @step
+def _gate(hidden: np.ndarray, width: int, rows: Span, out: np.ndarray) -> None:
+    for row in range(rows[1]):
+        for place in range(0, width, LANES):
+            gated = times_sigmoid(load(hidden, (row, place)), load(hidden, (row, width + place)))
+            store(out, (rows[0] + row, place), gated)
+
+
+@outline
 def _continue_block(network: Conformer, block: int, batch: Batch, rows: Span, space: Workspace) -> None:
     first_layer, width = block * LAYERS_PER_BLOCK, network.norms.shape[2]
     _onto_residual(network, first_layer + _MIX, batch, rows, space, (batch.mixed, rows[0]))
     _from_residual(network, first_layer + _GATES, batch, rows, space, (space.hidden, np.int64(0)))
-    for row in range(rows[1]):
-        for place in range(0, width, LANES):
-            gated = times_sigmoid(load(space.hidden, (row, place)), load(space.hidden, (row, width + place)))
-            store(batch.gated, (rows[0] + row, place), gated)
+    _gate(space.hidden, width, rows, batch.gated)
 
 
 @step
-def _filter_row(filters: np.ndarray, block: int, batch: Batch, row: int, out: np.ndarray, out_row: int) -> None:
+def _filter(filters: np.ndarray, block: int, batch: Batch, rows: Span, out: np.ndarray) -> None:
+    """Apply the depthwise convolution, to a few rows at a time so that they and the taps stay in the first cache."""
     n_taps, group_width = filters.shape[2] - 1, filters.shape[3]
-    oldest = row - n_taps // 2
-    first_tap, stop_tap = max(batch.utterances[row, 0] - oldest, 0), min(batch.utterances[row, 1] - oldest, n_taps)
-    for group in range(filters.shape[1]):
-        for part in range(0, group_width, LANES):
-            place, value = group * group_width + part, load(filters, (block, group, n_taps, part))
-            for tap in range(first_tap, stop_tap):
-                value = fma(load(filters, (block, group, tap, part)), load(batch.gated, (oldest + tap, place)), value)
-            store(out, (out_row, place), value)
+    for top in range(rows[0], rows[0] + rows[1], _FILTERED_AT_ONCE):
+        for place in range(0, filters.shape[1] * group_width, LANES):
+            group, part = place // group_width, place % group_width
+            for row in range(np.uint64(top), np.uint64(min(top + _FILTERED_AT_ONCE, rows[0] + rows[1]))):
+                oldest, value = np.int64(row) - n_taps // 2, load(filters, (block, group, n_taps, part))
+                prefetch(batch.gated, (oldest + n_taps + _FILTERED_AT_ONCE) * batch.gated.shape[1] + place)
+                begin, end = batch.utterances[row, 0], batch.utterances[row, 1]
+                for tap in range(max(begin - oldest, 0), min(end - oldest, n_taps)):
+                    taps = load(filters, (block, group, tap, part))
+                    value = fma(taps, load(batch.gated, (oldest + tap, place)), value)
+                store(out, (np.int64(row) - rows[0], place), value)
 
 
 @step
@@ -135,11 +146,10 @@ def _normalise_row(norms: np.ndarray, block: int, residual: np.ndarray, row: int
         store(residual, (row, place), fma(standard, load(norms, (block, 0, place)), load(norms, (block, 1, place))))
 
 
-@step
+@outline
 def _end_block(network: Conformer, block: int, batch: Batch, rows: Span, space: Workspace) -> None:
     first_layer, hidden = block * LAYERS_PER_BLOCK, (space.hidden, np.int64(0))
-    for row in range(rows[1]):
-        _filter_row(network.filters, block, batch, rows[0] + row, space.hidden, row)
+    _filter(network.filters, block, batch, rows, space.hidden)
     _onto_residual(network, first_layer + _POINTWISE, batch, rows, space, hidden)
     _from_residual(network, first_layer + _EXPAND_2, batch, rows, space, hidden)
     _onto_residual(network, first_layer + _CONTRACT_2, batch, rows, space, hidden)
@@ -154,7 +164,9 @@ def run_stage(network: Conformer, batch: Batch, stage: int, first: int, stop: in
     if stage % 2:
         _attend(network, block, batch, first, stop, space)
     n_parts = (n_rows + len(space.hidden) - 1) // len(space.hidden)
-    part_rows = (n_rows + n_parts * TILE_ROWS - 1) // (n_parts * TILE_ROWS) * TILE_ROWS  # even parts, of whole tiles
+    part_rows = (
+        (n_rows + n_parts * NARROW_TILE_ROWS - 1) // (n_parts * NARROW_TILE_ROWS) * NARROW_TILE_ROWS
+    )  # even parts, of whole tiles
     for row in range(first, stop, part_rows):
         rows = row, min(part_rows, stop - row)
         if stage % 2:

@@ -8,9 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.jit import kernel, routine, step
+from cortivox.kernels.jit import kernel, outline, routine, step
 from cortivox.kernels.networks import tiles
-from cortivox.kernels.networks.tiles import PAIRS_WORDS, PANEL, PREFETCHES, RUN, TILE_COLUMNS, TILE_ROWS
+from cortivox.kernels.networks.tiles import (
+    HAS_DOTS,
+    NARROW_TILE_ROWS,
+    PAIRS_WORDS,
+    PANEL,
+    TILE_COLUMNS,
+    TILE_ROWS,
+)
+from cortivox.kernels.simd.prefetch import prefetch
 from cortivox.kernels.simd.vectors import (
     LANES,
     WIDEST,
@@ -31,7 +39,10 @@ from cortivox.kernels.simd.vectors import (
 
 NORM_FLOOR = 1e-5  # added to a mean square before dividing by its root
 TOP_CODE = 127
+STRIP_ROWS = 12 * TILE_ROWS  # whose sums become floats together
+_NARROW_STRIP_ROWS = NARROW_TILE_ROWS * (2 if HAS_DOTS else 8)  # few enough to be stored behind the next tile
 
+Target = tuple[np.ndarray, int, int, bool]  # an array, its first row and column, and whether to add to it
 Matrix = tuple[int, int, int, int]  # a row of `Layers.table`, or whole panels of one
 
 
@@ -46,7 +57,7 @@ class Layers(NamedTuple):
     narrow: bool  # do all weights suit the faster methods for 7 bits? The rest depends on the processor
     starts: np.ndarray  # (n_columns,) int32 that take away what the method adds to each output
     fits: np.ndarray  # (n_groups,) bool: may the group be added in 16 bits?
-    offsets: np.ndarray  # (n_groups, PANEL) int32, each two int16 that centre a group's sums on zero
+    offsets: np.ndarray  # (n_groups, TILE_COLUMNS) int32, each two int16 that centre a group's sums on zero
 
 
 class Rows(NamedTuple):
@@ -57,7 +68,7 @@ class Rows(NamedTuple):
     ranges: np.ndarray  # (n_rows, 2) float32 lowest and unit
     paired: np.ndarray  # like `words`, for Winograd's method
     row_terms: np.ndarray  # (n_rows,) int32, likewise
-    dots: np.ndarray  # (TILE_ROWS, TILE_COLUMNS) int32
+    dots: np.ndarray  # (STRIP_ROWS, TILE_COLUMNS) int32
 
 
 @step
@@ -102,58 +113,77 @@ def quantise_row(source: np.ndarray, first: int, patch: tuple[int, int, int], ro
 
 
 @step
-def _pair_rows(rows: Rows, n_rows: int, n_words: int) -> None:
-    for row in range(np.uint64(n_rows)):
+def prepare_row(layers: Layers, rows: Rows, row: int, n_inputs: int) -> None:
+    """Make a quantised row ready for `multiply_matrix`."""
+    if PAIRS_WORDS and layers.narrow:
         terms = filled(rows.paired, 0)
-        for word in range(0, n_words, LANES):
+        for word in range(0, n_inputs // 4, LANES):
             paired = tiles.pair_up(load(rows.words, (row, word)))
             store(rows.paired, (row, word), paired)
             terms = tiles.add_row_terms(terms, paired)
-        rows.row_terms[row] = total(terms)
+        rows.row_terms[np.uint64(row)] = total(terms)
 
 
 @step
 def _multiply_tile(
-    layers: Layers, place: tuple[int, int, int], rows: Rows, top: int, height: int, ahead: tuple[int, int]
+    layers: Layers, place: tuple[int, int, int], rows: Rows, tops: tuple[int, int], n_left: int, ahead: tuple[int, int]
 ) -> None:
     weights, starts, offsets, fits = layers.weights, layers.starts, layers.offsets, layers.fits
     words, terms, dots = rows.paired if PAIRS_WORDS and layers.narrow else rows.words, rows.row_terms, rows.dots
-    if layers.narrow and height > 1:
-        tiles.narrow_full_tile(weights, starts, offsets, fits, words, terms, dots, place, top, ahead)
+    if layers.narrow and n_left > 1:
+        tiles.narrow_full_tile(weights, starts, offsets, fits, words, terms, dots, place, tops, ahead)
     elif layers.narrow:
-        tiles.narrow_single_row(weights, starts, offsets, fits, words, terms, dots, place, top, ahead)
-    elif height > 1:
-        tiles.full_tile(weights, starts, offsets, fits, words, terms, dots, place, top, ahead)
+        tiles.narrow_single_row(weights, starts, offsets, fits, words, terms, dots, place, tops, ahead)
+    elif n_left > 1:
+        tiles.full_tile(weights, starts, offsets, fits, words, terms, dots, place, tops, ahead)
     else:
-        tiles.single_row(weights, starts, offsets, fits, words, terms, dots, place, top, ahead)
+        tiles.single_row(weights, starts, offsets, fits, words, terms, dots, place, tops, ahead)
+
+
+@step
+def _prefetch_outputs(out: np.ndarray, top: int, left: int) -> None:
+    for row in range(NARROW_TILE_ROWS):
+        for output in range(0, TILE_COLUMNS, WIDEST):
+            prefetch(out, (top + row) * out.shape[1] + left + output)
+
+
+@step
+def _store_strip(
+    layers: Layers, column: int, n_columns: int, rows: Rows, strip: tuple[int, int], target: Target, weight: float
+) -> None:
+    out, first_out, left, add = target
+    for output in range(0, n_columns, LANES):
+        at = column + output
+        scales, sums, biases = load(layers.scales, at), load(layers.sums, at), load(layers.biases, at)
+        for row in range(np.uint64(strip[0]), np.uint64(strip[1])):
+            lowest, unit, place = rows.ranges[row, 0], rows.ranges[row, 1], (first_out + np.int64(row), left + output)
+            dots = convert(load(rows.dots, (np.int64(row) - strip[0], output)), np.float32)
+            values = fma(dots * unit, scales, fma(sums, lowest, biases)) * weight
+            store(out, place, values + load(out, place) if add else values)
 
 
 @routine
 def multiply_matrix(
     layers: Layers, matrix: Matrix, rows: Rows, n_rows: int, out: np.ndarray, first_out: int, weight: float, add: bool
 ) -> None:
-    """Do what `multiply` does, with any whole panels of a layer."""
+    """Do what `multiply` does, with prepared rows and any whole panels of a layer."""
     first_word, first_column, n_inputs, n_outputs = matrix
-    n_words, n_tiles = n_inputs // 4, max((n_rows + TILE_ROWS - 1) // TILE_ROWS, 1)
-    if PAIRS_WORDS and layers.narrow:
-        _pair_rows(rows, n_rows, n_words)
+    n_words, tile_rows = n_inputs // 4, NARROW_TILE_ROWS if layers.narrow else TILE_ROWS
+    strip_rows = _NARROW_STRIP_ROWS if layers.narrow else STRIP_ROWS
     # While the rows pass over these weights, each tile fetches its share of the next ones, a line at a time at most.
-    pace = min((TILE_COLUMNS * RUN // PREFETCHES + n_tiles - 1) // n_tiles, PANEL)
+    pace = min(TILE_COLUMNS * tile_rows // max(n_rows, 1) + 1, PANEL)
     for left in range(0, n_outputs, TILE_COLUMNS):
         place, ahead = (first_word + left * n_words, first_column + left, n_words), TILE_COLUMNS * n_words
-        for top in range(0, n_rows, TILE_ROWS):
-            height = min(TILE_ROWS, n_rows - top)
-            _multiply_tile(layers, place, rows, top, height, (ahead, pace))
-            ahead += pace * PREFETCHES * n_words // RUN
-            for output in range(0, min(TILE_COLUMNS, n_outputs - left), LANES):
-                at = first_column + left + output
-                scales, sums, biases = load(layers.scales, at), load(layers.sums, at), load(layers.biases, at)
-                for row in range(TILE_ROWS):
-                    if row < height:
-                        lowest, unit = rows.ranges[np.uint64(top + row), 0], rows.ranges[np.uint64(top + row), 1]
-                        dots, target = load(rows.dots, (row, output)), (first_out + top + row, left + output)
-                        values = fma(convert(dots, np.float32) * unit, scales, fma(sums, lowest, biases)) * weight
-                        store(out, target, values + load(out, target) if add else values)
+        top = strip_top = 0
+        while top < n_rows:
+            if layers.narrow:
+                _prefetch_outputs(out, first_out + top, left)
+            _multiply_tile(layers, place, rows, (top, top - strip_top), n_rows - top, (ahead, pace))
+            top, ahead = min(top + tile_rows, n_rows), ahead + pace * n_words
+            if top == n_rows or top - strip_top == strip_rows:
+                n_columns, target = min(TILE_COLUMNS, n_outputs - left), (out, first_out, left, add)
+                _store_strip(layers, first_column + left, n_columns, rows, (strip_top, top), target, weight)
+                strip_top = top
 
 
 @step
@@ -162,12 +192,14 @@ def matrix_of(layers: Layers, layer: int) -> Matrix:
     return layers.table[layer, 0], layers.table[layer, 1], layers.table[layer, 2], layers.table[layer, 3]
 
 
-@step
+@outline
 def multiply(
     layers: Layers, layer: int, rows: Rows, n_rows: int, out: np.ndarray, first_out: int, weight: float, add: bool
 ) -> None:
     """Write `weight` times a layer's outputs for the first `n_rows` rows to `out[first_out:]`, or add them to it."""
     matrix = matrix_of(layers, layer)
+    for row in range(n_rows):
+        prepare_row(layers, rows, row, matrix[2])
     multiply_matrix(layers, matrix, rows, np.int64(n_rows), out, np.int64(first_out), np.float64(weight), np.bool_(add))
 
 

@@ -14,7 +14,18 @@ import numpy as np
 from numba.extending import intrinsic
 
 from cortivox.kernels.jit import kernel, routine, step
-from cortivox.kernels.networks.dense import NORM_FLOOR, Layers, Rows, load_wide, multiply, set_range, store_codes
+from cortivox.kernels.networks.dense import (
+    NORM_FLOOR,
+    Layers,
+    Rows,
+    load_wide,
+    matrix_of,
+    multiply_matrix,
+    prepare_row,
+    set_range,
+    store_codes,
+)
+from cortivox.kernels.simd.prefetch import prefetch
 from cortivox.kernels.simd.vector_math import times_sigmoid
 from cortivox.kernels.simd.vectors import (
     LANES,
@@ -149,6 +160,7 @@ def _quantise_input(network: Projections, layer: int, source: np.ndarray, first:
     if treatment == NORMALISED:
         factor, addend = standardiser(source, first, n_inputs)
     for place in range(0, n_inputs, WIDEST):
+        prefetch(source, (first + 1) * source.shape[1] + place)
         for part in range(0, WIDEST, LANES):
             values = load(source, (first, place + part))
             values = times_sigmoid(values, values) if treatment == SWISHED else fma(values, factor, addend)
@@ -159,6 +171,7 @@ def _quantise_input(network: Projections, layer: int, source: np.ndarray, first:
     lowest, unit = set_range(room.rows, row, low, high)
     for place in range(0, n_inputs, WIDEST):
         store_codes(room.rows, row, place, load_wide(room.rotated, place), lowest, unit)
+    prepare_row(network.layers, room.rows, row, n_inputs)
 
 
 Block = tuple[np.ndarray, int]  # an array, and its first row to use
@@ -169,7 +182,7 @@ def project(network: Projections, layer: int, source: Block, target: Block, n_ro
     """Write a layer's outputs for some rows, no more than the room holds, to `target`, or add them to it."""
     for row in range(n_rows):
         _quantise_input(network, layer, source[0], source[1] + row, room, row)
-    multiply(network.layers, layer, room.rows, n_rows, target[0], target[1], 1.0, add)
+    multiply_matrix(network.layers, matrix_of(network.layers, layer), room.rows, n_rows, target[0], target[1], 1.0, add)
 
 
 @kernel

@@ -5,6 +5,9 @@ A 32-bit word holds four adjacent codes of a row, or an output's weights for tho
 
     [panel][input // 4][output in panel][input % 4]
 
+Narrow weights, which are many, are used so from a mapped file. Others are first copied to panels as wide as a tile,
+which are read faster for a few rows.
+
 Codes have seven bits, so no pair of products overflows 16 bits, and every method gives exactly the same sums.
 
     processor              any 8-bit weights   narrow weights, of 7 bits
@@ -31,13 +34,13 @@ TILE_ROWS = 4
 GROUP = 4  # words of 8-bit weights whose products are added in 16 bits
 RUN = 8  # the same for narrow weights
 PAIRED_WORDS = (0, 3, 6)  # in a run, each with the next one: that keeps the adders as busy as the multipliers
-PREFETCHES = 4  # in each run. Only large networks have narrow weights, and only theirs lie beyond the caches
 
 _FEATURES = target_features()
 _WIDE, _ARM = "avx512bw" in _FEATURES, "dotprod" in _FEATURES
 HAS_DOTS = _ARM or ("avx512vnni" if _WIDE else "avxvnni") in _FEATURES
 PAIRS_WORDS = HAS_DOTS and _WIDE and target_name().startswith("znver")  # Intel's adders and multipliers share ports
 TILE_COLUMNS = PANEL if not _WIDE else WIDEST_TILE if HAS_DOTS else 2 * PANEL  # the sums must fit the registers
+NARROW_TILE_ROWS = 5 if PAIRS_WORDS else 6 if HAS_DOTS else TILE_ROWS  # all that fit; streams want the shorter tiles
 
 _REGISTER = 16 if _WIDE else 8 if "avx2" in _FEATURES else 4  # words
 _BYTE, _WORD, _INDEX = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -85,6 +88,13 @@ def _add_shorts(builder: Any, sums: Any, shorts: Any) -> Any:
     )
 
 
+def _in_order(builder: Any, sums: Any) -> Any:
+    """Pass sums through empty assembly, or LLVM would reorder the work until it no longer fits the registers."""
+    if "avx2" not in _FEATURES:
+        return sums
+    return builder.asm(ir.FunctionType(sums.type, [sums.type]), "", "=v,0", [sums], side_effect=True)
+
+
 def _add_bytes(builder: Any, left: Any, right: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(left, _BYTES), builder.bitcast(right, _BYTES)), _WORDS)
 
@@ -92,7 +102,8 @@ def _add_bytes(builder: Any, left: Any, right: Any) -> Any:
 class _Tile:
     """Emits the body of one tile's function. `start` is the first word of the loop's current turn."""
 
-    def __init__(self, function: Any, height: int) -> None:
+    def __init__(self, function: Any, height: int, narrow: bool) -> None:
+        self._narrow = narrow
         self.builder, self.rows, self.start = ir.IRBuilder(function.append_basic_block()), range(height), _INDEX(0)
         self._weights, self._starts, self._offsets, self._fits, self._codes, self._terms, self._dots = function.args[:7]
         self._n_words, self._row_words, self._ahead, self._pace = function.args[7:]
@@ -108,41 +119,44 @@ class _Tile:
         first = self.builder.insert_element(_WORDS(None), self.builder.load(self.builder.gep(words, [index])), _WORD(0))
         return shuffle(self.builder, first, first, [0] * _REGISTER)
 
-    def _line(self, column: int, word: int) -> Any:
-        return self._index(self._n_words, column // PANEL, self.start, word)
-
     def _load_line(self, words: Any, line: Any, column: int) -> Any:
-        return self.builder.load(self._vector_at(words, self._index(line, PANEL, _INDEX(column % PANEL))), align=4)
+        if self._narrow:
+            index = self._index(self._index(self._n_words, column // PANEL, line), PANEL, _INDEX(column % PANEL))
+        else:
+            index = self._index(line, TILE_COLUMNS, _INDEX(column))
+        return self.builder.load(self._vector_at(words, index), align=4)
 
-    def _group(self, column: int) -> Any:
-        return self.builder.udiv(self._line(column, 0), _INDEX(GROUP))
+    def _group(self) -> Any:
+        return self.builder.udiv(self.start, _INDEX(GROUP))
 
     def codes(self, row: int, word: int) -> Any:
         return self._spread(self._codes, self._index(self._row_words, row, self.start, word))
 
     def weights(self, word: int) -> dict[int, Any]:
-        return {column: self._load_line(self._weights, self._line(column, word), column) for column in _COLUMNS}
+        line = self.builder.add(self.start, _INDEX(word))
+        return {column: self._load_line(self._weights, line, column) for column in _COLUMNS}
 
     def offsets(self, column: int) -> Any:
-        return self.builder.bitcast(self._load_line(self._offsets, self._group(column), column), _SHORTS)
+        return self.builder.bitcast(self._load_line(self._offsets, self._group(), column), _SHORTS)
 
     def fits(self) -> Any:
-        return self.builder.trunc(self.builder.load(self.builder.gep(self._fits, [self._group(0)])), ir.IntType(1))
+        return self.builder.trunc(self.builder.load(self.builder.gep(self._fits, [self._group()])), ir.IntType(1))
 
     def update(self, row: int, column: int, add: Callable[..., Any], *operands: Any) -> None:
         sums = self.sums[row, column]
-        self.builder.store(add(self.builder, self.builder.load(sums), *operands), sums)
+        added = add(self.builder, self.builder.load(sums), *operands)
+        self.builder.store(_in_order(self.builder, added) if HAS_DOTS else added, sums)
 
     def turns(self, span: int, less_row_terms: bool = False) -> Iterator[None]:
         """Emit the whole function around the caller's loop body, which takes `span` words a turn."""
-        builder, n_prefetches = self.builder, PREFETCHES if span == RUN else 0
+        builder = self.builder
         for (row, column), sums in self.sums.items():
             first = builder.load(self._vector_at(self._starts, _INDEX(column)), align=4)
             builder.store(builder.sub(first, self._spread(self._terms, _INDEX(row))) if less_row_terms else first, sums)
         with cgutils.for_range(builder, builder.udiv(self._n_words, _INDEX(span))) as loop:
             self.start = builder.mul(loop.index, _INDEX(span))
-            for count in range(n_prefetches):
-                distance = builder.mul(self._index(loop.index, n_prefetches, _INDEX(count)), self._pace)
+            for word in range(span if self._narrow else 0):
+                distance = builder.add(builder.mul(self.start, self._pace), _INDEX(word * PANEL))
                 emit_prefetch(builder, builder.gep(self._weights, [builder.add(self._ahead, distance)]), level=2)
             yield
         for (row, column), sums in self.sums.items():
@@ -175,7 +189,7 @@ def _add_in_shorts(tile: _Tile, n_words: int, first: Callable[[int], Any]) -> No
             codes = tile.codes(row, word)
             for column in _COLUMNS:
                 products = _short_products(tile.builder, codes, weights[column])
-                shorts[row, column] = tile.builder.add(shorts[row, column], products)
+                shorts[row, column] = _in_order(tile.builder, tile.builder.add(shorts[row, column], products))
     for (row, column), sums in shorts.items():
         tile.update(row, column, _add_shorts, sums)
 
@@ -220,22 +234,27 @@ def _narrow_shorts(tile: _Tile) -> None:
         _add_in_shorts(tile, RUN, lambda _: _SHORTS(None))
 
 
-def _tile_function(module: Any, method: Callable[[_Tile], None], height: int, arguments: list[Any]) -> Any:
+_ANY_METHOD = _dots if HAS_DOTS else _planned_shorts
+_NARROW_METHOD = _paired_dots if PAIRS_WORDS else _dots if HAS_DOTS else _narrow_shorts
+
+
+def _tile_function(module: Any, narrow: bool, height: int, arguments: list[Any]) -> Any:
     prototype = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(module, prototype, f"tile{method.__name__}_{height}")
+    function = cgutils.get_or_insert_function(module, prototype, f"tile_{narrow}_{height}")
     if function.is_declaration:
         function.linkage = "internal"
         if _ARM:  # Numba's target may lack the feature; llvmlite's own `add` takes no such attribute
             set.add(function.attributes, '"target-features"="+neon,+dotprod"')
-        method(_Tile(function, height))
+        (_NARROW_METHOD if narrow else _ANY_METHOD)(_Tile(function, height, narrow))
     return function
 
 
-def _tile_product(method: Callable[[_Tile], None], height: int) -> Any:
-    """Define the intrinsic that fills `dots` (TILE_ROWS, TILE_COLUMNS) for `height` rows from `row` on.
+def _tile_product(narrow: bool, height: int) -> Any:
+    """Define the intrinsic that multiplies `height` rows of `words` into as many of `dots` (n_rows, TILE_COLUMNS).
 
-    `place` is the first word of the tile's weights, its first column, and the words of a row. `ahead` is the first word
-    to prefetch, counted from the tile's, and the words from one prefetch to the next.
+    `place` is the first word of the tile's weights, its first column, and the words of a row. `tops` is the first row
+    of `words` and of `dots`. Narrow weights are prefetched: `ahead` is the first word to fetch, counted from the
+    tile's, and how far to move on for each word of a row.
     """
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> None:
@@ -246,21 +265,21 @@ def _tile_product(method: Callable[[_Tile], None], height: int) -> Any:
                     cgutils.do_boundscheck(context, builder, index, array.nitems)
             return builder.gep(array.data, [first])
 
-        (word, column, n_words), row = cgutils.unpack_tuple(builder, values[7]), values[8]
+        (word, column, n_words), (row, dots_row) = (cgutils.unpack_tuple(builder, value) for value in values[7:9])
         row_words = builder.extract_value(context.make_array(call.args[4])(context, builder, values[4]).shape, 1)
-        n_weights, planned = builder.mul(n_words, _INDEX(TILE_COLUMNS)), method is _planned_shorts
-        group, n_groups = (builder.udiv(count, _INDEX(GROUP * PANEL)) for count in (word, n_weights))
+        n_weights, planned = builder.mul(n_words, _INDEX(TILE_COLUMNS)), not (narrow or HAS_DOTS)
+        group, n_groups = (builder.udiv(count, _INDEX(GROUP * TILE_COLUMNS)) for count in (word, n_weights))
         arguments = [
             address(0, word, n_weights),
             address(1, column, _INDEX(TILE_COLUMNS)),
-            address(2, builder.mul(group, _INDEX(PANEL))),
+            address(2, builder.mul(group, _INDEX(TILE_COLUMNS))),
             address(3, group, n_groups if planned else None),
             address(4, builder.mul(row, row_words), builder.add(builder.mul(row_words, _INDEX(height - 1)), n_words)),
             address(5, row, _INDEX(height)),
-            address(6, _INDEX(0), _INDEX(height * TILE_COLUMNS)),
+            address(6, builder.mul(dots_row, _INDEX(TILE_COLUMNS)), _INDEX(height * TILE_COLUMNS)),
             *(n_words, row_words, *cgutils.unpack_tuple(builder, values[9])),
         ]
-        builder.call(_tile_function(builder.module, method, height, arguments), arguments)
+        builder.call(_tile_function(builder.module, narrow, height, arguments), arguments)
 
     @intrinsic
     def multiply_tile(
@@ -273,19 +292,17 @@ def _tile_product(method: Callable[[_Tile], None], height: int) -> Any:
         row_terms: Any,
         dots: Any,
         place: Any,
-        row: Any,
+        tops: Any,
         ahead: Any,
     ) -> Any:
-        numbers = types.UniTuple(types.intp, 3), types.intp, types.UniTuple(types.intp, 2)
+        numbers = (types.UniTuple(types.intp, count) for count in (3, 2, 2))
         return types.none(weights, starts, offsets, fits, words, row_terms, dots, *numbers), generate
 
     return multiply_tile
 
 
-_ANY_METHOD = _dots if HAS_DOTS else _planned_shorts
-_NARROW_METHOD = _paired_dots if PAIRS_WORDS else _dots if HAS_DOTS else _narrow_shorts
-full_tile, single_row = _tile_product(_ANY_METHOD, TILE_ROWS), _tile_product(_ANY_METHOD, 1)
-narrow_full_tile, narrow_single_row = _tile_product(_NARROW_METHOD, TILE_ROWS), _tile_product(_NARROW_METHOD, 1)
+full_tile, single_row = _tile_product(False, TILE_ROWS), _tile_product(False, 1)
+narrow_full_tile, narrow_single_row = _tile_product(True, NARROW_TILE_ROWS), _tile_product(True, 1)
 
 
 @intrinsic

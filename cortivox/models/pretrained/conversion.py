@@ -20,7 +20,7 @@ from cortivox.models.pretrained.projections import FloatLayer, open_projections,
 from cortivox.models.pretrained.shape import ConformerShape
 from cortivox.models.pretrained.tensors import Tensors
 
-VERSION = 1  # of what `convert_encoder` gives; raise it with every change
+VERSION = 2  # of what `convert_encoder` gives; raise it with every change
 
 _N_DISTANCES = 2 * MAX_STEPS + WIDEST_TILE  # a tile that starts at the last distance is whole too
 _STEM = "encoder.subsampling"
@@ -134,7 +134,10 @@ class _Block:
 
     def _feed_forward(self, name: str) -> Iterator[FloatLayer]:
         width, hidden, biased = self._shape.width, self._shape.hidden, self._shape.dense_biases
-        yield FloatLayer(*self._dense(f"{name}.linear1", biased, hidden, width), NORMALISED, *self.norm(f"norm_{name}"))
+        weights, biases = self._dense(f"{name}.linear1", biased, hidden, width)
+        gains, shifts = self.norm(f"norm_{name}")
+        # These norms' shifts stand in for a bias and would fill the codes' range. The other norms' take a mean away.
+        yield FloatLayer(weights, biases + weights @ shifts.astype(np.float64), NORMALISED, gains)
         weights, biases = self._dense(f"{name}.linear2", biased, width, hidden)
         yield FloatLayer(weights / 2, biases / 2, SWISHED)
 

@@ -12,7 +12,7 @@ import numpy as np
 from cortivox.kernels.networks.attention import MAX_STEPS, QUERIES_AT_ONCE, Attention
 from cortivox.kernels.networks.conformer import Batch, Workspace, run_stage
 from cortivox.kernels.networks.subsampling import FRAMES_PER_STEP, SPAN, Images
-from cortivox.kernels.networks.tiles import TILE_ROWS, WIDEST_TILE
+from cortivox.kernels.networks.tiles import NARROW_TILE_ROWS, WIDEST_TILE
 from cortivox.kernels.simd.vectors import WIDEST, aligned_zeros, padded
 from cortivox.models.int8 import new_rows, open_layers, pack_layers
 from cortivox.models.pretrained.checkpoint import Checkpoint
@@ -23,7 +23,7 @@ from cortivox.models.pretrained.shape import HOP, SAMPLE_RATE, ConformerShape
 
 FAST_TEMPO = 1.25
 
-_ROWS_AT_ONCE = 128  # through a layer: enough to hide the reading of its weights, while their codes stay in the cache
+_ROWS_AT_ONCE = 300  # through a layer: enough to hide the reading of its weights, while their codes stay in the cache
 _FEWEST_ROWS = 16  # for a thread, which reads all weights however few its rows are
 _CONTEXT_STEPS = 48  # heard on each side of a cut in a long utterance
 
@@ -87,7 +87,8 @@ class Encoder:
         starts = np.cumsum([0, *(window.n_steps for window in windows)]).tolist()
         n_threads = max(min(threads, starts[-1] // _FEWEST_ROWS), 1)
         edges = [
-            min(padded(starts[-1] * number // n_threads, TILE_ROWS), starts[-1]) for number in range(n_threads + 1)
+            min(padded(starts[-1] * number // n_threads, NARROW_TILE_ROWS), starts[-1])
+            for number in range(n_threads + 1)
         ]
         with self._borrowed(n_threads) as (batch, spaces):
             self._fill_frames(batch, windows, starts)

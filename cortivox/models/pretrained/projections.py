@@ -40,7 +40,7 @@ def pack_projections(layers: Iterable[FloatLayer], sizes: Sequence[tuple[int, in
     def integer_layers() -> Iterator[IntegerLayer]:
         for layer in layers:
             n_inputs = layer.weights.shape[1]
-            factors = _signs(n_inputs) * _balance(layer)
+            factors = _signs(n_inputs) * _balance(layer.weights)
             treatments.append(layer.treatment)
             gains.append(
                 np.stack([factors * layer.gains, factors * layer.shifts]).reshape(2, -1, WIDEST).swapaxes(0, 1)
@@ -53,8 +53,10 @@ def pack_projections(layers: Iterable[FloatLayer], sizes: Sequence[tuple[int, in
     return arrays | {"inputs": np.stack([treatments, first_gains], axis=1), "gains": np.concatenate(gains)}
 
 
-def _balance(layer: FloatLayer) -> np.ndarray:
-    return np.float32(1)
+def _balance(weights: np.ndarray) -> np.ndarray:
+    """Return a factor for each input that makes those with large weights large too, and so more finely quantised."""
+    sizes = np.sqrt(np.einsum("oi,oi->i", weights, weights, dtype=np.float64))
+    return np.sqrt(sizes / max(sizes.mean(), 1e-30) + 1e-3).astype(np.float32)
 
 
 def open_projections(arrays: Mapping[str, np.ndarray], prefix: str = "") -> Projections:
