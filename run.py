@@ -1,7 +1,8 @@
 """Runs Cortivox from a checkout, on a machine that has only Python and pip.
 
     python3 run.py transcribe samples/sample.flac    any cortivox command
-    python3 run.py test [PYTEST OPTIONS]             the tests
+    python3 run.py test [PYTEST OPTIONS]             the tests, on several cores; -n0 for one
+    python3 run.py benchmark [NAME...]               the benchmarks
     python3 run.py setup [EXTRA...]                  only install, with extras such as cluster or neural
 
 The first run makes the virtual environment .venv beside this file and installs into it.
@@ -31,6 +32,7 @@ def install(extras: "list[str]") -> None:
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     project = f".[{','.join(extras)}]" if extras else "."
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", project]
+    pip.append("--prefer-binary")  # an older wheel needs no compiler
     subprocess.run(pip, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
     for stamp in stamps:
         stamp.touch()
@@ -55,7 +57,11 @@ def main(arguments: "list[str]") -> None:
     elif arguments[0] == "test":
         install(["test"])
         os.chdir(ROOT)
-        hand_over("pytest", arguments[1:])
+        hand_over("pytest", ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments[1:]])
+    elif arguments[0] == "benchmark":
+        install(["benchmarks"])
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        hand_over("benchmarks", arguments[1:])
     else:
         install([])
         hand_over("cortivox", arguments)

@@ -168,6 +168,7 @@ def _looked_up(method: Callable[[str], Any], path: Path) -> Callable[[], Any]:
 
 _COMMANDS = [
     Command("--help"),
+    Command("prepare --preset fast"),
     Command("transcribe {recording}"),
     Command("transcribe {recording} --stream"),
     Command("transcribe {recording} --preset accurate", 1 / 12),

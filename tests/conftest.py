@@ -21,6 +21,8 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("takes long or downloads a model; add --slow")
+    if not hasattr(os, "fork") and "fork" in item.name:
+        pytest.skip("needs fork")
 
 
 @pytest.fixture(scope="session")

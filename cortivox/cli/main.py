@@ -25,6 +25,7 @@ _COMMANDS = {
     "lm": "Build an n-gram language model from text.",
     "score": "Count and list the word errors of transcripts.",
     "plot": "Draw a recording's spectrogram, beliefs and words.",
+    "prepare": "Do all first-run work now, so that later runs start quickly.",
 }
 _INTERRUPTED = 130
 

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 FORMATS = ("text", "prose", "jsonl", "csv", "srt", "vtt", "ctm", "textgrid")
+PRESETS = ("fast", "balanced", "accurate")
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 Decorator = Callable[[Any], Any]
@@ -62,9 +63,7 @@ vocabulary = together(
 search = click.option(
     "--search", type=click.Choice(["viterbi", "cortical"]), help="Beam search (the default), or the cortical decoder."
 )
-preset = click.option(
-    "--preset", type=click.Choice(["fast", "balanced", "accurate"]), help="Speed against errors; default: balanced."
-)
+preset = click.option("--preset", type=click.Choice(PRESETS), help="Speed against errors; default: balanced.")
 rate = click.option(
     "--rate",
     "sample_rate",

@@ -13,7 +13,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile, InTreeCacheLocator
 from numba.core.codegen import get_host_cpu_features
 from numpy._core._multiarray_umath import __cpu_features__ as _system_features
 
@@ -68,13 +68,19 @@ class _CheckedFiles(IndexDataCacheFile):
     """Numba's cache files, each with a checksum and its own key.
 
     Numba would run damaged machine code, or the code for other arguments that a racing process saved under that name.
+    What the `prepared` files hold is used first, though only others may write them.
     """
+
+    prepared: "_CheckedFiles | None" = None
 
     def save(self, key: Any, data: Any) -> None:
         packed = self._dump((key, data))
         super().save(key, (zlib.crc32(packed), packed))
 
     def load(self, key: Any) -> Any:
+        with suppress(Exception):
+            if self.prepared and (data := self.prepared.load(key)):
+                return data
         checksum, packed = super().load(key) or (None, b"")
         if checksum != zlib.crc32(packed):
             return None
@@ -82,13 +88,31 @@ class _CheckedFiles(IndexDataCacheFile):
         return data if saved_key == key else None
 
 
+class _ReadOnlyLocator(InTreeCacheLocator):
+    """The last resort. Numba's own locators give up on a folder that they cannot write."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Locating(CompileResultCacheImpl):
+    _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnlyLocator)
+
+
 class _ForgivingCache(FunctionCache):
     """Numba's disk cache, except that a damaged file or a full disk costs a compilation and not the run."""
 
+    _impl_class = _Locating
+
     def __init__(self, function: Compiled) -> None:
         super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+        source, name = Path(function.__code__.co_filename), self._impl.filename_base
+        first_choice = source.with_name("__pycache__")
+        if numba.config.CACHE_DIR:
+            first_choice = Path(numba.config.CACHE_DIR, self._impl.locator.get_suitable_cache_subpath(source))
+        self._cache_file = _CheckedFiles(self.cache_path, name, None)  # the fingerprint in the name replaces a stamp
+        if first_choice != Path(self.cache_path):
+            self._cache_file.prepared = _CheckedFiles(first_choice, name, None)
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         try:
@@ -102,22 +126,25 @@ class _ForgivingCache(FunctionCache):
         return compiled
 
     def save_overload(self, signature: Any, data: Any) -> None:
-        with suppress(OSError):
+        try:
             super().save_overload(signature, data)
+        except OSError:
+            message = "Compiled kernels cannot be saved, so every run starts slowly; see `cortivox prepare --help`."
+            _notify_once(message, logging.WARNING)
 
 
 def _cached(function: Compiled) -> Compiled:
     # Numba watches only the function's own file and ignores bounds checking, so both go into the cached name.
     function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
     dispatcher = numba.njit(function, **_OPTIONS)
-    with suppress(RuntimeError):  # no writable folder: run uncached
+    with suppress(RuntimeError):  # no source file: run uncached
         dispatcher._cache = _ForgivingCache(function)
     return dispatcher
 
 
 @cache
-def _notify_once(message: str) -> None:
-    _log.info(message)
+def _notify_once(message: str, level: int = logging.INFO) -> None:
+    _log.log(level, message)
 
 
 @cache

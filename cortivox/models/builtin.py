@@ -1,4 +1,8 @@
-"""Where the built-in English model's files are. CMU's come from the pocketsphinx package, which is never imported."""
+"""Where the built-in English model's files are.
+
+CMU's come from the pocketsphinx package, which is never imported. Where that has no wheel, `hatch_build.py` installs
+them alone, as `cortivox_cmu`.
+"""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,7 +31,15 @@ def builtin_quantiser_path() -> Path:
 
 
 def _cmu_file(name: str) -> Path:
-    package = find_spec("pocketsphinx")
-    if package and package.origin and (path := Path(package.origin).parent / "model" / "en-us" / name).exists():
-        return path
-    raise ModelError(f"the built-in model lacks {name}; reinstall its files with: pip install pocketsphinx==5.1.1")
+    for package in filter(None, map(find_spec, ("cortivox_cmu", "pocketsphinx"))):
+        for folder in package.submodule_search_locations or ():
+            if (path := Path(folder, "model", "en-us", name)).exists():
+                return path
+    raise ModelError(
+        f"the built-in model lacks {name}; install Cortivox again, from its source, with this Python's pip"
+    )
+
+
+def builtin_sample_path() -> Path:
+    """Return a recording of a synthetic voice, which says "turn on the kitchen light"."""
+    return Path(__file__).parent / "data" / "sample.flac"

@@ -9,6 +9,8 @@ import ast
 import logging
 import mmap
 import os
+import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -30,7 +32,10 @@ _ALIGNMENT = 64
 _CHECKSUM_BYTES = _LENGTH_BYTES = 8
 _SUFFIX = ".cortivox-cache"  # only such files are ever deleted, whatever else shares the folder
 
+INSTALLED_CACHE = Path(sys.prefix, "var", "cache", "cortivox")  # which every user of this Python reads
+
 _log = logging.getLogger(__name__)
+_used: set[Path] = set()
 
 
 def cache_folder() -> Path:
@@ -58,13 +63,31 @@ def cached_arrays(name: str, key_parts: Iterable[object], build: Callable[[], Ma
     """
     key = content_digest(repr((__version__, name, *key_parts)).encode())
     path = cache_folder() / f"{name}-{key}{_SUFFIX}"
-    if (arrays := _open_entry(path, key)) is not None:
-        return arrays
+    places = [path] if os.environ.get("CORTIVOX_CACHE") else [path, INSTALLED_CACHE / path.name]
+    _used.add(path)
+    for place in places:
+        if (arrays := _open_entry(place, key)) is not None:
+            return arrays
     pieces = list(_entry_pieces(build()))
     if not _store(path, key, pieces):
         return _in_memory(pieces)
     del pieces  # so that a large entry is never in memory twice
     return _open_entry(path, key) or _in_memory(list(_entry_pieces(build())))
+
+
+def install_used_entries() -> Path:
+    """Make the entries that this process has used available to other users, if it may. Return where they are."""
+    if os.environ.get("CORTIVOX_CACHE") or not os.access(sys.prefix, os.W_OK):
+        return cache_folder()
+    for path in filter(Path.exists, _used):
+        _evict(INSTALLED_CACHE, keep_bytes=MAX_CACHE_BYTES - path.stat().st_size)
+        with atomic_path(INSTALLED_CACHE / path.name) as draft:
+            draft.unlink()
+            try:
+                draft.hardlink_to(path)
+            except OSError:  # another disk
+                shutil.copyfile(path, draft)
+    return INSTALLED_CACHE
 
 
 def _open_entry(path: Path, key: str) -> Arrays | None:
@@ -153,4 +176,4 @@ def _checksum(key: str, pieces: Iterable[memoryview]) -> bytes:
 
 @cache
 def _notify_uncached(folder: Path) -> None:
-    _log.warning("Cannot write to %s, so every run starts slowly; set CORTIVOX_CACHE to a writable folder.", folder)
+    _log.warning("Cannot write to %s, so every run starts slowly; see `cortivox prepare --help`.", folder)

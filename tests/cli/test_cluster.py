@@ -1,8 +1,8 @@
 """Runs against a real scheduler and two worker processes, all on loopback. The tests kill them in turn."""
 
-import fcntl
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,11 +10,12 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
 
-from cortivox import train
+from cortivox import Recognizer, train
 from cortivox.cli.main import cli
 from cortivox.engine.batch.cluster import cluster_executor
 
@@ -63,6 +64,7 @@ def cluster(tmp_path_factory):
 def test_results_equal_local_ones_and_an_unseen_path_fails_alone(cluster, monkeypatch):
     monkeypatch.chdir(SAMPLES)  # not the workers' folder
     with Path("sample.flac").open("rb") as file:
+        fcntl = pytest.importorskip("fcntl")
         descriptor = fcntl.fcntl(file, fcntl.F_DUPFD, 200)
     only_here = f"/dev/fd/{descriptor}"
     local = transcribe("corpus", "missing.wav").stdout
@@ -71,6 +73,19 @@ def test_results_equal_local_ones_and_an_unseen_path_fails_alone(cluster, monkey
     unseen, rest = remote.stdout.split("\n", 1)
     assert remote.exit_code == 1 and rest == local and local.count('"error": null') == 12
     assert json.loads(unseen)["error"].startswith(f"{only_here}: cannot be read")
+
+
+def test_a_file_that_changed_is_not_answered_from_dasks_memory(cluster, tmp_path):
+    recognizer, path, texts = Recognizer(), tmp_path / "talk.flac", []
+    executor = cluster.client.get_executor()
+    submitted, submit = [], cluster.client.submit  # Dask remembers a result for as long as someone holds its future
+    with mock.patch.object(
+        cluster.client, "submit", lambda *a, **k: submitted.append(submit(*a, **k)) or submitted[-1]
+    ):
+        for name in ("01", "02"):
+            shutil.copy(SAMPLES / "corpus" / f"{name}.flac", path)
+            texts += [result.text.split()[0] for result in recognizer.transcribe_many([path], executor)]
+    assert texts == ["please", "the"] and len({future.key for future in submitted}) == 2
 
 
 def test_training_gives_the_local_model_though_a_worker_is_killed(cluster, tmp_path, monkeypatch):

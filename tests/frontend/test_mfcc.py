@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import python_speech_features
-from pocketsphinx import Decoder
 
 from benchmarks.frontend import decode, kaldi_mfcc
 from cortivox import InputError, mfcc
@@ -61,7 +60,9 @@ def test_silence_matches_the_originals():
 )
 def test_matches_pocketsphinx(tmp_path, options, settings):
     (tmp_path / "dict").write_text("a AH\n")
-    decoder = Decoder(lm=None, dict=str(tmp_path / "dict"), keyphrase="a", mfclogdir=str(tmp_path), loglevel="FATAL")
+    decoder = pytest.importorskip("pocketsphinx").Decoder(
+        lm=None, dict=str(tmp_path / "dict"), keyphrase="a", mfclogdir=str(tmp_path), loglevel="FATAL"
+    )
     for name, value in options.items():
         decoder.config[name] = value
     decoder.reinit_feat()

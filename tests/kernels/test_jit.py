@@ -69,3 +69,14 @@ def test_kernels_import_each_other_only_in_ways_that_the_fingerprint_follows():
                 assert not any(alias.name.startswith("cortivox") for alias in node.names), path
             elif isinstance(node, ast.ImportFrom):
                 assert not node.level and (node in tree.body or not node.module.startswith("cortivox")), path
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(entries, monkeypatch, caplog):
+    def refuse(*arguments, **settings):
+        raise PermissionError
+
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # which is how Numba tries a folder
+    monkeypatch.setattr(jit._CheckedFiles, "save", refuse)
+    jit._notify_once.cache_clear()
+    assert doubled(FLOATS) == (3, True) and "slowly" not in caplog.text
+    assert doubled(FLOATS.astype(np.float32)) == (3, False) and "slowly" in caplog.text

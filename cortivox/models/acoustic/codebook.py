@@ -54,6 +54,10 @@ class Codebook:
         for array in (self.means, self.variances, self.weights, self.books, self.streams):
             array.flags.writeable = False
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # The tables are laid out for this processor's vectors, so they must not travel to another machine.
+        return Codebook, (self.means, self.variances, self.weights, self.books, self.streams)
+
     def _check_shapes(self) -> None:
         if self.means.ndim != 3 or not self.means.size or self.variances.shape != self.means.shape:
             raise ModelError(f"the means have shape {self.means.shape} but the variances {self.variances.shape}")

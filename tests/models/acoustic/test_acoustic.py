@@ -46,6 +46,7 @@ def test_triphones_have_the_senones_of_the_file(model, position, triphone, senon
 
 
 def test_scores_agree_with_pocketsphinx(model):
+    pytest.importorskip("pocketsphinx")
     samples, _ = soundfile.read(Path(__file__).parents[3] / "samples" / "command.flac", dtype="int16")
     assert senone_disagreement(model, samples) < 0.4
 

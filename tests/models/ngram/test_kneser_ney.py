@@ -3,7 +3,6 @@ import math
 from collections import Counter
 
 import numpy as np
-import pocketsphinx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -138,7 +137,7 @@ def test_kenlm_reads_the_export_of_an_irregular_model(tmp_path):
 def test_the_trie_that_pocketsphinx_makes_of_our_file_reads_back(tmp_path, order):
     model = estimate(zipf_text(0), order)
     model.write_arpa(tmp_path / "model.arpa")
-    peer = pocketsphinx.NGramModel.readfile(str(tmp_path / "model.arpa"))
+    peer = pytest.importorskip("pocketsphinx").NGramModel.readfile(str(tmp_path / "model.arpa"))
     peer.write(str(tmp_path / "model.bin"), peer.str_to_type("bin"))
     trie = read_ngrams(tmp_path / "model.bin")
     assert sorted(ngrams_of(trie)) == sorted(ngrams_of(model))

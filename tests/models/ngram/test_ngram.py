@@ -4,7 +4,6 @@ import struct
 from itertools import product
 
 import numpy as np
-import pocketsphinx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -173,7 +172,7 @@ def test_known_values_of_the_built_in_model(builtin):
 
 
 def assert_agrees_with_pocketsphinx(model, path):
-    peer = pocketsphinx.NGramModel.readfile(str(path))
+    peer = pytest.importorskip("pocketsphinx").NGramModel.readfile(str(path))
     random = np.random.default_rng(0)
     for rows in model.listing().orders:
         listed = rows.word_ids[random.integers(len(rows.word_ids), size=100)]

@@ -1,0 +1,109 @@
+"""`cortivox prepare`: all the work of first runs, done by running each task once."""
+
+import compileall
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import cortivox
+from cortivox.cli import options
+from cortivox.cli.messages import tell
+from cortivox.errors import CortivoxError
+from cortivox.models.builtin import builtin_sample_path
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Settings = dict[str, Any]
+
+_TEXT = "turn on the kitchen light"
+_UNLISTED = "zorblatt"  # a word that is pronounced by rule
+_RATE, _TELEPHONE_RATE = 16000, 8000
+_REPEATS = 30  # enough speech for a second pass
+
+
+@click.command("prepare")
+@options.model
+@options.dictionary
+@click.option("--lm", type=options.EXISTING_FILE, help="An n-gram language model; default: the model's.")
+@click.option("--preset", type=click.Choice(options.PRESETS), help="Prepare this preset alone; default: all.")
+def command(preset: str | None, lm: Path | None, **given: Any) -> None:
+    """Download, convert, compile and cache all that a model needs to transcribe, spot, align and plot.
+
+    Run it as the owner of the installation, and users who can only read that start quickly too. If CORTIVOX_CACHE or
+    NUMBA_CACHE_DIR name other folders for the caches, those users need the same settings. Kernels are compiled for
+    this kind of processor.
+    """
+    sys.dont_write_bytecode = False
+    compileall.compile_dir(Path(__file__).parents[1], quiet=2)
+
+    from cortivox.models.cache import install_used_entries
+
+    left_out = set()
+    for name in [preset] if preset else options.PRESETS:
+        tell(f"Preparing the preset {name}.")
+        model, language = options.given(**given, preset=name), options.given(lm=lm)
+        _transcribe(model, language)
+        for task in (_add_words, _follow_grammar, _spot, _align, _run_cortically):
+            try:
+                task(model, language)
+            except CortivoxError as error:
+                left_out.add(str(error))
+    for reason in sorted(left_out):
+        tell(f"Left out: {reason}")
+    tell(f"Prepared. The cache is in {install_used_entries()}.")
+
+
+def _transcribe(model: Settings, language: Settings) -> None:
+    import numpy as np
+
+    recognizer, speech = cortivox.Recognizer(**model, **language), _speech()
+    recognizer.transcribe(builtin_sample_path(), alternatives=2, jobs=2).format("jsonl")
+    recognizer.transcribe(_speech(_TELEPHONE_RATE), _TELEPHONE_RATE)
+    recognizer.transcribe(np.stack([np.pad(speech, (0, len(speech))), np.pad(speech, (len(speech), 0))]), _RATE)
+    recognizer.transcribe(np.tile(speech, _REPEATS if model["preset"] == "accurate" else 2), _RATE)
+    _feed(recognizer.stream(_RATE))
+
+
+def _add_words(model: Settings, language: Settings) -> None:
+    cortivox.Recognizer(**model, **language, words=[_UNLISTED]).transcribe(builtin_sample_path())
+
+
+def _follow_grammar(model: Settings, _language: Settings) -> None:
+    recognizer = cortivox.Recognizer(**model, phrases=[_TEXT, _UNLISTED])
+    recognizer.transcribe(builtin_sample_path(), alternatives=2)
+    _feed(recognizer.stream(_RATE))
+
+
+def _spot(model: Settings, _language: Settings) -> None:
+    spotter = cortivox.KeywordSpotter([_TEXT, _UNLISTED], **model)
+    spotter.spot(builtin_sample_path())
+    _feed(spotter.stream(_RATE))
+
+
+def _align(model: Settings, _language: Settings) -> None:
+    aligner = cortivox.Aligner(**model)
+    for text in (_TEXT, f"{_TEXT}. {_UNLISTED} 21"):
+        aligner.align(builtin_sample_path(), text).format("textgrid")
+
+
+def _run_cortically(model: Settings, _language: Settings) -> None:
+    recognizer = cortivox.Recognizer(**model, phrases=[_TEXT, _UNLISTED], search="cortical")
+    recognizer.transcribe(builtin_sample_path())
+    recognizer.beliefs(builtin_sample_path())
+    recognizer.beliefs(builtin_sample_path(), text=_TEXT)
+
+
+def _speech(rate: int = _RATE) -> "np.ndarray":
+    return cortivox.read_samples(builtin_sample_path(), rate)
+
+
+def _feed(stream: Any) -> None:
+    import numpy as np
+
+    for chunk in np.array_split(np.pad(_speech(), _RATE), 20):
+        stream.feed(chunk)
+        getattr(stream, "partial", None)
+    stream.finish()
