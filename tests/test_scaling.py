@@ -19,6 +19,7 @@ NO_WORK = {
     "adopt_parameters",
     "emission_family",
     "name_of",
+    "selected",
     "numbers",
     "widened",
 }
