@@ -30,6 +30,11 @@ def builtin_quantiser_path() -> Path:
     return Path(__file__).parent / "data" / "en-us-quantiser.safetensors"
 
 
+def builtin_detector_path() -> Path:
+    """Return the speech detector, which reads that quantiser's hidden values."""
+    return Path(__file__).parent / "data" / "speech-detector.safetensors"
+
+
 def _cmu_file(name: str) -> Path:
     for package in filter(None, map(find_spec, ("cortivox_cmu", "pocketsphinx"))):
         for folder in package.submodule_search_locations or ():

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import replace
+from functools import partial
 
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.spotting import detection as hit
@@ -12,6 +13,7 @@ from cortivox.engine.tuning.preset import Preset, ScriptCosts, Spotting, Tuning,
 from cortivox.engine.tuning.rejection import Rejection
 
 _CONFIDENCE = Calibration(2.265, {log_odds: 0.398, fit: 0.527, log_length: 0.329, language: 0.13})
+_listening = partial(Preset, confidence=_CONFIDENCE, detector_weight=2.0)
 _SEARCH = SearchSettings(
     transition_weight=2, beam=104, word_beam=0.8, min_active=50, max_active=750, lattice_beam=40, phone_change=-14
 )
@@ -46,13 +48,13 @@ ALIGNMENT_SEARCH = SearchSettings(
 
 GAUSSIAN = Tuning(
     speech={
-        "fast": Preset(replace(_SEARCH, beam=90, min_active=30, max_active=300), _CONFIDENCE),
-        "balanced": Preset(_SEARCH, _CONFIDENCE),
-        "accurate": Preset(replace(_SEARCH, beam=135, word_beam=1, max_active=4000), _CONFIDENCE),
+        "fast": _listening(replace(_SEARCH, beam=90, min_active=30, max_active=300)),
+        "balanced": _listening(_SEARCH),
+        "accurate": _listening(replace(_SEARCH, beam=135, word_beam=1, max_active=4000)),
     },
     # Wide beams cost little here, and a grammar's only path may trail the sound by far more than free speech does.
     commands=by_width(
-        Preset(SearchSettings(transition_weight=2), _CONFIDENCE, rejection=Rejection(tolerance=6.0, allowance=128.0))
+        _listening(SearchSettings(transition_weight=2), rejection=Rejection(tolerance=6.0, allowance=128.0))
     ),
     spotting=by_width(Spotting(garbage_cost=6.0, beam=45.0, score=_KEYWORD_SCORE)),
     alignment=by_width(Preset(ALIGNMENT_SEARCH, Calibration(7.1, {fit: 0.86, log_length: -0.64}))),

@@ -15,6 +15,7 @@ from cortivox.engine.tuning.rejection import Rejection
 
 _quantiser_alone = partial(Preset, codebook_weight=0, quantiser_weight=1, adapt=False)
 
+_DETECTOR_WEIGHT = 3.0
 _CONFIDENCE = Calibration(1.27, {log_odds: 0.444, fit: 0.594, log_length: 0.304, language: 0.148})
 _SEARCH = SearchSettings(
     language_weight=3.75,
@@ -47,13 +48,17 @@ _FAST = _quantiser_alone(
     ),
     Calibration(0.741, {log_odds: 0.34, fit: 0.241, log_length: 0.842, language: 0.204}),
     tempo=1.35,
+    detector_weight=_DETECTOR_WEIGHT,
 )
-_BALANCED = Preset(_SEARCH, _CONFIDENCE, codebook_weight=0.25, quantiser_weight=0.85, adapt=False)
+_BALANCED = Preset(
+    _SEARCH, _CONFIDENCE, codebook_weight=0.25, quantiser_weight=0.85, detector_weight=_DETECTOR_WEIGHT, adapt=False
+)
 _ACCURATE = Preset(
     replace(_SEARCH, language_weight=4.1, word_penalty=-7, beam=74, word_beam=1, max_active=2500),
     Calibration(0.688, {log_odds: 0.487, fit: 0.388, log_length: 0.286, language: 0.096}),
     codebook_weight=0.45,
     quantiser_weight=0.85,
+    detector_weight=_DETECTOR_WEIGHT,
     warps=(0.94, 1.0, 1.06),
     first_pass=_quantiser_alone(
         replace(_SEARCH, language_weight=3.3, beam=38, min_active=30, max_active=250, lattice_beam=20), _CONFIDENCE
@@ -65,6 +70,7 @@ _ACCURATE = Preset(
 _COMMANDS = _quantiser_alone(
     replace(_SEARCH, beam=58, word_beam=1, max_active=1500, language_lookahead=0.75),
     _CONFIDENCE,
+    detector_weight=_DETECTOR_WEIGHT,
     rejection=Rejection(tolerance=3.0, allowance=29.0),
 )
 _KEYWORD_SCORE = Calibration(

@@ -9,12 +9,12 @@ search trails those. So when the rows end in a pause, a copy of the network is f
 """
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
-from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
-from cortivox.engine.scoring.scorer import Scorer, ready_rows
+from cortivox.engine.scoring.scorer import Scorer
 
 PAUSE_SECONDS = 0.65  # longer than the segmenter's, so that in a quiet room the segmenter decides
 _RECHECK_SECONDS = 0.7  # while the rows end in speech; any sooner, and the network would get half as much at a time
@@ -28,12 +28,12 @@ class Endpointer:
 
     Args:
         scorer: gives the rows.
-        network: the quantiser among the streams of `scorer`.
+        preview: returns the rest of the rows, as if the utterance ended now.
         is_filler: (n_senones,) whether a senone is silence or noise.
     """
 
-    def __init__(self, scorer: Scorer, network: QuantiserScorer, is_filler: np.ndarray) -> None:
-        self._scorer, self._network = scorer, network
+    def __init__(self, scorer: Scorer, preview: Callable[[], np.ndarray], is_filler: np.ndarray) -> None:
+        self._scorer, self._preview = scorer, preview
         self._n_senones, self._fillers = len(is_filler), np.flatnonzero(is_filler)
         self.step_seconds = scorer.step_seconds
         self.start()
@@ -72,8 +72,7 @@ class Endpointer:
         """
         end = self._end_after(self._leads)
         if end <= now:
-            previewed = ready_rows(self._network.finished_copy(), self._n_senones)
-            end = self._end_after(self._leads_with(previewed))
+            end = self._end_after(self._leads_with(self._preview()))
         return end
 
     def pauses(self, seconds: float) -> list[float]:

@@ -3,6 +3,7 @@
 from collections import deque
 from copy import copy
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from cortivox.kernels.simd.vectors import aligned_copy, aligned_zeros, padded
 from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 from cortivox.models.int8 import new_rows
 
-_STEPS_PER_PASS = 32  # the weights are read once in a pass, and its activations still fit the cache
+STEPS_PER_PASS = 32  # the weights are read once in a pass, and its activations still fit the cache
 _FRAMES_PER_TILE = TILE_ROWS * FRAMES_PER_STEP  # fewer cost as much, so a stream waits for this many
 _WARP_KNEE = 5000 / 7600  # as a share of the highest filter edge, which a warp leaves in place
 
@@ -40,6 +41,16 @@ def quantiser_bank(sample_rate: int, warp: float = 1.0, tempo: float = 1.0) -> F
     return FilterBank(framing, triangles(band_edges(sample_rate, warp), bins))
 
 
+class Tap(Protocol):
+    """Something else that is computed from the network's hidden values. A shallow copy must be able to go on alone."""
+
+    def start(self) -> None:
+        """Begin an utterance."""
+
+    def take(self, stem: np.ndarray, residual: np.ndarray) -> None:
+        """Take the stem's output and the last block's, a row for each new step. Both are overwritten afterwards."""
+
+
 class QuantiserScorer:
     """A `Scorer` whose rows, one every 20 ms, are the network's log posteriors less the log priors.
 
@@ -48,11 +59,11 @@ class QuantiserScorer:
     the speech seems faster and costs less.
     """
 
-    def __init__(self, quantiser: Quantiser, warp: float = 1.0, tempo: float = 1.0) -> None:
-        self._quantiser, self._trunk = quantiser, quantiser.trunk
+    def __init__(self, quantiser: Quantiser, warp: float = 1.0, tempo: float = 1.0, tap: Tap | None = None) -> None:
+        self._quantiser, self._trunk, self.tap = quantiser, quantiser.trunk, tap
         self._bank = quantiser_bank(quantiser.sample_rate, warp, tempo)
         self._memory = _new_memory(quantiser.shape)
-        self._rows = new_rows(max(_STEPS_PER_PASS, 2 * network.FIRST_PLACES), int(self._trunk.layers.table[:, 2].max()))
+        self._rows = new_rows(max(STEPS_PER_PASS, 2 * network.FIRST_PLACES), int(self._trunk.layers.table[:, 2].max()))
         self.start()
 
     @property
@@ -76,6 +87,8 @@ class QuantiserScorer:
         self._energies = np.zeros((0, BANDS), np.float32)
         self._heads: deque[np.ndarray] = deque()
         self._n_samples = self._n_steps = self._ready = 0
+        if self.tap:
+            self.tap.start()
 
     def feed(self, samples: np.ndarray, final: bool) -> None:
         """Take the next mono float32 samples. `final` ends the utterance and releases its last rows."""
@@ -106,7 +119,7 @@ class QuantiserScorer:
     def finished_copy(self) -> "QuantiserScorer":
         """Return a scorer with the rows that would be ready if the utterance ended now. This one can go on."""
         twin = copy(self)
-        twin._stream, twin._heads = copy(self._stream), copy(self._heads)
+        twin._stream, twin._heads, twin.tap = copy(self._stream), copy(self._heads), copy(self.tap)
         twin._memory = network.Memory._make(map(aligned_copy, self._memory))
         twin.feed(NO_SAMPLES, final=True)
         return twin
@@ -116,10 +129,13 @@ class QuantiserScorer:
         shape = self._quantiser.shape
         n_steps = -(-len(energies) // FRAMES_PER_STEP) + final * shape.delay_steps
         out = np.empty((n_steps, ROWS_PER_STEP * shape.head), np.float32)
-        for first in range(0, n_steps, _STEPS_PER_PASS):
-            last = first + _STEPS_PER_PASS
+        for first in range(0, n_steps, STEPS_PER_PASS):
+            last = first + STEPS_PER_PASS
             frames = energies[first * FRAMES_PER_STEP : last * FRAMES_PER_STEP]
             network.run_trunk(self._trunk, self._memory, self._rows, frames, out[first:last])
+            if self.tap:
+                count = len(out[first:last])
+                self.tap.take(self._memory.second.reshape(STEPS_PER_PASS, -1)[:count], self._memory.residual[:count])
         early_rows = max(shape.delay_steps - self._n_steps, 0) * ROWS_PER_STEP
         late_rows = -len(energies) % FRAMES_PER_STEP * ROWS_PER_STEP // FRAMES_PER_STEP
         heads = out.reshape(-1, shape.head)[early_rows : n_steps * ROWS_PER_STEP - late_rows]
@@ -129,7 +145,7 @@ class QuantiserScorer:
 
 
 def _new_memory(shape: NetworkShape) -> network.Memory:
-    steps, past = _STEPS_PER_PASS, network.STEM_PAST
+    steps, past = STEPS_PER_PASS, network.STEM_PAST
     return network.Memory(
         band_sums=aligned_zeros((2, BANDS)),
         level_sums=aligned_zeros(2),

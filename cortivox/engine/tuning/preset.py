@@ -22,6 +22,7 @@ class Preset:
     confidence: Calibration[Span]
     codebook_weight: float = 1.0
     quantiser_weight: float = 0.0
+    detector_weight: float = 0.0  # of the speech detector's doubt, which goes to the scores of silence and noise
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
     tempo: float = 1.0  # stretches the steps of a quantiser that scores alone
     adapt: bool = True  # whether the codebook's features are fitted to each utterance

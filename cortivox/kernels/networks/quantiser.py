@@ -131,7 +131,7 @@ def _convolve(
 
 
 @routine
-def _dense(
+def apply_layer(
     layers: Layers, layer: int, source: np.ndarray, rows: Rows, out: np.ndarray, n_steps: int, norm: bool, add: bool
 ) -> None:
     """Apply a layer to each step, with `norm` after dividing the step by its root mean square."""
@@ -210,14 +210,14 @@ def run_trunk(trunk: Trunk, memory: Memory, rows: Rows, energies: np.ndarray, ou
     memory.features[(STEM_PAST + len(energies)) * BANDS : (STEM_PAST + n_steps * FRAMES_PER_STEP) * BANDS] = 0
     _convolve(layers, zero, memory.features, zero + BANDS, rows, memory.first, zero + STEM_PAST, 2 * n_steps)
     _convolve(layers, zero + 1, memory.first, zero + FIRST_PLACES, rows, memory.second, zero, n_steps)
-    _dense(layers, zero + 2, memory.second, rows, memory.residual, n_steps, no, no)
+    apply_layer(layers, zero + 2, memory.second, rows, memory.residual, n_steps, no, no)
     for block in range(len(trunk.delays)):
         layer = FIRST_BLOCK_LAYER + 2 * block
-        _dense(layers, layer, memory.residual, rows, memory.expanded, n_steps, yes, no)
+        apply_layer(layers, layer, memory.residual, rows, memory.expanded, n_steps, yes, no)
         _gate(memory, block, n_steps)
         _filter(trunk.filters, block, memory, n_steps)
         _activate(memory, n_steps)
         if trunk.delays[block]:
             _delay_residual(memory, block, n_steps)
-        _dense(layers, layer + 1, memory.expanded, rows, memory.residual, n_steps, no, yes)
-    _dense(layers, len(layers.table) - 2, memory.residual, rows, out, n_steps, yes, no)
+        apply_layer(layers, layer + 1, memory.expanded, rows, memory.residual, n_steps, no, yes)
+    apply_layer(layers, len(layers.table) - 2, memory.residual, rows, out, n_steps, yes, no)

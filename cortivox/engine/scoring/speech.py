@@ -1,0 +1,130 @@
+"""Where there is speech, and scores in which other sound is a pause."""
+
+import math
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from cortivox.engine.batch.workspaces import Workspaces
+from cortivox.engine.scoring.quantiser_scorer import STEPS_PER_PASS, QuantiserScorer
+from cortivox.engine.scoring.scorer import Scorer, ready_rows
+from cortivox.kernels.networks.detector import Workspace, detect_speech
+from cortivox.kernels.networks.quantiser import ROWS_PER_STEP
+from cortivox.kernels.simd.vectors import aligned_zeros, padded
+from cortivox.models.acoustic.detector import SpeechDetector, builtin_detector
+from cortivox.models.acoustic.quantiser import Quantiser
+from cortivox.models.int8 import new_rows
+
+SAMPLE_RATE = 16000
+STEP_SECONDS = 0.04
+
+_DOUBTFUL = 1.5  # log odds of speech, above which the scores stay as they are
+
+
+class SpeechTap:
+    """Runs the detector beside a quantiser. `log_odds` has a value for each step that has its rows."""
+
+    def __init__(self, detector: SpeechDetector, quantiser: Quantiser) -> None:
+        self._layers, self._delay = detector.layers, quantiser.shape.delay_steps
+        n_inputs, (_, width, n_gates, _, n_outputs) = detector.layers.table[:, 2:].T.tolist()
+        self._rows, self._n_units = new_rows(STEPS_PER_PASS, max(n_inputs)), n_gates // 3
+        sizes = width, n_gates, n_gates, self._n_units, padded(n_outputs)
+        self._space = Workspace._make(aligned_zeros((STEPS_PER_PASS, size)) for size in sizes)
+
+    @property
+    def log_odds(self) -> np.ndarray:
+        """Of speech, from the start of the utterance."""
+        return self._outputs[self._delay :]
+
+    def start(self) -> None:
+        """Begin an utterance."""
+        self._state, self._outputs = np.zeros((1, self._n_units), np.float32), np.zeros(0, np.float32)
+
+    def take(self, stem: np.ndarray, residual: np.ndarray) -> None:
+        """Take the hidden values of the next steps."""
+        self._state = self._state.copy()  # a copy of this tap may share the old one
+        detect_speech(self._layers, stem, residual, self._rows, self._space, self._state)
+        self._outputs = np.concatenate([self._outputs, self._space.log_odds[: len(stem), 0]])
+
+
+class Listener(NamedTuple):
+    """A quantiser, and the detector that runs beside it."""
+
+    network: QuantiserScorer
+    tap: SpeechTap
+
+    @classmethod
+    def new(cls, quantiser: Quantiser | None = None, warp: float = 1.0, tempo: float = 1.0) -> "Listener":
+        """Return one for a quantiser that the detector reads, by default the built-in one."""
+        detector = builtin_detector()
+        quantiser = quantiser or detector.quantiser
+        tap = SpeechTap(detector, quantiser)
+        return cls(QuantiserScorer(quantiser, warp, tempo, tap), tap)
+
+
+class SpeechGate:
+    """A `Scorer` that raises the scores of silence and noise where the detector hears no speech.
+
+    No search then finds words there, and other sound costs a command nothing.
+
+    Args:
+        scorer: gives the rows.
+        listener: its network is one of the streams of `scorer` if `is_shared`, and is otherwise run here.
+        fillers: the senones of silence and noise.
+        weight: the nats that they gain for each one by which the log odds of speech fall short.
+    """
+
+    def __init__(self, scorer: Scorer, listener: Listener, is_shared: bool, fillers: np.ndarray, weight: float) -> None:
+        self._scorer, self._listener, self._fillers, self._weight = scorer, listener, fillers, weight
+        self._fed = [scorer] if is_shared else [scorer, listener.network]
+        self.step_seconds = scorer.step_seconds
+        self._steps_per_row = scorer.step_seconds / (ROWS_PER_STEP * listener.network.step_seconds)
+        self._n_rows, self._is_over = 0, False
+
+    @property
+    def ready(self) -> int:
+        """How many rows `fill` can give now."""
+        n_judged = math.floor(len(self._listener.tap.log_odds) / self._steps_per_row)
+        return self._scorer.ready if self._is_over else min(self._scorer.ready, n_judged - self._n_rows)
+
+    def start(self) -> None:
+        """Begin an utterance."""
+        self._n_rows, self._is_over = 0, False
+        for scorer in self._fed:
+            scorer.start()
+
+    def feed(self, samples: np.ndarray, final: bool) -> None:
+        """Take the next mono float32 samples."""
+        self._is_over = final
+        for scorer in self._fed:
+            scorer.feed(samples, final)
+
+    def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
+        """Write or add `weight` times the next rows of scores."""
+        self._scorer.fill(rows, weight, add)
+        self._raise_fillers(rows, self._listener.tap.log_odds, weight)
+        self._n_rows += len(rows)
+
+    def preview(self, network: QuantiserScorer, n_senones: int) -> np.ndarray:
+        """Return the further rows that one of the scorer's networks would give if the utterance ended now."""
+        twin = network.finished_copy()
+        listening = twin if network is self._listener.network else self._listener.network.finished_copy()
+        rows = ready_rows(twin, n_senones)
+        self._raise_fillers(rows, cast(SpeechTap, listening.tap).log_odds, 1.0)
+        return rows
+
+    def _raise_fillers(self, rows: np.ndarray, log_odds: np.ndarray, weight: float) -> None:
+        steps = ((np.arange(len(rows)) + (self._n_rows + 0.5)) * self._steps_per_row).astype(int)
+        if len(log_odds) and (shortfalls := _DOUBTFUL - log_odds.take(steps, mode="clip")).max(initial=0) > 0:
+            rows[:, self._fillers] += weight * self._weight * np.maximum(shortfalls, 0)[:, None]
+
+
+def speech_probabilities(samples: np.ndarray) -> np.ndarray:
+    """Return the chance that each 40 ms of an utterance is speech, in any language. The samples are mono, at 16 kHz."""
+    with _LISTENERS.borrowed() as (network, tap):
+        network.start()
+        network.feed(samples, final=True)
+        return 0.5 + 0.5 * np.tanh(tap.log_odds / 2)
+
+
+_LISTENERS = Workspaces(Listener.new)
