@@ -1,6 +1,6 @@
 """Scaled forward and backward passes over a dense transition matrix, in float32 or float64.
 
-State vectors are padded to whole registers, and matrices are the panels of `hmm_panels`. Sequence k covers the frames
+State vectors are padded to whole registers, and matrices are the panels of `panels`. Sequence k covers the frames
 `bounds[k]:bounds[k + 1]`.
 
 Scaling loses the states that fall too far behind a frame's best one, and such a state may be the only way into

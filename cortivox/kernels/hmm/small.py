@@ -1,7 +1,7 @@
 """Scaled forward and backward passes for a handful of states, whose beliefs never leave the registers.
 
-`initial` is a tuple, which tells the compiler the number of states. The emissions come from `hmm_small_emissions`.
-Sequence k covers the frames `bounds[k]:bounds[k + 1]`. The guard against underflow is explained in `hmm_dense`.
+`initial` is a tuple, which tells the compiler the number of states. The emissions come from `small_emissions`.
+Sequence k covers the frames `bounds[k]:bounds[k + 1]`. The guard against underflow is explained in `dense`.
 
 Each frame waits for the one before, so smoothing runs two chains side by side. The second half of a sequence is treated
 as a sequence of its own, in which time runs backwards; each half ends with the prediction that the other makes for it.
@@ -13,16 +13,27 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.kernels.hmm.dense import TRUSTED_64
-from cortivox.kernels.hmm.squares import Square, States, add_outer, as_terms, load_row, load_square, sum_lanes, times
+from cortivox.kernels.hmm.squares import (
+    Square,
+    States,
+    add_outer,
+    as_row,
+    as_terms,
+    load_row,
+    load_square,
+    load_states,
+    state_bits,
+    store_row,
+    sum_lanes,
+    times,
+)
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.simd.vectors import (
     Vector,
     as_vector,
     lane,
-    load_lanes,
     mask_bits,
     splat_like,
-    store,
     where,
 )
 
@@ -61,10 +72,10 @@ def _advance(
     if not mask_bits(front.joint > _RESCALE_BELOW) or mask_bits(front.joint > _RESCALE_ABOVE):
         mass = sum_lanes(front.joint, states)
         observed, log_scale = observed * (1 / mass), log_scale + math.log(mass)
-        store(emissions, (frame, 0), observed)
+        store_row(emissions, frame, observed, states)
     joint = front.predicted * observed
     predicted = times(joint, arcs)
-    if mask_bits(predicted < TRUSTED_64):
+    if state_bits(predicted < TRUSTED_64, states):
         possible = (front.predicted > 0) & (observed > 0)
         return _Forward(joint, predicted, log_scale, not mask_bits(possible & (joint < least)))
     return _Forward(joint, predicted, log_scale, True)
@@ -80,12 +91,12 @@ def _filter(
     initial: States, arcs: Square, end: Vector, least: float, beliefs: np.ndarray, start: int, stop: int
 ) -> float:
     """Write the filtered beliefs and return the log-likelihood, or NaN."""
-    front = _setting_out(as_vector(initial))
+    front = _setting_out(as_row(as_vector(initial)))
     for frame in range(start, stop):
         front = _advance(front, arcs, least, beliefs, frame, initial)
         if not front.trusted:
             return np.nan
-        store(beliefs, (frame, 0), front.joint * (1 / sum_lanes(front.joint, initial)))
+        store_row(beliefs, frame, front.joint * (1 / sum_lanes(front.joint, initial)), initial)
     return front.log_scale + _trusted_log(sum_lanes(front.joint * end, initial))
 
 
@@ -102,14 +113,14 @@ def _filter_inwards(
     stop: int,
 ) -> tuple[_Forward, _Forward]:
     """Write the forward variables of both halves. The first half takes the middle frame, if there is one."""
-    early, late = _setting_out(as_vector(initial)), _setting_out(end)
+    early, late = _setting_out(as_row(as_vector(initial))), _setting_out(end)
     first, last = start, stop - 1
     while first <= last and early.trusted and late.trusted:
         early = _advance(early, arcs, least, emissions, first, initial)
-        store(beliefs, (first, 0), early.joint)
+        store_row(beliefs, first, early.joint, initial)
         if first < last:
             late = _advance(late, reverse, least, emissions, last, initial)
-            store(beliefs, (last, 0), late.joint)
+            store_row(beliefs, last, late.joint, initial)
         first, last = first + 1, last - 1
     return early, late
 
@@ -129,7 +140,7 @@ def _retreat(
     arriving = where(back.joint > 0, load_row(emissions, next_frame, states), 0.0) * back.backward
     joint, backward = load_row(beliefs, frame, states), times(arriving, reverse)
     pairs = add_outer(back.pairs, joint, arriving)
-    store(beliefs, (frame, 0), joint * backward)
+    store_row(beliefs, frame, joint * backward, states)
     return _Backward(joint, backward, pairs)
 
 
@@ -147,9 +158,9 @@ def _smooth_outwards(
 ) -> tuple[Square, Square]:
     """Write the posteriors of both halves, from the middle outwards, and return their pairs."""
     middle = (start + stop + 1) // 2
-    store(beliefs, (middle - 1, 0), early.joint * early.backward)
+    store_row(beliefs, middle - 1, early.joint * early.backward, states)
     if middle < stop:
-        store(beliefs, (middle, 0), late.joint * late.backward)
+        store_row(beliefs, middle, late.joint * late.backward, states)
     for distance in range(1, middle - start):
         early = _retreat(early, reverse, emissions, beliefs, middle - 1 - distance, middle - distance, states)
         if middle + distance < stop:
@@ -168,7 +179,7 @@ def filter_paths(
     log_likelihoods: np.ndarray,
 ) -> None:
     """Turn emissions of at most 1 into filtered `beliefs`. `log_likelihoods` comes in holding what was divided out."""
-    arcs, ends = as_terms(load_square(transitions, initial)), load_lanes(end, 0, len(initial))
+    arcs, ends = as_terms(load_square(transitions, initial)), load_states(end, 0, initial)
     for sequence in range(len(log_likelihoods)):
         start, stop = bounds[sequence], bounds[sequence + 1]
         log_likelihoods[sequence] += _filter(initial, arcs, ends, TRUSTED_64 / weakest_arc, beliefs, start, stop)
@@ -189,7 +200,7 @@ def smooth_paths(
 ) -> None:
     """Like `filter_paths`, but write posteriors, and the expected moves into `counts`, which comes in as zeros."""
     arcs, reverse = as_terms(load_square(transitions, initial)), as_terms(load_square(transposed, initial))
-    ends, least = load_lanes(end, 0, len(initial)), TRUSTED_64 / weakest_arc
+    ends, least = load_states(end, 0, initial), TRUSTED_64 / weakest_arc
     early_pairs = late_pairs = load_square(counts, initial)
     for sequence in range(len(log_likelihoods)):
         start, stop = bounds[sequence], bounds[sequence + 1]

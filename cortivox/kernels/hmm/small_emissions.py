@@ -1,8 +1,8 @@
-"""The emissions of a handful of states as plain likelihoods for `hmm_small`, and the counts of their symbols."""
+"""The emissions of a handful of states as plain likelihoods for `small`, and the counts of their symbols."""
 
 import numpy as np
 
-from cortivox.kernels.hmm.squares import States, load_row
+from cortivox.kernels.hmm.squares import States, largest_lane, load_row, store_row
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.simd.row_parts import load_part, store_part
 from cortivox.kernels.simd.vector_math import FLUSH_BELOW_64, exp
@@ -13,10 +13,9 @@ from cortivox.kernels.simd.vectors import Vector, filled, lanes_of, load, maximu
 def _subtract_peaks(log_emissions: np.ndarray, start: int, stop: int, shifted: np.ndarray, states: States) -> float:
     offset = 0.0
     for frame in range(start, stop):
-        peak = log_emissions[frame, 0]
-        for state in range(1, len(states)):
-            peak = log_emissions[frame, state] if log_emissions[frame, state] > peak else peak
-        store(shifted, (frame, 0), load_row(log_emissions, frame, states) - peak)
+        row = load_row(log_emissions, frame, states)
+        peak = largest_lane(row, states)
+        store_row(shifted, frame, row - peak, states)
         offset += peak
     return offset
 
@@ -41,7 +40,7 @@ def _exponentiate(array: np.ndarray) -> None:
 def look_up_emissions(states: States, table: np.ndarray, rows: np.ndarray, emissions: np.ndarray) -> None:
     """Give each frame its row of `table`."""
     for frame in range(len(rows)):
-        store(emissions, (frame, 0), load_row(table, rows[frame], states))
+        store_row(emissions, frame, load_row(table, rows[frame], states), states)
 
 
 @kernel
@@ -49,7 +48,7 @@ def count_symbols(states: States, symbols: np.ndarray, posteriors: np.ndarray, c
     """Add each row of `posteriors` to its symbol's row of `counts`."""
     for frame in range(len(symbols)):
         symbol = symbols[frame]
-        store(counts, (symbol, 0), load_row(counts, symbol, states) + load_row(posteriors, frame, states))
+        store_row(counts, symbol, load_row(counts, symbol, states) + load_row(posteriors, frame, states), states)
 
 
 @kernel

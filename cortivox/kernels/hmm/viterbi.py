@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cortivox.kernels.hmm.panels import PRODUCT, multiply
-from cortivox.kernels.hmm.squares import States, load_row, sum_lanes
+from cortivox.kernels.hmm.squares import States, as_row, load_row, load_states, store_row, sum_lanes
 from cortivox.kernels.jit import kernel, routine, step
 from cortivox.kernels.simd.row_parts import load_part
 from cortivox.kernels.simd.vectors import (
@@ -23,7 +23,6 @@ from cortivox.kernels.simd.vectors import (
     lanes_of,
     largest,
     load,
-    load_lanes,
     mask_bits,
     maximum,
     splat_like,
@@ -69,15 +68,15 @@ def best_paths_in_registers(
     states = log_initial
     for sequence in range(len(log_probabilities)):
         start, stop = bounds[sequence], bounds[sequence + 1]
-        scores = as_vector(log_initial) + load_row(log_emissions, start, states)
+        scores = as_row(as_vector(log_initial)) + load_row(log_emissions, start, states)
         checksum = maximum(0.0, load_row(log_emissions, start, states))
         for frame in range(start + 1, stop):
             best, best_sources = _best_arrivals(scores, log_transitions, states)
             emissions = load_row(log_emissions, frame, states)
             scores = best + emissions
             checksum += maximum(0.0, emissions)
-            store(sources, (frame - start, 0), best_sources)
-        scores += load_lanes(log_end, 0, len(states))
+            store_row(sources, frame - start, best_sources, states)
+        scores += load_states(log_end, 0, states)
         state = np.uint64(_argmax(scores, states))
         log_probabilities[sequence] = lane(scores, state) + 0 * sum_lanes(checksum, states)
         for frame in range(stop - 1, start, -1):

@@ -1,11 +1,11 @@
 """Chooses the kernel for a trellis and gives it its workspace.
 
 Dense matrices take the scaled kernels. Sparse ones, and the sequences on which scaling cannot be trusted, take the
-kernels that work in logarithms.
+kernels that work in logarithms. Forward and Viterbi first try long sequences as stretches side by side.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from cortivox.kernels.hmm import dense as hmm_dense
 from cortivox.kernels.hmm import small as hmm_small
 from cortivox.kernels.hmm import small_emissions as hmm_small_emissions
 from cortivox.kernels.hmm import sparse as hmm_sparse
+from cortivox.kernels.hmm import stretches as hmm_stretches
 from cortivox.kernels.hmm import viterbi as hmm_viterbi
 from cortivox.kernels.hmm.emissions import count_symbols, look_up_rows
 from cortivox.kernels.simd.softmax import softmax_rows
@@ -62,10 +63,9 @@ def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
     log_probabilities, path = np.empty(len(trellis.bounds) - 1), np.empty(len(trellis.log_emissions), np.int64)
     if _has_few_arcs(trellis):
         _best_in_logs(trellis, path, log_probabilities)
-    elif len(trellis.initial) <= hmm_small.MOST_STATES:
-        _best_small(trellis, path, log_probabilities)
-    else:
-        _best_dense(trellis, path, log_probabilities)
+    elif not (_suits_stretches(trellis) and _best_stretches(trellis, path, log_probabilities)):
+        in_turn = _best_small if len(trellis.initial) <= hmm_small.MOST_STATES else _best_dense
+        in_turn(trellis, path, log_probabilities)
     if not math.isfinite(sum(log_probabilities.tolist())):
         if not _has_few_arcs(trellis):  # name a bad emission, or get past an overflow
             _best_in_logs(trellis, path, log_probabilities)
@@ -127,9 +127,36 @@ def _with_every_frame(trellis: Trellis, workspace: Workspace) -> Trellis:
 
 
 def _sum_scaled(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
+    if not smooth and _suits_stretches(trellis) and (sums := _sum_stretches(trellis)):
+        return sums
     if len(trellis.initial) <= hmm_small.MOST_STATES:
         return _sum_small(trellis, smooth, workspace)
     return _sum_dense(_with_every_frame(trellis, workspace), smooth, workspace)
+
+
+def _suits_stretches(trellis: Trellis) -> bool:
+    """Return whether all sequences are long, and to be worked in float64."""
+    frames = trellis.emissions
+    if isinstance(frames, Symbols) or (frames.itemsize < 8 and frames.shape[1] > hmm_small.MOST_STATES):
+        return False
+    return min(trellis.lengths) >= hmm_stretches.LEAST_FRAMES
+
+
+def _stretch_work(trellis: Trellis, chain: tuple[np.ndarray, ...], beliefs: np.ndarray) -> tuple[Any, ...]:
+    """Return the fields of `stretches.Work`. The states are split into groups as evenly as can be."""
+    (n_frames, n_states), lanes = beliefs.shape, hmm_stretches.LANES
+    group = (0.0,) * math.ceil(n_states / math.ceil(n_states / hmm_stretches.LARGEST_GROUP))
+    rows = aligned_empty((lanes * (n_states + lanes * (n_states + 2)),))
+    frames = _double_frames(trellis).ravel(), beliefs.ravel(), np.empty(n_frames)
+    spare = rows[lanes * n_states :], rows[: lanes * n_states], np.empty(lanes, np.int64)
+    return group, group if len(group) == n_states else (), *chain, *frames, *spare
+
+
+def _sum_stretches(trellis: Trellis) -> PathSums | None:
+    log_likelihoods, beliefs = np.empty(len(trellis.bounds) - 1), np.empty(trellis.log_emissions.shape)
+    work = _stretch_work(trellis, (trellis.initial, trellis.transitions.T.flatten(), trellis.end), beliefs)
+    settled = hmm_stretches.filter_paths(work, trellis.bounds, log_likelihoods)
+    return PathSums(log_likelihoods, beliefs, None) if settled else None
 
 
 def _sum_small(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums:
@@ -161,7 +188,7 @@ def _sum_dense(trellis: Trellis, smooth: bool, workspace: Workspace) -> PathSums
     if smooth:
         work = hmm_dense.Smoothing(
             reverse=panels(transitions.T, frames.dtype, 0),
-            gains=workspace.take("gains", (trellis.longest, vectors.shape[1]), frames.dtype),
+            gains=workspace.take("gains", (max(trellis.lengths), vectors.shape[1]), frames.dtype),
             leaving=np.zeros((len(transitions), hmm_dense.BLOCK_FRAMES), frames.dtype),
             arriving=panels(np.zeros((hmm_dense.BLOCK_FRAMES, len(transitions))), frames.dtype, 0),
             pairs=np.zeros(transitions.shape),
@@ -194,21 +221,31 @@ def _sum_in_logs(trellis: Trellis, smooth: bool, sums: PathSums) -> PathSums:
     return PathSums(sums.log_likelihoods, beliefs, counts)
 
 
-def _best_small(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+def _log_chain(trellis: Trellis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     with np.errstate(divide="ignore"):  # once for all three: this weighs on a short call
-        initial, transitions, end = np.log(trellis.initial), np.log(trellis.transitions), np.log(trellis.end)
-    frames, sources = _double_frames(trellis), np.empty((trellis.longest, len(initial)), np.uint8)
+        return np.log(trellis.initial), np.log(trellis.transitions), np.log(trellis.end)
+
+
+def _best_stretches(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> bool:
+    initial, transitions, end = _log_chain(trellis)
+    work = _stretch_work(trellis, (initial, transitions.T.flatten(), end), np.empty(trellis.log_emissions.shape))
+    return hmm_stretches.best_paths(work, trellis.bounds, path, log_probabilities)
+
+
+def _best_small(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
+    initial, transitions, end = _log_chain(trellis)
+    frames, sources = _double_frames(trellis), np.empty((max(trellis.lengths), len(initial)), np.uint8)
     hmm_viterbi.best_paths_in_registers(
         tuple(initial.tolist()), transitions, end, frames, trellis.bounds, sources, path, log_probabilities
     )
 
 
 def _best_dense(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
-    frames, (initial, end), logs = trellis.log_emissions, _log_ends(trellis), safe_log(trellis.transitions)
+    frames, (initial, logs, end) = trellis.log_emissions, _log_chain(trellis)
     transitions = panels(logs, frames.dtype, -np.inf)
     reverse = padded_rows(np.vstack((logs.T, end)), frames.dtype, -np.inf)
     vectors = aligned_empty((1, reverse.shape[1]), frames.dtype)
-    scores = aligned_empty((trellis.longest, reverse.shape[1]), frames.dtype)
+    scores = aligned_empty((max(trellis.lengths), reverse.shape[1]), frames.dtype)
     scores[:, padded(len(initial), VECTOR_BYTES // frames.itemsize) :] = -np.inf  # only narrow registers leave any
     hmm_viterbi.best_paths_in_panels(
         initial, transitions, reverse, frames, trellis.bounds, vectors, scores, path, log_probabilities
@@ -218,7 +255,7 @@ def _best_dense(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarra
 def _best_in_logs(trellis: Trellis, path: np.ndarray, log_probabilities: np.ndarray) -> None:
     trellis.check_emissions()
     frames, incoming = _double_frames(trellis), _pack(trellis, outgoing=False)
-    scores = aligned_empty((trellis.longest, padded(len(trellis.initial), DOUBLE_LANES)))
+    scores = aligned_empty((max(trellis.lengths), padded(len(trellis.initial), DOUBLE_LANES)))
     hmm_sparse.best_paths(_log_ends(trellis), incoming, frames, trellis.bounds, scores, path, log_probabilities)
 
 

@@ -1,5 +1,6 @@
 """The checked arguments of one inference call. Kernels see nothing that has not passed through here."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,9 +46,9 @@ class Trellis(NamedTuple):
         return not isinstance(self.transitions, np.ndarray)
 
     @property
-    def longest(self) -> int:
-        """The frames of the longest sequence."""
-        return int(self.bounds[1]) if len(self.bounds) == 2 else int(np.diff(self.bounds).max())
+    def lengths(self) -> list[int]:
+        """The frames of each sequence."""
+        return [int(self.bounds[1])] if len(self.bounds) == 2 else np.diff(self.bounds).tolist()
 
     def reversed(self) -> "Trellis":
         """Return the trellis with time running backwards, whose forward pass is this one's backward pass."""
@@ -92,7 +93,7 @@ def build_trellis(
         raise InputError(
             f"log_emissions has shape {log_emissions.shape}, expected (n_frames, {n_states}) with at least one frame"
         )
-    end = np.ones(n_states) if end is None else check_shape("end", as_floats("end", end), (n_states,))
+    end = _anywhere(n_states) if end is None else check_shape("end", as_floats("end", end), (n_states,))
     bounds = sequence_bounds(lengths, len(log_emissions))
     if hasattr(transitions, "tocsr"):
         transitions = canonical_csr(check_shape("transitions", transitions, (n_states, n_states)))
@@ -104,6 +105,12 @@ def build_trellis(
     if trellis.is_sparse or trellis.n_arcs < 0:
         _check_chain(trellis, leaks)
     return trellis
+
+
+@lru_cache
+def _anywhere(n_states: int) -> np.ndarray:
+    """Return the `end` of a chain that may stop in any state. It is shared, and nothing writes to it."""
+    return np.ones(n_states)
 
 
 def sequence_bounds(lengths: ArrayLike | None, n_frames: int) -> np.ndarray:

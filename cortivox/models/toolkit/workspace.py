@@ -1,6 +1,7 @@
 """Memory for the HMM kernels, and matrices in the layouts that they read."""
 
 import math
+from ctypes import addressof, c_char
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,11 +30,11 @@ class Workspace:
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """Return an uninitialised array that starts on a cache line."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory)) % 64)  # quicker than `.ctypes`
 
 
 def row_width(n_states: int, dtype: DTypeLike = np.float64) -> int:
-    """Return the length of a state vector of whole registers, which `hmm_panels` can read in fours."""
+    """Return the length of a state vector of whole registers, which the panel kernels can read in fours."""
     return padded(n_states, max(VECTOR_BYTES // np.dtype(dtype).itemsize, ROWS_AT_ONCE))
 
 
@@ -45,7 +46,7 @@ def padded_rows(matrix: np.ndarray, dtype: DTypeLike = np.float64, filler: float
 
 
 def panels(matrix: np.ndarray, dtype: np.dtype, filler: float) -> np.ndarray:
-    """Cut a matrix into the panels of columns that `hmm_panels` reads: (panels, padded rows, panel width)."""
+    """Cut a matrix into the panels of columns that the panel kernels read: (panels, padded rows, panel width)."""
     width = PANEL_VECTORS * VECTOR_BYTES // dtype.itemsize
     starts = range(0, matrix.shape[1], width)
     result = aligned_empty((len(starts), padded(len(matrix), ROWS_AT_ONCE), width), dtype)
