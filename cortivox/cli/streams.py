@@ -44,6 +44,7 @@ class StreamedInput:
             Draft.of_results(self.held),
             id=self._utterance.id,
             path=self._utterance.path,
+            file_and_channel=self._utterance.file_and_channel,
             offset=self._utterance.start,
             duration=self._recording.duration,
             warnings=self._recording.warnings,
@@ -54,7 +55,8 @@ class StreamedInput:
             _show_guess("")
             placed = _shifted(result, self._utterance.start)
             offset = self._utterance.start + result.offset
-            self._write(replace(placed, id=self._utterance.id, path=self._utterance.path, offset=offset))
+            names = {name: getattr(self._utterance, name) for name in ("id", "path", "file_and_channel")}
+            self._write(replace(placed, offset=offset, **names))
 
 
 def is_live(path: str | os.PathLike[str] | None) -> bool:

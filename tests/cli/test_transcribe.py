@@ -224,6 +224,16 @@ def test_streamed_ctm_times_count_from_the_start_of_the_recording():
     assert whole[-1] > 5 and streamed == pytest.approx(whole, abs=0.1)
 
 
+@pytest.mark.parametrize("options", [[], ["--stream"]])
+def test_ctm_that_names_files_and_channels_resumes(options):
+    copies("a.flac")
+    Path("wav.scp").write_text("a a.flac")
+    Path("reco2file_and_channel").write_text("a call A")
+    for summary in ("1 done", "0 done"):
+        assert summary in transcribe("wav.scp", "-o", "o.ctm", "--skip-existing", *options).stderr
+    assert Path("o.ctm").read_text().count("call A ") == len(WORDS.split())
+
+
 def test_a_stream_without_words_replaces_the_earlier_output():
     soundfile.write("silence.wav", np.zeros(16000), 16000)
     Path("o.txt").write_text("earlier")

@@ -1,6 +1,9 @@
 import pytest
 
-from cortivox import Aligner, CortivoxError, KeywordSpotter, Recognizer
+from cortivox import Aligner, CortivoxError, KeywordSpotter, Recognizer, read_lexicon
+from cortivox.models.builtin import builtin_dictionary_path
+from cortivox.models.ngram.kneser_ney import kneser_ney
+from cortivox.models.ngram.sentences import Sentences
 
 MODEL = "en-us-gaussian"
 
@@ -27,3 +30,9 @@ def test_what_is_no_grammar_points_to_phrases(grammar):
 def test_faulty_jsgf_text_is_not_taken_for_a_path():
     with pytest.raises(CortivoxError, match="expected ';'"):
         Recognizer(MODEL, grammar="public <answer> = yes | no")
+
+
+def test_even_one_word_of_a_users_model_is_not_dropped_in_silence(caplog):
+    words = [word for word in read_lexicon(builtin_dictionary_path()) if word.isalpha()][:300]
+    Recognizer(MODEL, lm=kneser_ney(Sentences.of([[*words, "你好"]]), 1))
+    assert "have no pronunciation and cannot be recognised, such as 你好" in caplog.text

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from cortivox.models.words.lexicon import Pronunciation
 
 _ADDED_WORD_PROBABILITY = 3e-4  # that of a common word: whoever adds a name expects it to be said
-_WORTH_MENTIONING = 0.01  # the share of a language model's words that may go unpronounced in silence
+_WORTH_MENTIONING = 0.01  # the share of the default language model's words that may go unpronounced in silence
 
 _log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ class OpenVocabulary:
                 self.lm = read_ngrams(self.lm)  # a pipe can be read only once
         # A user's dictionary limits the vocabulary; a user's language model extends it.
         self._by_rule = lm is not None and lang.has_own_dictionary
+        self._unmentioned_share = _WORTH_MENTIONING if lm is None else 0.0
         self._unlisted_probability = unlisted_probability if lm is None else 0.0
         self._derives = bool(self._unlisted_probability) and lang.has_own_dictionary
 
@@ -97,7 +98,7 @@ class OpenVocabulary:
     def _report_unpronounced(self, graph: WordGraph) -> None:
         if not len(graph.word_ids):
             raise ModelError(f"{self._name}: the dictionary can pronounce none of its words with the model's phones")
-        if len(graph.unpronounced) > _WORTH_MENTIONING * len(graph.words):
+        if len(graph.unpronounced) > self._unmentioned_share * len(graph.words):
             examples = ", ".join(graph.words[index] for index in graph.unpronounced[:5])
             message = "%s: %d of its %d words have no pronunciation and cannot be recognised, such as %s"
             _log.warning(message, self._name, len(graph.unpronounced), len(graph.words), examples)

@@ -1,5 +1,6 @@
 """Sphinx's feat.params: the front end that a model was trained with."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -40,9 +41,13 @@ _PARAMETERS: dict[str, tuple[str, Any, str]] = {
 }
 _UNSUPPORTED = ("agc", "doublebw", "logspec", "smoothspec")
 
+_log = logging.getLogger(__name__)
+
 
 def read_feature_parameters(path: Path) -> tuple[FeatureSettings, list[list[int]]]:
     """Return the settings, and the feature columns of each stream. Without the file, Sphinx's defaults hold."""
+    if not path.exists():
+        _log.warning("%s is missing; Sphinx's default front end is used, which may not be the model's.", path)
     words = re.sub(r"#.*", "", read_text(path) if path.exists() else "").lower().split()
     if (path.exists() and not words) or len(words) % 2 or not all(name.startswith("-") for name in words[::2]):
         raise ModelError(f"{path}: expected lines of the form '-name value'")

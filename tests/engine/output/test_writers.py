@@ -20,6 +20,14 @@ def tiers(result):
     return {tier["name"]: [(float(a), float(b), label) for a, b, label in tier["entries"]] for tier in grid["tiers"]}
 
 
+def test_hits_that_overlap_keep_their_times_in_a_textgrid():
+    hits = Result.from_words([Word("kitchen light", 1, 2), Word("kitchen", 1, 1.5), Word("off", 2, 3)], duration=3)
+    assert tiers(hits) == {
+        "words": [(0, 1, ""), (1, 2, "kitchen light"), (2, 3, "off")],
+        "words 2": [(0, 1, ""), (1, 1.5, "kitchen"), (1.5, 3, "")],
+    }
+
+
 def test_each_format_says_what_it_should():
     assert Writer("text").render(RESULT) == "go far on\n"
     assert Writer("text", with_id=True).render(RESULT) == "a b\tgo far on\n"

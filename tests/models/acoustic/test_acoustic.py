@@ -13,6 +13,7 @@ from cortivox.models.acoustic.phones import BEGIN, END, INSIDE, SINGLE
 from cortivox.models.builtin import builtin_acoustic_path
 from cortivox.models.formats.archive import load_archive, save_archive
 from cortivox.models.formats.sphinx_mdef import build_phones, read_definition
+from cortivox.models.formats.sphinx_params import read_feature_parameters
 from cortivox.models.ngram.kneser_ney import kneser_ney
 from cortivox.models.ngram.sentences import Sentences
 from cortivox.models.words.lexicon import Lexicon
@@ -95,6 +96,11 @@ def test_settings_that_do_not_fit_are_named(folder, line, message):
         file.write(f"\n{line}\n")
     with pytest.raises(ModelError, match=message):
         load_model(folder)
+
+
+def test_a_missing_front_end_is_not_guessed_in_silence(tmp_path, caplog):
+    assert read_feature_parameters(tmp_path / "feat.params")[0].sample_rate == 16000
+    assert "feat.params is missing" in caplog.text
 
 
 def test_text_files_read_the_same_however_they_were_saved(shared_data, tmp_path):
