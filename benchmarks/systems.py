@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +19,30 @@ OURS = {
     "accurate": {"preset": "accurate"},
     "en-us-gaussian": {"model": "en-us-gaussian"},
 }
+LARGE = {  # these are downloaded
+    "parakeet": {"model": "parakeet"},
+    "parakeet-fast": {"model": "parakeet", "preset": "fast"},
+    "parakeet-accurate": {"model": "parakeet", "preset": "accurate"},
+    "parakeet-ctc": {"model": "nvidia/parakeet-ctc-0.6b"},
+}
+ALL_OURS = OURS | LARGE
 BASELINE = "pocketsphinx"
 
 Transcriber = Callable[[Sequence[Utterance]], list[str]]
 
 
-def load(system: str, jobs: int = 1) -> Transcriber:
-    """Return a function that reads and transcribes recordings, with the system's default settings."""
-    return _cortivox(OURS[system], jobs) if system in OURS else PEERS[system]()
+def load(system: str, jobs: int = 1, language: str = "en") -> Transcriber:
+    """Return a function that reads and transcribes recordings, with the system's default settings.
+
+    Only Whisper is told the language, which saves it a pass.
+    """
+    return _cortivox(ALL_OURS[system], jobs) if system in ALL_OURS else PEERS[system](language)
 
 
 def command_line(system: str, path: str) -> list[str]:
     """Return a command that transcribes one file in a new process."""
-    if system in OURS:
-        options = [f"--{name}={value}" for name, value in OURS[system].items()]
+    if system in ALL_OURS:
+        options = [f"--{name}={value}" for name, value in ALL_OURS[system].items()]
         return [sys.executable, "-m", "cortivox", "transcribe", path, *options]
     return [sys.executable, "-m", "benchmarks.systems", system, path]
 
@@ -78,37 +89,78 @@ def sphinx_text(decoder: Any, utterance: Utterance, live: bool = False) -> str:
     return hypothesis.hypstr if (hypothesis := decoder.hyp()) else ""
 
 
-def _pocketsphinx() -> Transcriber:
+def _pocketsphinx(_language: str) -> Transcriber:
     decoder = sphinx_decoder()
     return lambda utterances: [sphinx_text(decoder, utterance) for utterance in utterances]
 
 
-def _whisper_tiny() -> Transcriber:
-    from faster_whisper import WhisperModel
+def _onnx_runtime(_language: str) -> Transcriber:
+    """Its 8-bit encoder gets our passages and our greedy search, without our checks and exact word times."""
+    from benchmarks.onnx_encoder import OnnxEncoder
+    from cortivox.engine.inputs.sources import Cut
+    from cortivox.engine.transducer.passages import passages
+    from cortivox.engine.transducer.search import GREEDY, TokenSearch
+    from cortivox.engine.transducer.words import written_words
+    from cortivox.frontend.segmenter import Segmenter
+    from cortivox.models.pretrained.boosts import Bonus
+    from cortivox.models.pretrained.checkpoint import Checkpoint
+    from cortivox.models.pretrained.transducer import Transducer
 
-    model = WhisperModel(str(_converted_whisper()), device="cpu", compute_type="int8", cpu_threads=1)
+    encoder, model = OnnxEncoder(Checkpoint("parakeet")), Transducer(Checkpoint("parakeet"))
+    search = TokenSearch(model.head, model.tokens, None, {}, Bonus(0, 0, 0))
 
     def transcribe(utterance: Utterance) -> str:
-        segments, _ = model.transcribe(samples_of(utterance), language="en", beam_size=1)  # its fastest search
+        segmenter = Segmenter(RATE, live=False)
+        pieces = segmenter.feed(samples_of(utterance)) + segmenter.finish()
+        cuts = (Cut(first / RATE, (first + len(signal)) / RATE, signal) for first, signal, _ in pieces)
+        encoded = encoder.encode([passage.samples for passage in passages(cuts, RATE)])
+        paths = (search.paths(steps, GREEDY)[0] for steps in encoded)
+        return " ".join(word.text for path in paths for word in written_words(path.moves, model.tokens, 0.08))
+
+    return lambda utterances: list(map(transcribe, utterances))
+
+
+def _parakeet_float32(_language: str) -> Transcriber:
+    """Cortivox around an encoder that is not quantised, to show what that costs in errors."""
+    from unittest import mock
+
+    from benchmarks.onnx_encoder import OnnxEncoder
+
+    with mock.patch("cortivox.engine.backends.transducer.Encoder", lambda given, _: OnnxEncoder(given, "float32")):
+        return _cortivox(LARGE["parakeet"], 1)
+
+
+def _whisper(name: str, language: str) -> Transcriber:
+    from faster_whisper import WhisperModel
+
+    model = WhisperModel(str(_converted_whisper(name)), device="cpu", compute_type="int8", cpu_threads=1)
+
+    def transcribe(utterance: Utterance) -> str:
+        segments, _ = model.transcribe(samples_of(utterance), language=language, beam_size=1)  # its fastest search
         return " ".join(segment.text for segment in segments)
 
     return lambda utterances: list(map(transcribe, utterances))
 
 
-def _converted_whisper() -> Path:
+def _converted_whisper(name: str) -> Path:
     """Return OpenAI's weights in faster-whisper's format; the first call needs the extra `neural` to convert them."""
     from platformdirs import user_cache_path
 
-    folder = user_cache_path("cortivox-benchmarks") / "whisper-tiny"
+    folder = user_cache_path("cortivox-benchmarks") / name
     if not (folder / "tokenizer.json").exists():
         from ctranslate2.converters import TransformersConverter
 
-        converter = TransformersConverter("openai/whisper-tiny", copy_files=["tokenizer.json"])
+        converter = TransformersConverter(f"openai/{name}", copy_files=["tokenizer.json"])
         converter.convert(str(folder), quantization="int8", force=True)
     return folder
 
 
-PEERS = {BASELINE: _pocketsphinx, "whisper-tiny": _whisper_tiny}
+PEERS: dict[str, Callable[[str], Transcriber]] = {
+    BASELINE: _pocketsphinx,
+    "onnx-runtime": _onnx_runtime,
+    "parakeet-float32": _parakeet_float32,
+    **{name: partial(_whisper, name) for name in ("whisper-tiny", "whisper-small")},
+}
 
 if __name__ == "__main__":
     print(*load(sys.argv[1])([Utterance(None, sys.argv[2])]))

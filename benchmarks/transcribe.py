@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,18 +14,21 @@ from benchmarks import systems
 from benchmarks.conditions import CONDITIONS, PLAIN
 from benchmarks.measure import DATA, data_folder, in_own_process, machine, peak_megabytes, print_table, timed
 from cortivox.engine.batch.corpus import Utterance, read_corpus
-from cortivox.engine.output.error_rate import count_errors
+from cortivox.engine.output.error_rate import count_errors, normalised_words
 from cortivox.errors import CortivoxError
 
 _ROOT = Path(__file__).parents[1]
 _SHORT_FILE = str(_ROOT / "samples" / "sample.flac")
 _DEFAULT_DATA = "librispeech-dev-clean"
+_REAL_WORLD = ("consultations", "meetings", "languages/de", "languages/es", "languages/fr")
 _COLUMNS = (
     "system",
     "condition",
     "word errors, %",
+    "verbatim",
     "CPU, µs per 10 ms",
-    "times less CPU than PocketSphinx",
+    "times real time",
+    "times less CPU than the first peer",
     "wall, s",
     "wall speed against plain",
     "peak memory, MB",
@@ -35,7 +39,8 @@ _COLUMNS = (
 class Measurement:
     """One system's run over one corpus, without loading and warming up but with reading the audio."""
 
-    error_rate: float
+    error_rate: float  # after Whisper's normaliser
+    verbatim_rate: float
     cpu_seconds: float
     wall_seconds: float
     megabytes: float
@@ -49,10 +54,10 @@ Measurements = dict[tuple[str, str], Measurement]  # by system and condition
 @click.option(
     "--system",
     "system_names",
-    type=click.Choice([*systems.OURS, *systems.PEERS]),
+    type=click.Choice([*systems.ALL_OURS, *systems.PEERS]),
     multiple=True,
     default=[*systems.OURS, systems.BASELINE],
-    help="Repeat for several. Default: all but whisper-tiny, which needs `pip install faster-whisper`.",
+    help="Repeat for several. Default: those that need no download.",
 )
 @click.option(
     "--condition",
@@ -64,10 +69,20 @@ Measurements = dict[tuple[str, str], Measurement]  # by system and condition
 )
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Use only every N-th utterance.")
 @click.option("--chart", type=click.Path(path_type=Path), help="Draw speed against errors on the first corpus.")
+@click.option("--starts", type=click.IntRange(0), default=3, help="Runs of one short file; they also fill the caches.")
 def command(
-    corpora: Sequence[str], system_names: Sequence[str], condition_names: Sequence[str], every: int, chart: Path | None
+    corpora: Sequence[str],
+    system_names: Sequence[str],
+    condition_names: Sequence[str],
+    every: int,
+    chart: Path | None,
+    starts: int,
 ) -> None:
-    """Compare recognisers, each in a process of its own, on corpus folders or on sets named within CORTIVOX_DATA."""
+    """Compare recognisers, each in a process of its own, on corpus folders or on sets named within CORTIVOX_DATA.
+
+    `real-world` stands for the conversations and the other languages. A name such as `de` gives the language.
+    """
+    corpora = [name for given in corpora for name in (_REAL_WORLD if given == "real-world" else [given])]
     condition_names = list(CONDITIONS) if "all" in condition_names else condition_names
     if chart and PLAIN not in condition_names:
         raise click.UsageError("--chart needs --condition plain.")
@@ -75,11 +90,13 @@ def command(
     try:
         chosen = {name: read_corpus(name if Path(name).exists() else data_folder(name))[::every] for name in corpora}
         click.echo(machine())
-        start_ups = [(name, _start_up_seconds(name)) for name in system_names]
-        print_table("One short file from the command line, warm (best of three)", ["system", "wall, s"], start_ups)
+        if starts:
+            start_ups = [(name, min(_run_once(name, {}) for _ in range(starts))) for name in system_names]
+            print_table(f"One short file from the command line (best of {starts})", ["system", "wall, s"], start_ups)
         for index, (name, utterances) in enumerate(chosen.items()):
             seconds = sum(len(systems.samples_of(utterance)) for utterance in utterances) / systems.RATE
-            measurements = _measure_all(utterances, system_names, condition_names)
+            language = Path(name).name if len(Path(name).name) == 2 else "en"
+            measurements = _measure_all(utterances, language, system_names, condition_names)
             title = f"{Path(name).name}: {len(utterances)} utterances, {seconds / 60:.1f} minutes"
             print_table(title, _COLUMNS, _rows(measurements, seconds))
             if chart and not index:
@@ -97,12 +114,8 @@ def _run_once(system: str, environment: Mapping[str, str]) -> float:
     return wall
 
 
-def _start_up_seconds(system: str) -> float:
-    return min(_run_once(system, {}) for _ in range(3))
-
-
 def _measure_all(
-    utterances: list[Utterance], system_names: Sequence[str], condition_names: Sequence[str]
+    utterances: list[Utterance], language: str, system_names: Sequence[str], condition_names: Sequence[str]
 ) -> Measurements:
     measurements = {}
     for name in condition_names:
@@ -110,33 +123,37 @@ def _measure_all(
         with tempfile.TemporaryDirectory() as folder:
             prepared = condition.prepare(utterances, Path(folder))
             for system in system_names:
-                if system in systems.OURS or condition.suits_peers:
+                if system in systems.ALL_OURS or condition.suits_peers:
                     click.echo(f"Measuring {system}, {name}...", err=True)
                     if condition.environment:
                         _run_once(system, condition.environment)  # compiling would count as peak memory
-                    arguments = system, prepared, condition.jobs
+                    arguments = system, prepared, condition.jobs, language
                     measurements[system, name] = in_own_process(_measure, *arguments, environment=condition.environment)
     return measurements
 
 
-def _measure(system: str, utterances: list[Utterance], jobs: int) -> Measurement:
-    transcribe = systems.load(system, jobs)
+def _measure(system: str, utterances: list[Utterance], jobs: int, language: str) -> Measurement:
+    transcribe = systems.load(system, jobs, language)
     transcribe([Utterance(None, _SHORT_FILE)])
     texts, cpu_seconds, wall_seconds = timed(lambda: transcribe(utterances))
     megabytes = peak_megabytes()
-    errors = count_errors((utterance.text or "" for utterance in utterances), texts)
-    return Measurement(errors.rate, cpu_seconds, wall_seconds, megabytes)
+    references = [utterance.text or "" for utterance in utterances]
+    errors = count_errors(references, texts, partial(normalised_words, language=language))
+    return Measurement(errors.rate, count_errors(references, texts).rate, cpu_seconds, wall_seconds, megabytes)
 
 
 def _rows(measurements: Measurements, audio_seconds: float) -> Iterator[Sequence[object]]:
+    peer = next((system for system, _ in measurements if system in systems.PEERS), "")
     for (system, condition), found in measurements.items():
-        baseline = measurements.get((systems.BASELINE, condition)) or measurements.get((systems.BASELINE, PLAIN))
+        baseline = measurements.get((peer, condition)) or measurements.get((peer, PLAIN))
         plain = measurements.get((system, PLAIN))
         yield (
             system,
             condition,
             f"{100 * found.error_rate:.2f}",
+            f"{100 * found.verbatim_rate:.2f}",
             1e4 * found.cpu_seconds / audio_seconds,
+            audio_seconds / found.cpu_seconds,
             baseline and baseline.cpu_seconds / found.cpu_seconds,
             found.wall_seconds,
             plain and plain.wall_seconds / found.wall_seconds,
@@ -150,7 +167,7 @@ def _draw(measurements: Mapping[str, Measurement], audio_seconds: float, title: 
 
     figure = Figure(figsize=(7, 4), dpi=130, layout="constrained")
     axes = figure.subplots()
-    for prefix, colour, names in (("Cortivox\n", "#0b6fa4", systems.OURS), ("", "#777777", systems.PEERS)):
+    for prefix, colour, names in (("Cortivox\n", "#0b6fa4", systems.ALL_OURS), ("", "#777777", systems.PEERS)):
         shown = {name: found for name, found in measurements.items() if name in names}
         points = {name: (audio_seconds / found.cpu_seconds, 100 * found.error_rate) for name, found in shown.items()}
         for name, point in points.items():

@@ -5,6 +5,7 @@ one of its files changes.
 """
 
 import json
+import logging
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -26,6 +27,8 @@ MAX_TOKENS = 100_000
 _WEIGHTS, _CONFIG, _TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
 _FRONT_ENDS = ("preprocessor_config.json", "processor_config.json")
 _LARGEST_JSON = 64 * 1024**2
+
+_log = logging.getLogger(__name__)
 
 
 class Checkpoint:
@@ -54,8 +57,13 @@ class Checkpoint:
 
     def converted(self, part: str, version: int, build: Callable[[Tensors], Mapping[str, np.ndarray]]) -> Arrays:
         """Return, read-only and mapped, what `build` makes of the weights. Raise `version` whenever that changes."""
-        key = (*self._identity, version)
-        return cached_arrays(f"parakeet-{part}", key, lambda: build(Tensors(self._required(_WEIGHTS))))
+
+        def convert() -> Mapping[str, np.ndarray]:
+            tensors = Tensors(self._required(_WEIGHTS))
+            _log.info("Converting the %s of %s; later runs load it from a cache.", part, self.name)
+            return build(tensors)
+
+        return cached_arrays(f"parakeet-{part}", (*self._identity, version), convert)
 
     def _stamps(self) -> list[tuple[str, int, int]]:
         stamps = []

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from cortivox.errors import ModelError
 from cortivox.kernels.networks.attention import MAX_STEPS
 from cortivox.kernels.networks.conformer import Conformer
 from cortivox.kernels.networks.dense import NORM_FLOOR
@@ -28,6 +29,8 @@ _STEM = "encoder.subsampling"
 
 def convert_encoder(tensors: Tensors, shape: ConformerShape) -> Arrays:
     """Return the arrays for `open_encoder`, having held only a few tensors at a time."""
+    if f"encoder.layers.{shape.n_blocks}.norm_out.weight" in tensors:
+        raise ModelError(f"{tensors.path}: has more blocks than the {shape.n_blocks} of its configuration")
     blocks = [_Block(tensors, shape, number) for number in range(shape.n_blocks)]
     width, channels = shape.width, shape.channels
     feed_forward = [(shape.hidden, width), (width, shape.hidden)]
@@ -114,7 +117,7 @@ class _Block:
         taps, biases = self._dense("conv.depthwise_conv", self._shape.convolution_biases, width, 1, n_taps)
         gains, shifts = self.norm("conv.norm")
         means, variances = (self._read(f"conv.norm.running_{name}", width) for name in ("mean", "var"))
-        gains = gains / np.sqrt(variances + NORM_FLOOR)
+        gains = gains / np.sqrt(variances.clip(0) + NORM_FLOOR)
         filters = np.vstack([taps.T * gains, (biases - means) * gains + shifts])
         return filters.reshape(n_taps + 1, -1, WIDEST).swapaxes(0, 1)
 

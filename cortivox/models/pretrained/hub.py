@@ -1,7 +1,9 @@
 """Downloads from the Hugging Face hub. Its library starts afresh in each process, so unfinished files are kept here."""
 
+import errno
 import hashlib
 import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,11 @@ def hub_file(repository: str, revision: str, name: str) -> Path | None:
     """Return a file of a model, or None if it has none of that name. One that is already here is not asked for."""
     import huggingface_hub as hub
     from filelock import FileLock
+    from huggingface_hub.errors import EntryNotFoundError
 
     target = cache_folder() / "downloads" / f"{repository.replace('/', '--')}--{revision}" / name
-    if isinstance(shared := hub.try_to_load_from_cache(repository, name, revision=revision), str):
-        return Path(shared)
+    if (shared := hub.try_to_load_from_cache(repository, name, revision=revision)) is not None:
+        return Path(shared) if isinstance(shared, str) else None  # the library also remembers what does not exist
     try:
         if not target.is_file():
             address = hub.hf_hub_url(repository, name, revision=revision)
@@ -30,7 +33,7 @@ def hub_file(repository: str, revision: str, name: str) -> Path | None:
             with FileLock(target.with_name(f"{name}.lock")):
                 if not target.is_file():  # another process may have got it meanwhile
                     _download(repository, address, remote, target)
-    except hub.errors.EntryNotFoundError:
+    except EntryNotFoundError:
         return None
     except ModelError:
         raise
@@ -45,13 +48,15 @@ def _download(repository: str, address: str, remote: Any, target: Path) -> None:
 
     unfinished = target.with_name(f"{target.name}.unfinished")
     with unfinished.open("a+b") as file:
+        if (missing := remote.size - file.tell()) > shutil.disk_usage(target.parent).free:
+            raise OSError(errno.ENOSPC, f"no room for {missing / 1e9:.1f} GB")
         if remote.size >= _WORTH_A_NOTICE:
             _log.warning(
                 "Downloading %s, once: %.1f GB to %s. Delete that folder after this run to free the space; "
                 "a converted copy of a quarter of the size stays in %s.",
-                *(repository, (remote.size - file.tell()) / 1e9, target.parent, cache_folder()),
+                *(repository, missing / 1e9, target.parent, cache_folder()),
             )
-        if file.tell() < remote.size:
+        if missing > 0:
             http_get(address, file, resume_size=file.tell(), headers=build_hf_headers(), expected_size=remote.size)
         size = file.tell()
         file.seek(0)

@@ -40,5 +40,7 @@ def is_parakeet(model: object) -> bool:
         return bool(_PARAKEET_NAME.search(hub_name(model) or ""))
     try:
         return str(json.loads(read_text(Path(str(model), "config.json")))["model_type"]).startswith("parakeet")
-    except (CortivoxError, ValueError, LookupError, TypeError, RecursionError):
+    except (CortivoxError, ValueError, RecursionError):
+        return True  # `Checkpoint` says what is wrong with the file, and needs no extra for that
+    except (LookupError, TypeError):
         return False

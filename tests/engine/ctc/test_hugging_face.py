@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,28 @@ def test_pickled_weights_are_refused(folder, tmp_path):
     torch.save(load_file(folder / "model.safetensors"), copy / "pytorch_model.bin")
     with pytest.raises(ModelError, match="safetensors"):
         Recognizer(copy)
+
+
+def test_weights_that_lack_part_of_the_encoder_are_refused(folder, tmp_path):
+    from safetensors.numpy import load_file, save_file
+
+    path = shutil.copytree(folder, tmp_path / "model") / "model.safetensors"
+    save_file(
+        {name: array for name, array in load_file(path).items() if ".layers." not in name}, path, {"format": "pt"}
+    )
+    with pytest.raises(ModelError, match=r"lack \d+ of the network's tensors"):
+        Recognizer(path.parent)
+
+
+def test_transformers_gets_only_a_folder_so_it_cannot_ask_the_hub_to_convert_weights(folder, tmp_path, monkeypatch):
+    def snapshot(_name, allow_patterns):
+        assert not any(fnmatch("pytorch_model.bin", pattern) for pattern in allow_patterns)
+        return str(shutil.copytree(folder, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors")))
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(ModelError, match=r"someone/old-model: .*no file named model\.safetensors"):
+        Recognizer("someone/old-model")
 
 
 def test_a_models_own_code_is_not_run(folder, tmp_path):
