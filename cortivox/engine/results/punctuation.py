@@ -25,6 +25,11 @@ def is_title(word: AnyWord) -> bool:
     return bool(_TITLE.fullmatch(word.word))
 
 
+def is_initial(word: AnyWord) -> bool:
+    """Say whether a word is one capital with a full stop."""
+    return len(word.word) == 2 and word.word[0].isupper() and bool(_INITIALS.fullmatch(word.word))
+
+
 def ends_clause(word: AnyWord) -> bool:
     """Say whether a word ends in any punctuation that a voice would follow."""
     return written(word).rstrip(_CLOSERS).endswith(_CLAUSE_MARKS) and not is_title(word)

@@ -6,8 +6,8 @@ import numpy as np
 
 from cortivox.kernels.jit import kernel, step
 
-_RECENT_DECAY, _LASTING_DECAY = 0.7, 0.995  # for each window: memories of about 3 and 200 of them
-_PLAINLY_OPPOSED, _OPPOSED = -0.96, -0.7  # correlations
+_RECENT_DECAY, _LASTING_DECAY = 0.2, 0.995  # for each window: memories of about one and 200 of them
+_PLAINLY_OPPOSED, _OPPOSED = -0.99, -0.7  # correlations
 _AGREEING = 0.5
 _NEARLY_DEAD = 0.1  # of the loudest channel's energy
 _TINY = 1e-60
@@ -84,7 +84,8 @@ def _leader(mix: Mix) -> int:
 @step
 def _is_opposed(mix: Mix, leader: int, channel: int) -> bool:
     recent, lasting = _correlation(mix.recent, leader, channel), _correlation(mix.lasting, leader, channel)
-    return recent < _PLAINLY_OPPOSED or (lasting < _OPPOSED and recent < _AGREEING)
+    limit = _OPPOSED if mix.gains[channel] < 0 else _PLAINLY_OPPOSED
+    return recent < limit or (lasting < _OPPOSED and recent < _AGREEING)
 
 
 @step

@@ -9,7 +9,7 @@ from praatio.utilities.textgrid_io import parseTextgridStr
 
 from cortivox.engine.output.writers import Writer
 from cortivox.engine.results import Phone, Result, Word
-from cortivox.engine.results.subtitles import cues
+from cortivox.engine.results.cues import cues
 
 GO = Word("go", 0.46, 0.63, 0.95, (Phone("G", 0.46, 0.5), Phone("OW", 0.5, 0.63)))
 RESULT = Result.from_words([GO, Word("far", None, None, phones=()), Word("on", 0.63, 1.2)], id="a b", duration=1.9)
