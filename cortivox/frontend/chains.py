@@ -52,17 +52,17 @@ def links(file: BinaryIO, head: bytes) -> Iterator[tuple[Any, bool]]:
         yield _Link(file, start, stop) if len(starts) > 1 else file, starts[start]
 
 
-def outgrows_header(file: BinaryIO) -> bool:
-    """Say whether samples follow the stated end of a WAV file's data, as after a crash or past 4 GiB."""
+def outgrown_data(file: BinaryIO) -> Any:
+    """Return a WAV file's samples if they go on after their stated end, as after a crash or past 4 GiB; else None."""
     place = 12
     for _ in range(_MOST_CHUNKS):
-        header = _bytes_at(file, place)
-        place += _chunk_size(header)
-        if len(header) < 8:
+        if len(header := _bytes_at(file, place)) < 8:
             break
         if header.startswith(b"data"):
-            return is_sound(_bytes_at(file, place - header[4] % 2, 9))  # not all writers pad an odd size
-    return False
+            following = _bytes_at(file, place + 8 + int.from_bytes(header[4:], "little"), 9)
+            return _Link(file, place + 8, file.seek(0, io.SEEK_END)) if is_sound(following) else None
+        place += _chunk_size(header)
+    return None
 
 
 def is_sound(data: bytes) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 
 from cortivox.errors import AudioError
-from cortivox.frontend.chains import is_sound, links, outgrows_header
+from cortivox.frontend.chains import is_sound, links, outgrown_data
 from cortivox.frontend.pcm import headerless_blocks, pcm_blocks
 from cortivox.frontend.reading import BLOCK_FRAMES, CUT_SHORT, Signal, UnknownFormatError
 from cortivox.frontend.samples import MAX_CHANNELS
@@ -47,6 +47,7 @@ _LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"Ogg
 _FFMPEG_MAGIC = re.compile(rb"ID3|....ftyp|\x1aE\xdf\xa3|0&\xb2u|#!AMR|FLV\x01", re.DOTALL)
 _OVERSTATED_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be \d+\)", re.MULTILINE)
 _PLACEHOLDER_SIZE = 0x7F00_0000  # programs that write to a pipe put a size at least this large in the header
+_PLAIN_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # need no header
 _UNKNOWN_FRAMES = 1 << 40
 _LONG_OPUS_FRAMES = 1 << 20  # enough to make up for loading PyAV
 
@@ -143,14 +144,23 @@ def _link_blocks(
     file: BinaryIO, path: str | None, head: bytes, has_tracks: bool, signal: Signal
 ) -> Iterator[np.ndarray]:
     zero, first, is_empty = signal.seconds, signal.position, False
-    is_outgrown = head.startswith(b"RIFF") and outgrows_header(file)
+    outgrown = outgrown_data(file) if head.startswith(b"RIFF") else None
     file.seek(0)
     if head.startswith(_LIBSNDFILE_MAGIC) and not has_tracks:
         # A TypeError means that the name ends in .raw, which soundfile believes more than the header.
         source = path if path and path.isprintable() else file  # a path is faster, if its name can be encoded
         with suppress(soundfile.SoundFileError, TypeError), _ForwardSoundFile(source) as sound:
             is_empty = not 0 < sound.frames < _UNKNOWN_FRAMES
-            if not is_outgrown and not _suits_ffmpeg(sound, signal):
+            if outgrown and sound.subtype in _PLAIN_SUBTYPES:
+                with _ForwardSoundFile(
+                    outgrown, "r", sound.samplerate, sound.channels, sound.subtype, "LITTLE", "RAW"
+                ) as raw:
+                    yield from _libsndfile_blocks(raw, signal)
+                return
+            signal.faults += (
+                ["holds more audio than its header says, which was left out"] if outgrown and not is_empty else []
+            )
+            if not _suits_ffmpeg(sound, signal):
                 n_frames = yield from _libsndfile_blocks(sound, signal)
                 if n_frames:  # it finds none in a file that was never closed
                     signal.faults += [CUT_SHORT] if _is_cut_short(sound, file, n_frames) else []
@@ -159,7 +169,7 @@ def _link_blocks(
 
     file.seek(0)
     try:
-        yield from ffmpeg_blocks(file, signal, zero, is_outgrown)
+        yield from ffmpeg_blocks(file, signal, zero)
     except UnknownFormatError:
         if not is_empty or signal.position > first:
             raise

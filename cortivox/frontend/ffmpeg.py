@@ -19,6 +19,7 @@ _OPTIONS = {
 # Before version 19, PyAV fails on a tag that is not UTF-8 unless told otherwise. It then dropped the argument.
 _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _GUESSED_LENGTH = ("aac", "ac3", "dts", "eac3", "mpeg", "mpegts", "amr")  # from the bit rate, for want of an index
+_STAMPED = ("asf", "avi", "flv", "matroska", "mov", "mpeg", "mxf", "ogg")  # for the rest, FFmpeg makes stamps up
 _JITTER_SECONDS = 0.1  # time stamps are often off by less, and mean nothing by it
 _SILENCE_SECONDS, _SILENCE_PER_SOUND = 7200, 10  # all that gaps may add: this long, and so many times the sound
 
@@ -36,11 +37,10 @@ class _Run(NamedTuple):
         return len(self.frames) / self.sample_rate
 
 
-def ffmpeg_blocks(file: BinaryIO, signal: Signal, zero: float, ignores_length: bool = False) -> Iterator[np.ndarray]:
+def ffmpeg_blocks(file: BinaryIO, signal: Signal, zero: float) -> Iterator[np.ndarray]:
     """Yield what follows `signal.position` in a file that begins `zero` seconds into the recording."""
     try:
-        options = _OPTIONS | ({"ignore_length": "1"} if ignores_length else {})
-        container = av.open(file, "r", container_options=options, **_LENIENT)
+        container = av.open(file, "r", container_options=_OPTIONS, **_LENIENT)
     except (av.FFmpegError, OSError) as error:
         raise UnknownFormatError(
             "is not audio in a known format (for headerless 16-bit PCM, give the sample rate with --rate)"
@@ -110,8 +110,9 @@ def _runs(container: Any, track: Any, signal: Signal) -> Iterator[_Run]:
     """Gather a codec's small frames into large ones. This loop is all that Python does for each, so it does little."""
     queue, tick = av.AudioFifo(), float(track.time_base or 0)
     stamp = expected = (container.start_time or 0) / av.time_base
+    is_stamped = container.format.name.startswith(_STAMPED)
     for frame in _decoded_frames(container, track, signal):
-        time = expected if frame.pts is None else frame.pts * tick
+        time = frame.pts * tick if is_stamped and frame.pts is not None else expected
         frame.pts = None
         if abs(time - expected) > _JITTER_SECONDS or queue.samples >= BLOCK_FRAMES:
             yield from _drained(queue, stamp)

@@ -13,7 +13,7 @@ _JUDGED_SAMPLES = 8192
 _N_JUDGEMENTS = 20  # a live stream is not stopped later than that
 _FEWEST_VALUES = 100  # a tone may fall in step with any pattern
 _LOPSIDED, _JAGGED = 0.4, 0.6  # shares by which one outcome of a comparison outnumbers the other
-_LARGEST_MEAN_STEP = 15_000  # random bytes have 21,845
+_LARGEST_MEAN_STEP = 19_000  # random bytes have 21,845
 
 
 def pcm_blocks(
@@ -51,7 +51,9 @@ def headerless_blocks(file: BinaryIO, data: bytes, sample_rate: float, signal: S
 def _is_interleaved(samples: np.ndarray) -> bool:
     """In true samples, the even ones behave as the odd ones do, and each is nearest to its neighbours."""
     steps, leaps = np.abs(np.diff(samples)), np.abs(samples[2:] - samples[:-2])
-    lopsided = max(abs(_excess(steps[:-1:2], steps[1::2])), abs(_excess(leaps[::2], leaps[1::2])))
+    thirds = np.abs(samples[3:] - samples[:-3])  # 24-bit samples repeat their pattern after three
+    phases = [(steps[::2], steps[1::2]), (leaps[::2], leaps[1::2]), *((thirds[::3], thirds[at::3]) for at in (1, 2))]
+    lopsided = max(abs(_excess(one[: len(other)], other)) for one, other in phases)
     return lopsided > _LOPSIDED or _excess(steps[:-1], leaps) > _JAGGED or steps.mean() > _LARGEST_MEAN_STEP
 
 

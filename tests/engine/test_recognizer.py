@@ -133,7 +133,7 @@ def test_alternatives_start_with_the_result_and_all_differ():
 
 
 def test_an_added_word_is_recognised_and_its_boost_counts():
-    assert Recognizer(words={"Hoam": ("HH OW M", 1000)}).transcribe(SPEECH, RATE).text == TEXT.replace("home", "hoam")
+    assert Recognizer(words={"Hoam": ("HH OW M", 1000)}).transcribe(SPEECH, RATE).text == TEXT.replace("home", "Hoam")
     assert Recognizer(words={"Hoam": ("HH OW M", 0.01)}).transcribe(SPEECH, RATE).text == TEXT
 
 

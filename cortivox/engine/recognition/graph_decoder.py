@@ -13,6 +13,7 @@ from cortivox.engine.recognition.decoder import Decoder, OnlineDecoder
 from cortivox.engine.recognition.vocabulary import Vocabulary
 from cortivox.engine.results import Word
 from cortivox.engine.results.finishing import Hypothesis
+from cortivox.engine.results.spelling import Spellings
 from cortivox.engine.scoring.endpointer import PAUSE_SECONDS, Endpointer
 from cortivox.engine.scoring.scorer import Scorer
 from cortivox.engine.search.paths import Path, Search
@@ -29,6 +30,7 @@ class GraphDecoder(Decoder):
     ) -> None:
         self.sources, self.preset, self.vocabulary = sources, preset, vocabulary
         self.searches = Workspaces(new_search)
+        self.spellings = Spellings(word.written for word in vocabulary.added if word.written)
         self._scorers = {source: Workspaces(partial(self._new_scorer, source)) for source in sources[:2]}
 
     def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
@@ -56,7 +58,7 @@ class GraphDecoder(Decoder):
                 if span.word is not None
             )
             match = self.vocabulary.match([word.word for word in words]) if words else None
-            hypotheses.append(Hypothesis(words, path.score, match))
+            hypotheses.append(Hypothesis(self.spellings.in_words(words), path.score, match))
         return hypotheses or [Hypothesis(())]
 
     def decode_cut(self, scorer: Scorer, n_best: int, cut: Cut) -> list[Hypothesis]:
@@ -94,7 +96,8 @@ class _Online(OnlineDecoder):
         self._scored.feed(signal, final)
 
     def partial(self) -> str:
-        return " ".join(span.word for span in self._scored.search.partial() if span.word)
+        text = " ".join(span.word for span in self._scored.search.partial() if span.word)
+        return self._decoder.spellings.in_text(text)
 
     def finish(self, clock: Clock) -> list[Hypothesis]:
         return self._decoder.hypotheses(_finished(self._scored, self._n_best), clock)

@@ -34,7 +34,7 @@ class Lang(ABC):
     def added_words(self, words: WordList | None) -> list[AddedWord]:
         """Read the user's list of words into lower case, and pronounce those that come without phones."""
         added = [] if words is None else read_word_list(words, self.pronouncer, self.phones.names)
-        return [word._replace(word=word.word.lower()) for word in added]
+        return [word._replace(word=word.word.lower(), written=word.word) for word in added]
 
     def pronouncer_with(self, added: list[AddedWord]) -> Pronouncer:
         """Return the pronouncer, with further words if there are any."""

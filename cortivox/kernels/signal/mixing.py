@@ -45,16 +45,16 @@ def mix_down(mix: Mix, frames: np.ndarray, window: int, stride: int, mixed: np.n
 
 @step
 def _band_pass(frames: np.ndarray, stride: int, band: np.ndarray) -> int:
-    """Write the differences between sums of `stride` samples, which hold neither hum nor hiss; return how many."""
+    """Write second differences of sums of `stride` samples, which hold neither hum nor hiss; return how many."""
     n_points = frames.shape[0] // stride
     for channel in range(frames.shape[1]):
-        earlier = np.float32(0)
+        earlier = earliest = np.float32(0)
         for point in range(n_points):
             total = np.float32(0)
             for frame in range(np.uint64(point * stride), np.uint64((point + 1) * stride)):
                 total += frames[frame, channel]
-            band[channel, point] = total - earlier if point else 0
-            earlier = total
+            band[channel, point] = total - 2 * earlier + earliest if point > 1 else 0
+            earlier, earliest = total, earlier
     return n_points
 
 

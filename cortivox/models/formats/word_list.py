@@ -36,6 +36,7 @@ class AddedWord(NamedTuple):
     word: str
     pronunciations: tuple[Pronunciation, ...]
     boost: float = 1.0
+    written: str | None = None  # as the user spelled it, once `word` has been put in lower case
 
 
 def read_word_list(words: WordList, pronouncer: Pronouncer | None, phones: Collection[str]) -> list[AddedWord]:
@@ -46,8 +47,8 @@ def read_word_list(words: WordList, pronouncer: Pronouncer | None, phones: Colle
 
     >>> from cortivox.models.words.lexicon import Lexicon
     >>> pronouncer = Pronouncer(Lexicon({"go": ["G OW"]}))
-    >>> read_word_list({"Go Go": 3, "Oh": "ow"}, pronouncer, ["G", "OW"])[0]
-    AddedWord(word='Go Go', pronunciations=(('G', 'OW', 'G', 'OW'),), boost=3.0)
+    >>> read_word_list({"Go Go": 3, "Oh": "ow"}, pronouncer, ["G", "OW"])[0][:3]
+    ('Go Go', (('G', 'OW', 'G', 'OW'),), 3.0)
     """
     entries: dict[str, _Entry] = {}
     for where, written, details in _rows(words, phones):

@@ -71,3 +71,52 @@ def test_a_faulty_table_of_speakers_is_only_a_warning(tmp_path, caplog):
         (tmp_path / name).write_text(text)
     assert [(utterance.text, utterance.speaker) for utterance in read_corpus(tmp_path)] == [("yes", "a")]
     assert "utt2spk, line 2" in caplog.text
+
+
+def test_a_path_starts_from_the_listing_or_else_from_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(make(tmp_path, {"data/wav.scp": "a a.wav\nb b.wav", "a.wav": "", "data/a.wav": "", "b.wav": ""}))
+    assert [Path(utterance.path) for utterance in find_utterances("data")] == [Path("data/a.wav"), Path("b.wav")]
+
+
+def test_a_segment_may_name_its_channel_from_zero(tmp_path):
+    a, *faulty = find_utterances(make(tmp_path, {"wav.scp": "r r.wav", "segments": "a r 0 1 1\nb r 0 1 -1\nc r 0 1 x"}))
+    assert a.selection.channel == 2 and ["a channel from 0" in utterance.error for utterance in faulty] == [True] * 2
+
+
+MANIFEST = """{"audio_filepath": "ann/1.wav", "duration": 2, "text": "one", "speaker": 7}
+{"audio_filepath": "bob/1.wav", "text": "zwölf"}
+{"audio_filepath": "/long.wav", "offset": 0, "duration": 1.5, "text": ""}
+{"audio_filepath": "/long.wav", "offset": 1.5, "duration": null, "text": "four"}
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " \n\n"])
+def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, encoding, line_end):
+    (tmp_path / "set.JSON").write_bytes(MANIFEST.replace("\n", line_end).encode(encoding))
+    assert read_corpus(tmp_path / "set.JSON") == list(find_utterances(tmp_path / "set.JSON"))
+    assert read_corpus(tmp_path / "set.JSON") == [
+        Utterance("ann/1", str(tmp_path / "ann/1.wav"), "one", "7", 0, 2),
+        Utterance("bob/1", str(tmp_path / "bob/1.wav"), "zwölf", "bob/1"),
+        Utterance("long-00000000", "/long.wav", "", "long-00000000", 0, 1.5),
+        Utterance("long-00001500", "/long.wav", "four", "long-00001500", 1.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("[" * 100_000, "JSON object"),
+        ('{"path": "a.wav"}', "audio_filepath"),
+        ('{"audio_filepath": "a.wav"}', "text"),
+        ('{"audio_filepath": "a.wav", "text": "", "offset": NaN}', "offset"),
+        ('{"audio_filepath": "a.wav", "text": "", "duration": "long"}', "duration"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_faulty_line_of_a_manifest_fails_alone(tmp_path, line, cause):
+    make(tmp_path, {"some.jsonl": MANIFEST + line, "none.jsonl": line})
+    *good, bad = read_corpus(tmp_path / "some.jsonl")
+    assert not any(utterance.error for utterance in good) and "line 5: " in bad.error and cause in bad.error
+    with pytest.raises(InputError, match=f"line 1: .*{cause}"):
+        read_corpus(tmp_path / "none.jsonl")

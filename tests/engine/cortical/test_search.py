@@ -67,7 +67,7 @@ def test_takes_an_ngram_model_with_added_words():
     lm = kneser_ney(Sentences.of([phrase.replace("kitchen", "hall").split() for phrase in PHRASES]), 3)
     assert (
         Recognizer(MODEL, lm=lm, words=["Kitchen"], search="cortical").transcribe(COMMAND).text
-        == "turn on the kitchen light"
+        == "turn on the Kitchen light"
     )
 
 

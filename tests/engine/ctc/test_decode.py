@@ -152,7 +152,7 @@ def test_added_words_win_close_calls_and_may_have_their_own_spelling(recognizer)
     rows = blurred(LETTERS, "hello kubectl", "hello cubectl", 1)
     with_words = Recognizer(LETTERS, lm=LM, words={"Kubectl": 10, "c3po": "t h r e e p i o"})
     assert recognizer.decode(rows).text == "hello cubectl"
-    assert with_words.decode(rows).text == "hello kubectl"
+    assert with_words.decode(rows).text == "hello Kubectl"
     assert with_words.decode(scores_of(LETTERS, "threepio sat")).text == "c3po sat"
 
 
