@@ -1,6 +1,7 @@
 """Alignment beside PocketSphinx: boundary errors, CPU time, and one long recording with an imperfect text."""
 
 import random
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +32,7 @@ AlignAll = Callable[[Sequence[Utterance]], list[Times | None]]
 @click.option("--model", "models", multiple=True, default=_MODELS, help="Repeat for several. Default: both built-ins.")
 @click.option("--seed", default=0, help="Chooses the sentences that are removed and added.")
 def command(every: int, models: Sequence[str], seed: int) -> None:
-    """Align arctic-slt against its labels, and librispeech-dev-clean both in utterances and as one recording."""
+    """Align arctic-slt against its labels, librispeech-dev-clean in parts and whole, and consultations."""
     click.echo(machine())
     labelled = read_corpus(data_folder("arctic-slt"))[::every]
     labels = read_ctm(data_folder("arctic-slt") / "words.ctm")
@@ -45,6 +46,8 @@ def command(every: int, models: Sequence[str], seed: int) -> None:
     print_table(f"librispeech-dev-clean: {len(read_aloud)} utterances", columns[:4], _races(aligners, read_aloud, {}))
     columns = ["model", "text", "within 50 ms, %", "unspoken without times, %", "CPU, µs per 10 ms", "peak memory, MB"]
     print_table("The same as one recording", columns, _long_recording(models, read_aloud, foreign, seed))
+    columns = ["model", "text", "spoken without times, %", "unspoken without times, %", "CPU, µs per 10 ms"]
+    print_table("consultations", columns, _conversation(models, foreign, seed))
 
 
 def read_ctm(path: Path) -> dict[str, Times]:
@@ -150,6 +153,26 @@ def _long_recording(
                 text = " ".join(text for text, _ in sentences)
                 found, pace, megabytes = in_own_process(_align_long, model, path, text, utterances[0])
                 yield [model, title, *agreement(found, sentences), pace, megabytes]
+
+
+def _conversation(models: Sequence[str], foreign: list[str], seed: int) -> Iterator[list]:
+    talks, generator = read_corpus(data_folder("consultations")), random.Random(seed)
+    for model in models:
+        aligner = Aligner(model)
+        aligner.align(talks[0].usable_path, str(talks[0].text))  # compiles
+        for title, share in {"exact": 0.0, "5% of sentences added": _CHANGED_SHARE}.items():
+            untimed, cpu_seconds, seconds = {True: [], False: []}, 0.0, 0.0
+            for talk in talks:
+                lines = [(sentence, True) for sentence in re.split(r"(?<=[.?]) ", str(talk.text))]
+                for text in generator.sample(foreign, round(share * len(lines))):
+                    lines.insert(generator.randint(0, len(lines)), (text, False))
+                text = "\n".join(sentence for sentence, _ in lines)
+                result, cpu, _ = timed(partial(aligner.align, talk.usable_path, text, jobs=1))
+                cpu_seconds, seconds = cpu_seconds + cpu, seconds + result.duration
+                for word in result.words:
+                    untimed[lines[word.line][1]].append(word.start is None)
+            shares = (100 * np.mean(found) if found else None for found in untimed.values())
+            yield [model, title, *shares, 1e4 * cpu_seconds / seconds]
 
 
 def _align_long(model: str, path: Path, text: str, warm_up: Utterance) -> tuple[Times, float, float]:

@@ -186,6 +186,7 @@ _COMMANDS = [
     Command("transcribe {clip} --words {new_words}"),
     Command("transcribe {recording} --search cortical --phrases {few_phrases}", 1 / 6),
     Command("align {recording} {transcript} --format textgrid"),
+    Command("align {recording} {transcript} --clips clips --overwrite"),
     Command("align {corpus} --format jsonl", 1 / 2),
     Command("spot {recording} --keywords {few_phrases}"),
     Command("spot {clip} --keywords {phrases}", 1 / 10),  # the spotter's limit

@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from cortivox.cli import options
 from cortivox.cli.messages import tell
 
 if TYPE_CHECKING:
+    from cortivox.engine.alignment.clips import ClipFolder
     from cortivox.engine.batch.corpus import Utterance
     from cortivox.engine.results import AnyResult
 
@@ -29,6 +30,12 @@ _MOST_LISTED = 200
 @options.dictionary
 @click.option("--words", type=options.EXISTING_FILE, help="Pronunciations to add to the dictionary, one a line.")
 @options.preset
+@click.option(
+    "--clips",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Also write each sentence's audio and text, as a Kaldi-style data folder.",
+)
 @options.batch
 def command(
     source: str,
@@ -38,17 +45,19 @@ def command(
     dictionary: Path | None,
     words: Path | None,
     preset: str | None,
+    clips: Path | None,
     **batch_options: Any,
 ) -> None:
     """Find the times of the words and phones of a known text.
 
-    Give an audio or video file with its transcript: plain text, SRT or WebVTT. Or give a CORPUS: a Kaldi-style data
-    folder, a NeMo manifest, or a folder of audio files with a .txt or .lab beside each. Words that nobody says get no
-    times.
+    Give an audio or video file with its transcript: plain text, SRT, WebVTT or a TextGrid. Or give a CORPUS: a
+    Kaldi-style data folder, a NeMo manifest, or a folder of audio files with a .txt, .lab or .TextGrid beside each.
+    Words that nobody says get no times, and speaker labels come back as tiers.
     """
     from cortivox.cli.runner import Batch
 
     utterances = _utterances(source, transcript)
+    folder = _clip_folder(clips, source, transcript, utterances, batch_options) if clips else None
     batch = Batch([source], utterances, with_times=True, **batch_options)
 
     from cortivox.engine.aligner import Aligner
@@ -57,10 +66,39 @@ def command(
         **options.given(model=model, language=language, dictionary=dictionary, words=words, preset=preset)
     )
     report = _Report()
+
+    def aligned(pending: "Sequence[Utterance]", **settings: Any) -> "Generator[AnyResult, None, None]":
+        with closing(aligner.align_many(pending, **settings)) as results:
+            for utterance, result in zip(pending, results, strict=True):
+                report.note(result)
+                if folder:
+                    folder.add(result, utterance)
+                if folder and utterance is pending[-1]:
+                    folder.finish()
+                yield result
+
     try:
-        batch.run(lambda pending, **settings: report.noted(aligner.align_many(pending, **settings)))
+        batch.run(aligned)
     finally:
         report.tell(with_files=len(utterances) > 1)
+        if folder:
+            tell(f"Clips in {clips}: {len(folder.entries):,}.")
+
+
+def _clip_folder(
+    path: Path, source: str, transcript: Path | None, utterances: "list[Utterance]", batch_options: dict[str, Any]
+) -> "ClipFolder":
+    from cortivox.engine.alignment.clips import ClipFolder
+    from cortivox.engine.batch.corpus import files_behind
+
+    if batch_options["skip_existing"]:
+        raise click.UsageError("--clips writes one whole data folder; leave out --skip-existing.")
+    if source == "-" or (Path(source).exists() and not (Path(source).is_file() or Path(source).is_dir())):
+        raise click.UsageError("--clips reads the audio twice, so it needs a file and not a pipe.")
+    inputs = files_behind([source, transcript or source], utterances)
+    folder = ClipFolder(path, batch_options["sample_rate"], batch_options["overwrite"], inputs)
+    click.get_current_context().with_resource(folder.claimed())
+    return folder
 
 
 def _utterances(source: str, transcript: Path | None) -> "list[Utterance]":
@@ -83,17 +121,14 @@ class _Report:
         self._doubtful: list[tuple[float, str]] = []
         self._by_rule: Counter[str] = Counter()
 
-    def noted(self, results: "Generator[AnyResult, None, None]") -> "Generator[AnyResult, None, None]":
+    def note(self, result: "AnyResult") -> None:
         from cortivox.engine.alignment.verdict import POOR_FIT
 
-        with closing(results):
-            for result in results:
-                if result.error:
-                    self._failed.append(str(result.id))
-                elif any(POOR_FIT in warning for warning in result.warnings):
-                    self._doubtful.append((result.confidence or 0.0, str(result.id)))
-                self._by_rule.update(result.by_rule)
-                yield result
+        if result.error:
+            self._failed.append(str(result.id))
+        elif any(POOR_FIT in warning for warning in result.warnings):
+            self._doubtful.append((result.confidence or 0.0, str(result.id)))
+        self._by_rule.update(result.by_rule)
 
     def tell(self, with_files: bool) -> None:
         if with_files:

@@ -70,7 +70,8 @@ class Aligner(Pipeline[AnyResult]):
     ) -> AnyResult:
         """Align a path, a binary file, or an array with its `sample_rate`, of any length.
 
-        `text` is plain text, SubRip or WebVTT, or a `pathlib.Path` to such a file. `jobs` threads share a long
+        `text` is plain text, SubRip, WebVTT or a TextGrid, or a `pathlib.Path` to such a file. Its speaker labels,
+        time stamps and notes in brackets are not words; a label becomes their `speaker`. `jobs` threads share a long
         recording. A text that is empty or does not match the audio raises `InputError`. A CTC model also takes its
         (T, V) scores, or an iterator over chunks of them. `channel` and `track` are as for `Recognizer.transcribe`.
         """
@@ -96,6 +97,4 @@ class Aligner(Pipeline[AnyResult]):
         return self._run_many(utterances, executor, jobs, sample_rate, progress, Selection(channel, track))
 
     def _process_channels(self, channels: Channels, text: str | None = None, **_: object) -> Draft:
-        utterance = channels.utterance
-        name = (utterance.path if utterance.end is None and not utterance.start else utterance.id) or "the audio"
-        return self._aligner.align(name, text or utterance.text or "", channels)
+        return self._aligner.align(text or channels.utterance.text or "", channels)

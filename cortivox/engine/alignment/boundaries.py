@@ -32,23 +32,27 @@ class GaussianBoundaries:
         self._moves, self._frames_per_step, self._word_margin = moves_of(model.phones), frames_per_step, word_margin
         self._clock, self._scale = FrameClock(model.features), _ACOUSTIC_SCALE * model.scale
 
-    def phone_edges(self, sounds: Sequence[Span], samples: np.ndarray, start: float) -> list[list[float]]:
-        """Return the edges of the phones of each word or garbage, in an utterance that begins at `start` seconds."""
+    def phone_edges(self, sounds: Sequence[Span], samples: np.ndarray, start: float) -> list[list[float]] | None:
+        """Return the edges of the phones of each word or garbage, in an utterance that begins at `start` seconds.
+
+        Returns None if their states do not fit into their times.
+        """
         speaker, cepstra = self._adapter.fit_with_cepstra(samples, adapt=False)
         features = DeltaStream(self._settings).feed(cepstra, final=True)
         chain = Chain(sounds, self._phones, self._moves, self._frames_per_step, len(features))
-        edges = self._state_edges(speaker, features, chain)
+        if (edges := self._state_edges(speaker, features, chain)) is None:
+            return None
         times = self._clock.seconds(edges[:: self._phones.n_states], features)
         times[chain.first_phones] -= _WORD_LAG
         return sound_edges(times, chain.first_phones[:-1:2], start, len(samples) / self._settings.sample_rate)
 
-    def _state_edges(self, speaker: Speaker, features: np.ndarray, chain: Chain) -> np.ndarray:
+    def _state_edges(self, speaker: Speaker, features: np.ndarray, chain: Chain) -> np.ndarray | None:
         codebook, scale = speaker.codebook, self._scale * speaker.band.sharpness
         projected = speaker.band.projection(features)
         rough = codebook.lazy_scores(_means(projected, _ROUGH_STRIDE))
         first = _mean_edges(chain, chain.band_of_words(self._word_margin, _ROUGH_STRIDE), rough, scale)
         if first is None:
-            return chain.even_edges()
+            return None
         transform = self._adapter.refit(speaker, self._statistics(speaker, projected, chain, first, rough)).transform
         adapted = codebook.lazy_scores(transform(projected), rough)
         second = _mean_edges(chain, chain.band_around(first, _STATE_MARGIN), adapted, scale)

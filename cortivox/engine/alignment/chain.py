@@ -56,11 +56,11 @@ class Chain:
         heard = [span.end > span.start for span in spans]  # only these are contexts
         hmms[np.repeat(heard, lengths)] = hmms_of(list(compress(spans, heard)), phones)
         self.first_phones = _starts_of(lengths)  # of each span, and the end
-        self._first_states, self._n_states = self.first_phones * phones.n_states, phones.n_states
+        first_states, self._n_states = self.first_phones * phones.n_states, phones.n_states
         self._span_of, self._frames = np.arange(len(spans)).repeat(lengths * phones.n_states), np.arange(n_frames)
         self._bounds = np.minimum([0, *(span.end * frames_per_step for span in spans)], n_frames)
 
-        weights, last_states = moves[phones.matrices[hmms]].reshape(-1, N_MOVES), self._first_states[2:-1:2] - 1
+        weights, last_states = moves[phones.matrices[hmms]].reshape(-1, N_MOVES), first_states[2:-1:2] - 1
         weights[last_states, LEAP] = weights[last_states, MOVE]
         leap = phones.n_states + 1
         self.graph = graph_of_moves(phones.senones[hmms].ravel(), (0, 1, 2, leap), weights, leap, leap)
@@ -71,10 +71,6 @@ class Chain:
         self.is_modelled = ~is_garbage[1:][self._span_of]
         self._floors = np.maximum.accumulate(np.where(is_fixed, self._bounds, 0))[self._span_of]
         self._ceilings = np.minimum.accumulate(np.where(is_fixed, self._bounds, n_frames)[::-1])[-2::-1][self._span_of]
-
-    def even_edges(self) -> np.ndarray:
-        """Return the alignment that shares each span's frames equally among its states."""
-        return np.interp(np.arange(len(self.graph.senones) + 1), self._first_states, self._bounds)
 
     def band_of_words(self, margin: int, stride: int = 1) -> Band:
         """Return the band in which a word may grow by `margin` frames on each side, and a pause into its words."""

@@ -63,18 +63,20 @@ class ForcedAligner:
         self._settings = replace(settings, beam=_WIDER_BEAM * settings.beam, word_beam=1, lattice_beam=1)
         self._acoustics = hmm_tables(phones, self._settings)
 
-    def align_states(self, words: Sequence[str], rows: np.ndarray) -> StateAlignment | None:
-        """Return the best alignment of spoken words with rows of scores, or None if there is none."""
+    def align_words(self, words: Sequence[str], rows: np.ndarray) -> list[Span]:
+        """Return the words and fillers of the best alignment with rows of scores; none if there is none."""
         graph = compile_graph(_one_sentence(words), self._pronounce, self._phones)
         search, scorer = BeamSearch(graph, self._acoustics, self._settings), RowScorer(0)
         scorer.feed(rows, final=True)
         search.advance(scorer)
         (path,) = search.finish()
-        if not path.complete or not path.spans:
-            return None
-        senones = senones_along(path.spans, rows, self._phones, self._settings)
-        fit = sum(span.acoustic for span in path.spans) / len(rows)
-        return None if senones is None else StateAlignment(path.spans, senones, fit)
+        return path.spans if path.complete else []
+
+    def align_states(self, words: Sequence[str], rows: np.ndarray) -> StateAlignment | None:
+        """Return the best alignment of spoken words with rows of scores, or None if there is none."""
+        spans = self.align_words(words, rows)
+        senones = senones_along(spans, rows, self._phones, self._settings) if spans else None
+        return None if senones is None else StateAlignment(spans, senones, sum(s.acoustic for s in spans) / len(rows))
 
 
 def _one_sentence(words: Sequence[str]) -> WordAutomaton:

@@ -1,8 +1,9 @@
 """Which of the words that the search heard to believe: long runs of the text, and short ones that border on them."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Protocol, TypeVar
 
 _TRUSTED_PHONES = 16  # so many in a row do not match by chance
@@ -77,6 +78,19 @@ def believed_of_channels(channels: Iterable[Iterable[Heard]], n_places: int) -> 
     runs = [run for words in channels for run in runs_of(believed(words, n_places))]
     owners = {word.place: run for run in sorted(runs, key=_length) for word in run}
     return sorted((word for run in runs for word in run if owners[word.place] is run), key=lambda word: word.place)
+
+
+def without_strays(words: Sequence[Heard], sentences: Sequence[int]) -> list[Heard]:
+    """Drop the few words that were heard of a sentence that nobody says. `sentences` has that of each place.
+
+    A recording may begin and end in the middle of a sentence.
+    """
+    sizes, groups = Counter(sentences), [list(own) for _, own in groupby(words, lambda word: sentences[word.place])]
+
+    def is_said(own: list[Heard]) -> bool:
+        return is_trusted(own) or 2 * len({word.place for word in own}) >= sizes[sentences[own[0].place]]
+
+    return [word for own in groups if own is groups[0] or own is groups[-1] or is_said(own) for word in own]
 
 
 def _length(run: Sequence[Placed]) -> int:

@@ -5,9 +5,11 @@ Each token is one arc, or several for alternative readings and for those of seve
     garbage   a loop at each token, for sound that the text lacks
     skips     the arcs of a token also leave from the two tokens before it, and from the one after
     jumps     every token backs off to a hub, from which any token of the window may start
+
+Texts mostly stray by whole sentences, so a jump costs more for each of its ends that lies inside one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,8 +27,11 @@ _HUB = 0
 class Script:
     """Place `p` is the `p`th token that can be pronounced. Arcs are in order of their places."""
 
-    def __init__(self, tokens: Sequence[Token]) -> None:
-        self.token_numbers = [number for number, token in enumerate(tokens) if token.readings]
+    def __init__(self, tokens: Sequence[Token], numbers: Iterable[int] = (), sentences: Sequence[int] = ()) -> None:
+        """Take the tokens with some `numbers`. `sentences` says which sentence each of all the tokens belongs to."""
+        self.token_numbers = [number for number in numbers if tokens[number].readings]
+        self.sentences = [sentences[number] for number in self.token_numbers]
+        self.is_inside_sentence = np.diff([-1, *self.sentences, -2]) == 0  # for each place, and the end
         self._readings = [tokens[number].readings for number in self.token_numbers]
         self.words: list[str] = []
         arcs: list[tuple[int, int, int]] = []  # a state is a place, or a negative number inside a reading
@@ -44,6 +49,13 @@ class Script:
         """Return the likeliest reading of the whole text, with the place of each word."""
         return [(word, place) for place, readings in enumerate(self._readings) for word in readings[0]]
 
+    def likeliest_arcs(self, places: range) -> list[int]:
+        """Return the arcs of the likeliest reading of some places."""
+        firsts = self.places.searchsorted(places).tolist()
+        return [
+            first + n for place, first in zip(places, firsts, strict=True) for n in range(len(self._readings[place][0]))
+        ]
+
     def window(self, ranges: Sequence[range], last_arc: int | None, costs: ScriptCosts) -> WordAutomaton:
         """Return an automaton for some ranges of places that starts after an arc, or at the start of the text.
 
@@ -60,10 +72,12 @@ class Script:
             return states.searchsorted(state) + _HUB + 1
 
         ends, distances = history(targets), sources[opening] - here
+        nearness = _NEARNESS * np.log1p(np.abs(distances)) + _BACKWARDS * (distances < 0)
+        surcharges = costs.mid_sentence * ((states < 0) | self.is_inside_sentence[states.clip(0)])
         groups = [
             (history(sources), np.arange(len(arcs)), ends, 0.0),
             (history(places), len(arcs), history(places), costs.garbage),
-            (_HUB, opening, ends[opening], _NEARNESS * np.log1p(np.abs(distances)) + _BACKWARDS * (distances < 0)),
+            (_HUB, opening, ends[opening], nearness + surcharges[states.searchsorted(sources[opening])]),
         ]
         for n_skipped in _SKIPS:
             origins = history(sources[opening]) - n_skipped
@@ -78,7 +92,7 @@ class Script:
             log_probs=-prices.astype(np.float32),
             finals=np.where(np.append(-1, states) == len(self), 0, -costs.skip).astype(np.float32),
             shorter=np.array([NO_HISTORY] + [_HUB] * len(states), np.int32),
-            backoffs=np.full(len(states) + 1, -costs.jump, np.float32),
+            backoffs=(-costs.jump - np.append(0, surcharges)).astype(np.float32),
             start=int(history(start)),
         )
 

@@ -1,7 +1,8 @@
 """Aligning one recording with its text: find the words of each utterance, time their phones, and judge the whole."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
 from statistics import fmean
@@ -9,13 +10,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cortivox.engine.alignment.runs import believed_of_channels
+from cortivox.engine.alignment.runs import believed_of_channels, without_strays
 from cortivox.engine.alignment.script import Script
 from cortivox.engine.alignment.tracker import Finder, Followed, Tracker
-from cortivox.engine.alignment.transcript import Transcript
+from cortivox.engine.alignment.transcript import Transcript, Turn
 from cortivox.engine.alignment.verdict import Verdict
 from cortivox.engine.batch.pipeline import Channels, Job
-from cortivox.engine.inputs.sources import Cut, Sources
+from cortivox.engine.inputs.sources import Cut, Source, Sources
 from cortivox.engine.results import AnyWord, Phone, Word
 from cortivox.engine.results.finishing import Draft, Hypothesis
 from cortivox.engine.scoring.scorer import Scorer
@@ -23,12 +24,17 @@ from cortivox.engine.search.paths import Span
 from cortivox.errors import InputError
 from cortivox.models.words.pronouncer import Pronouncer
 
+_SHORTEST_SECONDS = 0.1  # of the part of an utterance that lies in an interval
+
 
 class Boundaries(Protocol):
     """Times the phones of words that have been found. Threads may share it."""
 
-    def phone_edges(self, sounds: Sequence[Span], signal: np.ndarray, start: float, /) -> list[list[float]]:
-        """Return the edges of the phones of each word or garbage, in an utterance that begins at `start` seconds."""
+    def phone_edges(self, sounds: Sequence[Span], signal: np.ndarray, start: float, /) -> list[list[float]] | None:
+        """Return the edges of the phones of each word or garbage, in an utterance that begins at `start` seconds.
+
+        None says that the phones do not fit.
+        """
 
 
 class _Timed(NamedTuple):
@@ -36,15 +42,19 @@ class _Timed(NamedTuple):
 
     word: str
     place: int
-    phones: tuple[Phone, ...]
+    start: float
+    end: float
+    phones: tuple[int, ...]
+    timed_phones: tuple[Phone, ...]  # none if they could not be timed
     continues: bool
     confidence: float
     channel: int | None = None
 
 
 class _Part(NamedTuple):
-    """What one utterance of a recording holds."""
+    """What one utterance of a recording holds of one turn of the transcript."""
 
+    turn: int
     words: list[_Timed]
     sound_seconds: float  # of everything but pauses and noises
 
@@ -63,68 +73,71 @@ class TextAligner:
         self.sources, self._pronouncer, self._finder = sources, pronouncer, finder
         self._boundaries, self._confidence = boundaries, confidence
 
-    def align(self, name: str, text: str, channels: Channels) -> Draft:
-        """Align the utterances of the input that messages call `name`."""
-        transcript = Transcript(text, self._pronouncer)
-        script = Script(transcript.tokens)
-        if not script:
+    def align(self, text: str, channels: Channels) -> Draft:
+        """Align the utterances of one input."""
+        whole = channels.utterance
+        name = (whole.path if whole.end is None and not whole.start else whole.id) or "the audio"
+        transcript = Transcript(text, self._pronouncer, name)
+        turns = transcript.turns()
+        scripts = [Script(transcript.tokens, turn.numbers, transcript.sentences) for turn in turns]
+        if not any(scripts):
             cause = "has no words that the dictionary can pronounce" if transcript.tokens else "is empty"
             raise InputError(f"{name}: its text {cause}")
-        return self._judged(name, transcript, script, channels.each(partial(self._parts, script)))
+        sides = channels.each(partial(self._parts, turns, scripts))
+        sound_seconds = sum(part.sound_seconds for parts in sides.values() for part in parts)
+        return self._judged(name, transcript, _believed_by_token(scripts, sides), sound_seconds)
 
-    def _parts(self, script: Script, job: Job) -> list[_Part]:
-        tracker, source, cuts, each = Tracker(self._finder, script), job.source, job.cuts(), job.map
+    def _parts(self, turns: list[Turn], scripts: list[Script], job: Job) -> list[_Part]:
+        source, tracker_of = job.source, cache(lambda turn: Tracker(self._finder, scripts[turn]))
 
-        def scored(cut: Cut) -> tuple[float, Scorer, tuple[Scorer, np.ndarray]]:
-            scorer = source.scorers.take()
-            return cut.start, scorer, self.sources.audio.scored(scorer, cut.signal)
+        def scored(share: tuple[int, Cut]) -> tuple[int, float, Scorer, tuple[Scorer, np.ndarray]]:
+            (turn, cut), scorer = share, source.scorers.take()
+            return turn, cut.start, scorer, self.sources.audio.scored(scorer, cut.signal)
 
-        def followed() -> Iterator[tuple[float, np.ndarray, Followed]]:
-            for start, taken, (scorer, signal) in each(scored, cuts):
-                path = tracker.follow(scorer, signal)
+        def followed() -> Iterator[tuple[int, float, np.ndarray, Followed]]:
+            shares = (share for share in _shares(job.cuts(), turns, source) if scripts[share[0]])
+            for turn, start, taken, (scorer, signal) in job.map(scored, shares):
+                path = tracker_of(turn).follow(scorer, signal)
                 source.scorers.give_back(taken)
-                yield start, signal, path
+                yield turn, start, signal, path
 
-        return list(each(partial(self._timed, script), followed()))
+        return list(job.map(partial(self._timed, scripts), followed()))
 
-    def _timed(self, script: Script, followed: tuple[float, np.ndarray, Followed]) -> _Part:
-        start, signal, (sounds, found) = followed
-        if not found:
-            return _Part([], sum(sound.end - sound.start for sound in sounds) * self.sources.audio.step_seconds)
-        times, names = self._boundaries.phone_edges(sounds, signal, start), self._finder.phones.names
+    def _timed(self, scripts: list[Script], followed: tuple[int, float, np.ndarray, Followed]) -> _Part:
+        turn, start, signal, (sounds, found) = followed
+        names, step = self._finder.phones.names, self.sources.audio.step_seconds
+        exact = self._boundaries.phone_edges(sounds, signal, start) if found else None
+        times = exact or [[round(start + step * edge, 4) for edge in (sound.start, sound.end)] for sound in sounds]
         words = []
         for word in found:
             edges, confidence = times[word.sound], self._confidence(sounds[word.sound])
-            phones = tuple(map(Phone, map(names.__getitem__, word.phones), edges, edges[1:]))
-            words.append(_Timed(script.words[word.arc], word.place, phones, word.continues, confidence))
-        return _Part(words, sum(edges[-1] - edges[0] for edges in times))
+            phones = tuple(map(Phone, map(names.__getitem__, word.phones), edges, edges[1:])) if exact else ()
+            said = scripts[turn].words[word.arc]
+            words.append(_Timed(said, word.place, edges[0], edges[-1], word.phones, phones, word.continues, confidence))
+        return _Part(turn, words, sum(edges[-1] - edges[0] for edges in times))
 
-    def _judged(self, name: str, transcript: Transcript, script: Script, sides: dict[int | None, list[_Part]]) -> Draft:
-        parts = [part for side in sides.values() for part in side]
-        heard = believed_of_channels(
-            (
-                [word._replace(channel=channel) for part in side for word in part.words]
-                for channel, side in sides.items()
-            ),
-            len(script),
+    def _judged(
+        self, name: str, transcript: Transcript, by_token: dict[int, list[_Timed]], sound_seconds: float
+    ) -> Draft:
+        layout = enumerate(
+            zip(transcript.tokens, transcript.lines, transcript.shown(), transcript.speakers, strict=True)
         )
-        by_token = {script.token_numbers[place]: list(said) for place, said in groupby(heard, attrgetter("place"))}
-        layout = zip(transcript.tokens, transcript.lines, transcript.shown(), strict=True)
-        words = [
-            _word(token.written, by_token.get(number, []), line, shown)
-            for number, (token, line, shown) in enumerate(layout)
-        ]
-        word_seconds = sum(word.phones[-1].end - word.phones[0].start for word in heard)
+        words = [_word(token.written, by_token.get(n, []), line, shown, who) for n, (token, line, shown, who) in layout]
+        heard = [word for said in by_token.values() for word in said]
+        word_seconds = sum(word.end - word.start for word in heard)
         verdict = Verdict(
             n_tokens=len(words),
             n_heard=len(by_token),
             n_phones=sum(len(word.phones) for word in heard),
             mean_confidence=fmean(word.confidence for word in heard) if heard else 0.0,
             word_seconds=word_seconds,
-            other_seconds=max(sum(part.sound_seconds for part in parts) - word_seconds, 0.0),
+            other_seconds=max(sound_seconds - word_seconds, 0.0),
         )
+        warnings = verdict.check(name)
+        if n_rough := sum(word.start is not None and not word.phones for word in words):
+            warnings += (f"{name}: {n_rough:,} words have rough times and no phones, which did not fit between them",)
         fields = {
-            "warnings": verdict.check(name),
+            "warnings": warnings,
             "confidence": verdict.confidence,
             "by_rule": tuple(self._pronouncer.by_rule(word.word for word in heard)),
             "cues": transcript.retimed_cues(words),
@@ -132,9 +145,34 @@ class TextAligner:
         return Draft([[Hypothesis(tuple(words))]], fields=fields)
 
 
-def _word(written: str, said: list[_Timed], line: int, shown: str | None) -> AnyWord:
+def _shares(cuts: Iterable[Cut], turns: list[Turn], source: Source) -> Iterator[tuple[int, Cut]]:
+    """Yield the part of each utterance that lies in each turn. Speakers who overlap both get that sound."""
+    starts, ends = np.array([turn[1:] for turn in turns]).T
+    for cut in cuts:
+        for turn in np.flatnonzero((starts < cut.end) & (ends > cut.start)).tolist():
+            times = max(starts[turn], cut.start), min(ends[turn], cut.end)
+            first, stop = (round((time - cut.start) * source.rate) for time in times)
+            if stop - first >= min(_SHORTEST_SECONDS * source.rate, len(cut.signal)):
+                yield turn, Cut(cut.start + first / source.rate, cut.start + stop / source.rate, cut.signal[first:stop])
+
+
+def _believed_by_token(scripts: list[Script], sides: dict[int | None, list[_Part]]) -> dict[int, list[_Timed]]:
+    by_turn: dict[int, dict[int | None, list[_Timed]]] = defaultdict(lambda: defaultdict(list))
+    for channel, parts in sides.items():
+        for part in parts:
+            by_turn[part.turn][channel] += (word._replace(channel=channel) for word in part.words)
+    by_token: dict[int, list[_Timed]] = {}
+    for turn, channels in by_turn.items():
+        script = scripts[turn]
+        heard = without_strays(believed_of_channels(channels.values(), len(script)), script.sentences)
+        by_token |= {script.token_numbers[place]: list(said) for place, said in groupby(heard, attrgetter("place"))}
+    return by_token
+
+
+def _word(written: str, said: list[_Timed], line: int, shown: str | None, speaker: str | None) -> AnyWord:
     if not said:
-        return Word(written, None, None, 0.0, (), line, shown)
-    phones = tuple(phone for word in said for phone in word.phones)
+        return Word(written, None, None, 0.0, (), line, shown, speaker=speaker)
+    are_timed = all(word.timed_phones for word in said)
+    phones = tuple(phone for word in said for phone in word.timed_phones) if are_timed else ()
     confidence = min(word.confidence for word in said)
-    return Word(written, phones[0].start, phones[-1].end, confidence, phones, line, shown, said[0].channel)
+    return Word(written, said[0].start, said[-1].end, confidence, phones, line, shown, said[0].channel, speaker)

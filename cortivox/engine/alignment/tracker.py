@@ -3,16 +3,19 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from cortivox.engine.alignment.forced import ForcedAligner
 from cortivox.engine.alignment.runs import follows, is_trusted, runs_of
 from cortivox.engine.alignment.script import Script
+from cortivox.engine.alignment.slurred import SlurredWords
 from cortivox.engine.batch.workspaces import Workspaces
-from cortivox.engine.scoring.scorer import Scorer
+from cortivox.engine.scoring.scorer import Scorer, ready_rows
 from cortivox.engine.search.paths import GraphSearch, Span
+from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.tuning.preset import ScriptCosts
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.word_graph import GARBAGE, Pronounce, WordGraph, compile_graph
@@ -46,20 +49,30 @@ class Finder:
     """What the searches of all recordings share. Threads may share it."""
 
     def __init__(
-        self, phones: PhoneSet, pronounce: Pronounce, costs: ScriptCosts, new_search: Callable[[WordGraph], GraphSearch]
+        self,
+        phones: PhoneSet,
+        pronounce: Pronounce,
+        costs: ScriptCosts,
+        settings: SearchSettings,
+        new_search: Callable[[WordGraph], GraphSearch],
     ) -> None:
-        self.phones, self._pronounce, self._costs = phones, pronounce, costs
+        self.phones, self._pronounce, self.costs, self._settings = phones, pronounce, costs, settings
         nothing = self.window_graph(Script([]), [range(0)], None)
         self._searches = Workspaces(partial(new_search, nothing))
 
     def window_graph(self, script: Script, ranges: Sequence[range], last_arc: int | None) -> WordGraph:
         """Return the graph of `Script.window`."""
-        automaton = script.window(ranges, last_arc, self._costs)
+        automaton = script.window(ranges, last_arc, self.costs)
         return compile_graph(automaton, lambda arc: self._pronounce(script.words[int(arc)]), self.phones)
 
     def bigram_graph(self, script: Script) -> WordGraph:
         """Return a graph that recognises any part of a script."""
-        return compile_graph(script.bigrams(self._costs.bigram_weight), self._pronounce, self.phones)
+        return compile_graph(script.bigrams(self.costs.bigram_weight), self._pronounce, self.phones)
+
+    @cached_property
+    def forced(self) -> ForcedAligner:
+        """An aligner that never leaves its text."""
+        return ForcedAligner(self.phones, self._pronounce, self._settings)
 
     def search(self, graph: WordGraph, scorer: Scorer) -> list[Span]:
         """Return the words and garbage of the utterance that a scorer has been fed."""
@@ -100,7 +113,7 @@ class Tracker:
 
         reach = round(_TOKENS_PER_SECOND * scorer.ready * scorer.step_seconds) + _TOKENS_AHEAD
         home = range(self._home.place - (0 if self._lead else _TOKENS_BEHIND), self._home.place + reach)
-        path = self._search([home], self._home, scorer)
+        path, mark = self._search([home], self._home, scorer), self._home
         if (home.start > 0 or home.stop < len(self._script)) and (tail := _unexplained_tail(path)):
             if len(tail) < len(path.sounds):  # the utterance began at home
                 self._lead, self._n_led = None, 0
@@ -111,13 +124,21 @@ class Tracker:
                 near = (range(place - _VOTING_TOKENS, place + _VOTING_TOKENS) for place in places)
                 windows += [window for window in near if window.stop not in home]
             if windows:
-                path = self._search([home, *windows], self._lead or self._home, fed_again())
+                mark = self._lead or self._home
+                path = self._search([home, *windows], mark, fed_again())
+        if bar := self._finder.costs.slurred:
+            rows = cache(lambda: ready_rows(fed_again(), self._finder.phones.n_senones))
+            slurred = SlurredWords(self._script, self._finder.forced, bar, scorer.step_seconds)
+            path = self._followed(slurred.restored(path.sounds, mark.place, rows), mark)
         self._move_on(path, home)
         return path
 
     def _search(self, windows: Sequence[range], mark: _Mark, scorer: Scorer) -> Followed:
+        sounds = self._finder.search(self._finder.window_graph(self._script, windows, mark.arc), scorer)
+        return self._followed(sounds, mark)
+
+    def _followed(self, sounds: list[Span], mark: _Mark) -> Followed:
         script, words = self._script, []
-        sounds = self._finder.search(self._finder.window_graph(script, windows, mark.arc), scorer)
         state = (0 if mark.arc is None else script.targets.item(mark.arc)) if mark.in_step else None
         for index, span in enumerate(sounds):
             if span.word == GARBAGE:

@@ -1,28 +1,58 @@
-"""A transcript as the user wrote it, plain or as subtitles, and what becomes of its layout once words have times."""
+"""A transcript as the user wrote it: its tokens, who says them and when, and its layout once words have times."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
 
 from cortivox.engine.results import AnyWord
-from cortivox.models.formats.captions import Cue, parse_cues
+from cortivox.models.formats.captions import Cue
+from cortivox.models.formats.transcripts import parse_transcript
 from cortivox.models.words.pronouncer import Pronouncer
 
-_LINE_BREAK = re.compile("\r\n?|[\x85\u2028\u2029]")
+_SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W{0,3}$")
+_SLACK_SECONDS = 0.2  # by which speech may stick out of its interval
+
+
+class Turn(NamedTuple):
+    """The numbers of some tokens that are said one after another, between two times."""
+
+    numbers: list[int]
+    start: float
+    end: float
 
 
 class Transcript:
-    """The tokens of a text that can be spoken. `lines[i]` is the line, or the subtitle cue, of token `i`."""
+    """The tokens that can be spoken. Token `i` is in sentence `sentences[i]`, and in line or cue `lines[i]`."""
 
-    def __init__(self, text: str, pronouncer: Pronouncer) -> None:
-        text = _LINE_BREAK.sub("\n", text).replace("\ufeff", "")
-        self._cues = parse_cues(text)
-        lines = text.split("\n") if self._cues is None else [" ".join(cue.plain_lines()) for cue in self._cues]
-        self._text = "\n".join(lines)
-        self._line_ends = list(accumulate(len(line) + 1 for line in lines))
+    def __init__(self, text: str, pronouncer: Pronouncer, name: str) -> None:
+        self._lines, self._cues = parse_transcript(text, f"{name}: its text")
+        self._text = "\n".join(line.text for line in self._lines)
+        self._line_ends = list(accumulate(len(line.text) + 1 for line in self._lines))
         self.tokens = pronouncer.tokens(self._text)
         self.lines = [bisect_right(self._line_ends, token.start) for token in self.tokens]
+        self.speakers = [self._lines[line].speaker for line in self.lines]
+        ends = (
+            line != following or bool(_SENTENCE_END.search(token.written[-4:]))
+            for token, (line, following) in zip(self.tokens, pairwise(self.lines), strict=False)
+        )
+        self.sentences = list(accumulate(ends, initial=0))
+
+    def turns(self) -> list[Turn]:
+        """Return the intervals of a TextGrid by their start, joining a speaker's close ones. Other text is one turn."""
+        turns, latest = list[Turn](), dict[str | None, int]()
+        for number, tokens in groupby(range(len(self.tokens)), self.lines.__getitem__):
+            line = self._lines[number]
+            speaker = line.speaker if line.is_timed else None
+            start, end = line.start - _SLACK_SECONDS, line.end + _SLACK_SECONDS
+            if speaker in latest and start < (turn := turns[latest[speaker]]).end:
+                turn.numbers.extend(tokens)
+                turns[latest[speaker]] = turn._replace(end=max(turn.end, end))
+            else:
+                latest[speaker] = len(turns)
+                turns.append(Turn(list(tokens), start, end))
+        return turns
 
     def shown(self) -> list[str | None]:
         """Return each token with the loose punctuation beside it on its line, such as a dash; None if it has none."""

@@ -73,9 +73,8 @@ class GraphBackend(Backend, ABC):
         from cortivox.engine.alignment.tracker import Finder
 
         preset, pronouncer = self.alignment, self.lang.pronouncer_with(self.lang.added_words(words))
-        finder = Finder(
-            self.lang.phones, pronouncer.pronunciations, self._script_costs, partial(self.new_search, preset)
-        )
+        new_search = partial(self.new_search, preset)
+        finder = Finder(self.lang.phones, pronouncer.pronunciations, self._script_costs, preset.search, new_search)
         return TextAligner(self.sources(preset), pronouncer, finder, self.boundaries(), preset.confidence)
 
     def _decoder(self, preset: Preset, vocabulary: Vocabulary, config: DecoderConfig) -> GraphDecoder:

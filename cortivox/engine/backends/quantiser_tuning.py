@@ -85,7 +85,8 @@ _KEYWORD_SCORE = Calibration(
     },
 )
 _ALIGNMENT = _quantiser_alone(
-    replace(ALIGNMENT_SEARCH, garbage_cost=4.5, beam=52), Calibration(6.9, {fit: 0.92, log_length: -1.4})
+    replace(ALIGNMENT_SEARCH, garbage_cost=4.5, beam=75, max_active=200),
+    Calibration(6.9, {fit: 0.92, log_length: -1.4}),
 )
 
 QUANTISER = Tuning(
@@ -93,5 +94,5 @@ QUANTISER = Tuning(
     commands=by_width(_COMMANDS),
     spotting=by_width(Spotting(garbage_cost=3.0, beam=20.0, score=_KEYWORD_SCORE)),
     alignment=by_width(_ALIGNMENT),
-    script=ScriptCosts(garbage=18, skip=22, jump=40, bigram_weight=3),
+    script=ScriptCosts(garbage=18, skip=40, jump=44, bigram_weight=3, mid_sentence=11, slurred=6),
 )

@@ -17,7 +17,7 @@ from cortivox.frontend.containers import CONTAINER_SUFFIXES, HEADERLESS_SUFFIXES
 
 STANDARD_INPUT = "-"
 AUDIO_SUFFIXES = CONTAINER_SUFFIXES | HEADERLESS_SUFFIXES
-TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB", ".TextGrid", ".textgrid")
 _SIDES = {"A": 1, "B": 2, "1": 1, "2": 2}  # of a call, in reco2file_and_channel
 _TO_THE_END = -1  # as the end of a segment
 
@@ -128,7 +128,7 @@ def with_transcript(utterance: Utterance) -> Utterance:
         return utterance
     beside = (Path(utterance.usable_path).with_suffix(suffix) for suffix in TRANSCRIPT_SUFFIXES)
     if (transcript := next(filter(Path.is_file, beside), None)) is None:
-        return replace(utterance, error=f"{utterance.path}: has no .txt or .lab file beside it")
+        return replace(utterance, error=f"{utterance.path}: has no .txt or .lab file beside it, nor a .TextGrid")
     try:
         return replace(utterance, text=read_text(transcript).strip())
     except InputError as error:

@@ -7,13 +7,15 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from cortivox.engine.batch.corpus import TRANSCRIPT_SUFFIXES, parse_table
+from cortivox.engine.batch.corpus import parse_table
+from cortivox.engine.batch.manifest import read_manifest
 from cortivox.errors import InputError
 from cortivox.files import read_text
 from cortivox.models.formats.captions import parse_cues
 from cortivox.models.formats.transcripts import is_plain, parse_transcript
 
 UNNAMED = ""  # the id of a transcript that is a whole file
+_TEXT_SUFFIXES = (".txt", ".lab", ".jsonl")
 _TIMED_SUFFIXES = (".srt", ".vtt", ".textgrid")
 _TRN_LINE = re.compile(r"(.*)\(([^\s()]+)(?: -?\d+)?\)")  # Sphinx may write a score after the id
 _TRN_MARKS = re.compile(r"</?s>|<sil>")
@@ -46,6 +48,10 @@ def _transcripts(path: Path, read: Callable[[Path], str], ids: bool | None, know
         return _transcripts(path / "text", read, True, ()) if is_data_folder else _folder_transcripts(path, read)
     text = read(path)
     if path.suffix.lower() in (".jsonl", ".json") or text.lstrip().startswith('{"'):
+        if '"audio_filepath"' in text.lstrip().partition("\n")[0]:
+            return _distinct(
+                ((str(entry.id), entry.text or "") for entry in read_manifest(path, needs_text=True)), path
+            )
         return _distinct(_json_transcripts(text, path), path)
     if cues := parse_cues(text, path):
         return {UNNAMED: "\n".join(line for cue in cues for line in cue.plain_lines())}
@@ -102,7 +108,7 @@ def _has_digit(token: str) -> bool:
 def _folder_transcripts(folder: Path, read: Callable[[Path], str]) -> dict[str, str]:
     below = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     listed = [path for path in below if not any(part.startswith(".") for part in path.parts)]
-    files = [path for path in listed if path.suffix in (*TRANSCRIPT_SUFFIXES, ".jsonl")]
+    files = [path for path in listed if path.suffix.lower() in _TEXT_SUFFIXES]
     files = files or [path for path in listed if path.suffix.lower() in _TIMED_SUFFIXES]
     if not files:
         raise InputError(

@@ -26,6 +26,7 @@ from cortivox.engine.training.inputs import (
     spoken_part,
     why_skipped,
 )
+from cortivox.engine.training.long_recordings import in_sentences
 from cortivox.errors import CortivoxError, InputError
 from cortivox.files import PathLike
 from cortivox.models.acoustic.codebook import Codebook
@@ -84,6 +85,7 @@ def adapt(
     with claimed_output(output, overwrite, utterances, corpus, model, dictionary, lm) as output:
         backend = SenoneBackend(model, dictionary)
         original = _self_contained(backend, lm)
+        utterances = in_sentences(utterances, MAX_SECONDS, partial(backend.text_aligner, None), sample_rate, jobs)
         label_transcribed = partial(
             _transcribed, backend, Labeller(backend.model, backend.lang.pronouncer), sample_rate
         )

@@ -93,7 +93,7 @@ def spoken_part(utterance: Utterance, target_rate: int, sample_rate: float | Non
     for block in recording:
         blocks.append(block)
         if recording.duration > max_seconds:
-            raise AudioError(f"it is longer than {max_seconds} s; cut it up, or list its parts in a `segments` file")
+            raise AudioError(f"it is longer than {max_seconds} s, though its header says otherwise")
     samples = np.concatenate(blocks)
     pieces = list(whole_utterances([samples], target_rate))
     if not pieces:

@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 
 from cortivox import __version__
+from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.parallel import job_count
 from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.training.checkpoints import Checkpoint, Record, latest_checkpoint
@@ -14,8 +15,10 @@ from cortivox.engine.training.flat_start import flat_model
 from cortivox.engine.training.front_end import suitable_front_end
 from cortivox.engine.training.inputs import Corpus, claimed_output, listed_utterances
 from cortivox.engine.training.language import Language
+from cortivox.engine.training.long_recordings import in_sentences
 from cortivox.engine.training.network import NETWORK_PASSES, with_network
 from cortivox.engine.training.report import TrainingReport
+from cortivox.engine.training.shards import MAX_SECONDS
 from cortivox.engine.training.stages import Stage, recipe, run_stage
 from cortivox.engine.training.training_set import TooLittleSpeechError, TrainingSet
 from cortivox.engine.training.work_folder import WorkFolder
@@ -69,6 +72,7 @@ def train(
     stages, jobs = recipe(config), job_count(jobs)
     listed = listed_utterances(corpus)
     with claimed_output(output, overwrite, listed, corpus, dictionary) as output:
+        listed = in_sentences(listed, MAX_SECONDS, lambda: SenoneBackend().text_aligner(None), sample_rate, jobs)
         texts = [utterance.text or "" for utterance in listed if not utterance.error]
         words = Language(texts, config)
         training_set = TrainingSet.of(listed, words.pronouncer)

@@ -29,6 +29,7 @@ from cortivox.engine.training.misfits import fit_of
 from cortivox.engine.training.tree_stats import TreeStats
 from cortivox.engine.training.trees import parent_senones
 from cortivox.errors import AudioError, CortivoxError
+from cortivox.frontend.audio import Selection
 from cortivox.frontend.features import utterance_features
 from cortivox.kernels.gaussians.counts import UNALIGNED
 from cortivox.kernels.networks.quantiser import BANDS
@@ -145,7 +146,10 @@ class Shard:
     def _readers(self, model: AcousticModel) -> list[Callable[[], np.ndarray]]:
         listing = load_archive(self._path("text"), _KIND).settings
         rates = model.features.sample_rate, listing["sample_rate"]
-        return [partial(spoken_part, Utterance(**fields), *rates, MAX_SECONDS) for fields in listing["utterances"]]
+        listed = (
+            Utterance(**fields | {"selection": Selection(**fields["selection"])}) for fields in listing["utterances"]
+        )
+        return [partial(spoken_part, utterance, *rates, MAX_SECONDS) for utterance in listed]
 
     def _read(self, part: str) -> dict[str, np.ndarray]:
         return load_archive(self._path(part), _KIND).arrays

@@ -43,7 +43,8 @@ class EnglishTimer:
             spans.append(Span(word.text if phones else GARBAGE, phones or (self.lang.phones.silence,), start, end, 0))
         if not spans or (start + 3) * self._hop > len(samples):
             return words
-        edges = self._boundaries.phone_edges(spans, samples, begins)
+        if (edges := self._boundaries.phone_edges(spans, samples, begins)) is None:
+            return words
         return [word._replace(start=times[0], end=times[-1]) for word, times in zip(words, edges, strict=True)]
 
     def _likeliest_phones(self, text: str) -> tuple[int, ...]:

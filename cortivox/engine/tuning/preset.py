@@ -65,6 +65,8 @@ class ScriptCosts(NamedTuple):
     skip: float  # for each word that is left out or repeated
     jump: float  # for going to any other place
     bigram_weight: float  # the language weight when the whole text is searched for a lost place
+    mid_sentence: float = 0.0  # for each end of a jump that lies inside a sentence
+    slurred: float = 0.0  # by how much words between two heard ones may trail at each step, if they all fit together
 
 
 @dataclass(frozen=True)

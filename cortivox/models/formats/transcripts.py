@@ -43,6 +43,11 @@ class Line(NamedTuple):
     start: float = 0.0
     end: float = math.inf
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether it is an interval."""
+        return self.end < math.inf
+
 
 def parse_transcript(text: str, source: PathLike = "the text") -> tuple[list[Line], list[Cue]]:
     """Return the lines of plain text, subtitles or a TextGrid, and for subtitles the cue of each line.

@@ -58,6 +58,7 @@ NUMERIC = rf"""
   | (?P<minus>^-)?(?P<amount>{_AMOUNT})(?:(?P<unit>{"|".join(UNITS)}|°[cf]){_END})?
 """
 _BEFORE_AND = re.compile(r"(hundred|(?:thousand|illion)(?!.*(?:hundred|thousand|illion))) (?!thousand|\w+illion)")
+_DIGIT_GROUPS = re.compile(r"[0-9]+(?:(?:[-)/]-?[0-9]+)+|(?:\.[0-9]+){2,})")
 ROMAN_NUMERAL = re.compile(r"(?=..)X{0,3}(?:IX|IV|V?I{0,3})")
 
 
@@ -77,6 +78,13 @@ def say_numeric(match: re.Match[str]) -> list[str]:
     if match["minus"]:
         phrases = _join(["minus", "negative"], phrases)
     return _join(phrases, _say_unit(match["unit"].lower(), match["amount"] == "1")) if match["unit"] else phrases
+
+
+def say_digit_groups(token: str) -> list[str]:
+    """Return the readings, digit by digit, of a token such as "555-2679"; none if it is of another kind."""
+    if not _DIGIT_GROUPS.fullmatch(token):
+        return []
+    return [_say_digits(re.sub("[^0-9]", "", token), zero) for zero in ("zero", "oh")[: 1 + ("0" in token)]]
 
 
 def say_roman(numeral: str) -> list[str]:

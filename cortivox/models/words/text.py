@@ -34,6 +34,7 @@ _FULL_STOP = re.compile(r"""[.!?]['")\]|]*$""")
 _INITIALS = re.compile(r"(?:[A-Za-z]\.){2,}|[A-HJ-Z]\.")
 _ACRONYM = re.compile(r"([A-Z]{2,5})('?s)?|([b-df-hj-np-tv-xz]{2,5})")
 _GRAVE_IN_WORD = re.compile(r"(?<=\w)`(?=\w)")
+_TELEPHONE = re.compile(r"\d{3}\W+\d{4}$")  # where digits one by one are likelier than a range or a date
 _TOKEN = re.compile(r"\S+")
 
 # Where a neighbour changes how a token is said. Each rewrite keeps the number of tokens.
@@ -150,7 +151,14 @@ class TextReader:
         """Read each word, number and symbol of a token in turn."""
         pattern = _ENGLISH_PIECE if self.is_english else _OTHER_PIECE
         options = (list(dict.fromkeys(self._say_piece(piece))) for piece in pattern.finditer(token))
-        return [" ".join(phrases).replace(" 's", "'s") for phrases in likeliest_combinations(options)]
+        phrases = [" ".join(phrases).replace(" 's", "'s") for phrases in likeliest_combinations(options)]
+        if self.is_english and (groups := spoken_forms.say_digit_groups(token)):
+            return (
+                [*groups, *phrases][:MAX_READINGS]
+                if _TELEPHONE.search(token)
+                else [*phrases[: MAX_READINGS - len(groups)], *groups]
+            )
+        return phrases
 
     def _say_piece(self, piece: re.Match[str]) -> list[str]:
         if piece["word"]:
