@@ -18,7 +18,6 @@ from cortivox.cli.progress import Meter
 from cortivox.cli.streams import StreamedInput, is_live
 from cortivox.engine.batch.cluster import cluster_executor
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, files_behind, find_utterances
-from cortivox.engine.inputs.sources import open_recording
 from cortivox.engine.output.destination import Request
 from cortivox.engine.output.plan import destination_of, formats_of
 from cortivox.engine.output.writers import Writer
@@ -63,8 +62,6 @@ class Batch:
         _check_standard_input(inputs, scheduler)
         if stream and scheduler:
             raise click.UsageError("--stream runs on this machine; leave out --scheduler.")
-        if stream and channel == "separate":
-            raise click.UsageError("--stream takes one signal; give --channel mix or a channel's number.")
         if skip_existing and any(map(is_live, inputs)):
             raise click.UsageError("--skip-existing cannot tell whether a pipe brings the same audio as before.")
         if utterances is None:
@@ -94,16 +91,16 @@ class Batch:
         with self._reporting():
             for index, utterance in enumerate(self._output.pending):
                 try:
-                    self._stream(index, open_stream(sample_rate=sample_rate), sample_rate)
+                    self._stream(index, open_stream, sample_rate)
                 except AudioError as error:
                     self._count(self._written(index, Result(id=utterance.id, path=utterance.path, error=str(error))))
 
-    def _stream(self, index: int, stream: Any, sample_rate: int) -> None:
+    def _stream(self, index: int, open_stream: Callable[..., Any], sample_rate: int) -> None:
         output, utterance = self._output, self._output.pending[index]
         # Resuming takes whatever an output has as finished, so it never gets a part of a file that can be read again.
         keeps_part = is_live(utterance.path) or not output.can_resume
         write = partial(self._write_utterances, index) if keeps_part and output.is_appendable else None
-        streamed = StreamedInput(utterance, open_recording(utterance, sample_rate, self._sample_rate), stream, write)
+        streamed = StreamedInput(utterance, open_stream, sample_rate, self._sample_rate, write)
         try:
             streamed.feed()
         except KeyboardInterrupt:  # the usual end of a live recording

@@ -20,6 +20,8 @@ from cortivox.frontend.samples import NO_SAMPLES, SampleConverter, checked_rate,
 Audio = PathLike | BinaryIO | np.ndarray
 Channel = Literal["auto", "mix", "separate"] | int
 
+_OVERSHOOT_SECONDS = 0.5  # by which a segment may end after its recording, as in Kaldi
+
 
 def _is_count(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
@@ -102,6 +104,10 @@ class Recording:
                 yield from filter(len, self._converted(alike))
             if is_file and self._signal.start and not self.n_channels:
                 raise AudioError(f"ends before the segment that should start at {self._signal.start:g} s")
+            if self._end is not None and (seconds := self._signal.seconds) < self._end - _OVERSHOOT_SECONDS:
+                self._signal.faults.append(
+                    f"ends at {seconds:g} s, before the segment that should end at {self._end:g} s"
+                )
         except OSError as error:
             raise AudioError(f"{self.name}: cannot be read: {error.strerror or error}") from error
         except (AudioError, InputError) as error:

@@ -43,7 +43,7 @@ def channel_utterances(
     """
     cutters: dict[int, tuple[int, Segmenter]] = {}  # with the sample at which each began
     now = 0
-    for signals in _signals(blocks, sample_rate, separate):
+    for signals in channel_signals(blocks, sample_rate, separate):
         for channel in sorted(cutters.keys() - signals.keys()):
             start, segmenter = cutters.pop(channel)
             yield from _placed(segmenter.finish(), start, channel)
@@ -59,8 +59,8 @@ def _placed(pieces: list[Piece], start: int, channel: int) -> Iterator[tuple[int
     return ((channel, piece._replace(start_sample=start + piece.start_sample)) for piece in pieces)
 
 
-def _signals(blocks: Iterable[np.ndarray], sample_rate: int, separate: bool) -> Iterator[Signals]:
-    """Yield what there is to decode, stretch by stretch, and at last nothing."""
+def channel_signals(blocks: Iterable[np.ndarray], sample_rate: int, separate: bool) -> Iterator[Signals]:
+    """Yield what to decode, stretch by stretch, and at last nothing. Comparing channels waits for 40 s."""
     for shape, alike in groupby(blocks, lambda block: block.shape[1:]):
         if separate or not shape:
             yield from (dict(enumerate(np.atleast_2d(block.T), 1)) for block in alike)

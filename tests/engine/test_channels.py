@@ -1,5 +1,6 @@
 """Calls, tracks and listings, from the file to the finished document."""
 
+import csv
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from cortivox import Aligner, KeywordSpotter, Recognizer
 from cortivox.cli.main import cli
 from cortivox.engine.inputs import channels
 from tests.frontend.media import RATE, placed, sentence, side_by_side, words_of, write_media
+from tests.frontend.test_audio import saved
 
 ANN, BOB = placed(9, (0.2, 1), (5.5, 2)), placed(9, (1.2, 4))
 CALL = side_by_side(ANN + BOB / 10, (BOB + ANN / 10) / 56, noise=1e-5)
@@ -87,6 +89,16 @@ def test_the_command_line_has_channels_and_tracks(call):
     assert run("transcribe", call, "--channel", "left").exit_code == run("spot", call, "--track", 0).exit_code == 2
 
 
+def test_a_streamed_call_has_a_stream_for_each_side(call):
+    def streamed(*arguments, **settings):
+        outcome = CliRunner().invoke(cli, ["transcribe", *arguments, "--stream", "-f", "csv"], **settings)
+        return [(row[1], row[5]) for row in csv.reader(outcome.stdout.splitlines()[1:])], outcome.stderr
+
+    expected, piped = [(str(channel), text) for channel, text in TURNS], saved(side_by_side(ANN, BOB))
+    assert streamed(call)[0] == expected == streamed("-", "--channel", "separate", input=piped)[0]
+    assert "--channel separate" in streamed("-", input=piped)[1]
+
+
 def test_a_kaldi_call_gives_the_ctm_that_sclite_wants(call, tmp_path):
     soundfile.write(call, side_by_side(ANN, BOB), RATE)
     (tmp_path / "data").mkdir()
@@ -108,6 +120,8 @@ def test_a_manifest_is_an_input_and_a_corpus(call, tmp_path):
     entry = {"audio_filepath": "ann.flac", "offset": 5, "duration": 4, "text": words_of(2)}
     (tmp_path / "set.json").write_text(json.dumps(entry))
     assert run("transcribe", "set.json").stdout == f"ann-00005000\t{words_of(2)}\n"
+    (tmp_path / "long.json").write_text(json.dumps(entry | {"duration": 5}))
+    assert "ends at 9 s, before the segment" in run("transcribe", "long.json").stderr
     assert 5.5 < json.loads(run("align", "set.json", "-f", "jsonl").stdout)["words"][0]["start"] < 5.8
 
 
@@ -133,7 +147,7 @@ REAL = {
     "first-commentary.mkv": [(None, words_of(9), 0.2)],
     "film.mkv": [(None, "since then some mysterious force has been fighting us at every step", 0.1)],
     "inverted-with-hum.flac": [(None, words_of(9), 0.2)],
-    "second-clip-inverted.flac": [(None, f"{words_of(1)} {words_of(9)}", 0.14)],
+    "second-clip-inverted.flac": [(None, f"{words_of(1)} they enjoy walking along the beach", 0.14)],
     "overlap.flac": [(1, "i had faith in them", 0), (2, "how could he", 0.4), (1, "she turned in at the hotel", 2.2)],
     "quiet-side.flac": [
         (1, "i had faith in them", 0),
