@@ -13,7 +13,7 @@ from cortivox import CBHMM, Layer, Recognizer, forward, forward_backward
 from cortivox.engine.alignment.forced import ForcedAligner, all_rows
 from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import read_corpus
-from cortivox.engine.cortical.vocabulary import cortical_graph
+from cortivox.engine.cortical.full_layers import full_layers
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.recognition.decoder import DecoderConfig
 from cortivox.frontend.audio import read_samples
@@ -49,7 +49,7 @@ class Task(NamedTuple):
 
     def gated_model(self) -> CBHMM:
         vocabulary = self.backend.decoder(DecoderConfig(**self.language)).vocabulary
-        return cortical_graph(vocabulary, self.backend.speech.search, "gated").model
+        return CBHMM(full_layers(vocabulary, self.backend.speech.search, "gated").normalised())
 
     def rows(self, samples: np.ndarray) -> np.ndarray:
         return all_rows(

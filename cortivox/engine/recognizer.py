@@ -169,7 +169,7 @@ class Recognizer(Pipeline[Result]):
     ) -> "SpeechBeliefs":
         """Return the CBHMM's beliefs in words, phones and phone states at each step, from `start` to `end` seconds.
 
-        A large vocabulary is narrowed to the recognised words and their rivals. `text` says what was spoken.
+        With a large vocabulary they cover the search's active set. `text` says what was spoken.
         """
         from cortivox.engine.cortical.beliefs import MAX_SECONDS
 

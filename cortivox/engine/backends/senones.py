@@ -64,21 +64,28 @@ class SenoneBackend(GraphBackend):
         if text is not None:
             if not (isinstance(text, str) and text.strip()):
                 raise InputError(f"text is {text!r:.60}, expected the words that were spoken")
-            sentence, config = Grammar.from_phrases([" ".join(text.split())]), replace(config, search="cortical")
+            sentence = Grammar.from_phrases([" ".join(text.split())])
             transcript = ClosedVocabulary(self.lang, sentence, decoder.vocabulary.added, or_nothing=False)
-            decoder = self._decoder(self.commands, transcript, config)
-        beam_decoder = partial(self._decoder, decoder.preset, decoder.vocabulary, DecoderConfig())
-        return speech_beliefs(decoder, beam_decoder, config, samples, is_one_utterance=text is not None)
+            decoder = self._decoder(self.commands, transcript, replace(config, search="cortical"))
+        acoustics = self.acoustics(decoder.preset.search)
+        return speech_beliefs(decoder, acoustics, config.cortical_mode, samples, is_one_utterance=text is not None)
+
+    def _new_search(self, preset: Preset, vocabulary: Vocabulary, config: DecoderConfig) -> Callable[[], Search]:
+        if config.search == "cortical" and config.cortical_mode != "gated":
+            from cortivox.engine.cortical.full_layers import full_layers
+            from cortivox.engine.cortical.synchronous import SlotMap, SynchronousSearch
+
+            layers = full_layers(vocabulary, preset.search, config.cortical_mode)
+            return partial(SynchronousSearch, SlotMap(layers, preset.search, config.cortical_mode))
+        if config.search == "cortical" or preset.cortical:
+            from cortivox.engine.cortical.search import CorticalSearch
+
+            acoustics = self.acoustics(preset.search)
+            return partial(CorticalSearch, vocabulary.graph, acoustics, preset.search, vocabulary.is_closed)
+        return partial(self.new_search, preset, vocabulary.graph)
 
     def _decoder(self, preset: Preset, vocabulary: Vocabulary, config: DecoderConfig) -> GraphDecoder:
-        new_search: Callable[[], Search]
-        if config.search == "cortical":
-            from cortivox.engine.cortical.search import CorticalSearch
-            from cortivox.engine.cortical.vocabulary import cortical_graph
-
-            new_search = partial(CorticalSearch, cortical_graph(vocabulary, preset.search, config.cortical_mode))
-        else:
-            new_search = partial(self.new_search, preset, vocabulary.graph)
+        new_search = self._new_search(preset, vocabulary, config)
         if preset.first_pass is None or vocabulary.is_closed:
             return GraphDecoder(self.sources(preset), preset, vocabulary, new_search)
         first_pass = self._decoder(preset.first_pass, vocabulary, DecoderConfig())

@@ -2,29 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from cortivox.engine.alignment.forced import all_rows
-from cortivox.engine.cortical.search import CorticalGraph, CorticalSearch
-from cortivox.engine.cortical.vocabulary import cortical_graph, ngram_counts, pronouncing
+from cortivox.engine.cortical.active_beliefs import OTHER_NAME, ActiveBeliefs
+from cortivox.engine.cortical.full_layers import FullLayers, full_layers, ngram_counts, pronouncing
+from cortivox.engine.cortical.synchronous import SlotMap
 from cortivox.engine.inputs.sources import Clock, Cut
-from cortivox.engine.recognition.decoder import DecoderConfig
 from cortivox.engine.recognition.graph_decoder import GraphDecoder
 from cortivox.engine.results import Word
-from cortivox.engine.search.paths import Path
 from cortivox.errors import InputError
+from cortivox.kernels.search.layout import Acoustics
 from cortivox.models.automaton import WordAutomaton
+from cortivox.models.cortical.cbhmm import CBHMM, check_mode
 from cortivox.models.cortical.results import LayerBeliefs
 from cortivox.models.cortical.speech.words import PAUSE_NAME
-from cortivox.models.word_graph import WordGraph
 
 MAX_SECONDS = 600
-_N_RIVALS = 30
-_UNLIKELY_END = -20.0  # the log probability of stopping where a grammar does not
-_MOST_ARCS, _MOST_SLOTS = 2_000, 80_000  # a larger vocabulary is narrowed to the rivals
+_MOST_ARCS, _MOST_SLOTS = 2_000, 80_000  # of a vocabulary whose beliefs skip nothing
+
+Believe = Callable[[np.ndarray], tuple[LayerBeliefs, ...]]  # from the scores of an utterance
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,27 +45,20 @@ class SpeechBeliefs:
 
 
 def speech_beliefs(
-    decoder: GraphDecoder,
-    beam_decoder: Callable[[], GraphDecoder],
-    config: DecoderConfig,
-    samples: np.ndarray,
-    is_one_utterance: bool,
+    decoder: GraphDecoder, acoustics: Acoustics, mode: str, samples: np.ndarray, is_one_utterance: bool
 ) -> SpeechBeliefs:
     """Return the beliefs over mono samples at the model's rate, among all that the decoder may say."""
     source, phones = decoder.sources.audio, decoder.vocabulary.lang.phones
     if len(samples) > MAX_SECONDS * source.rate:
         raise InputError(f"beliefs cover at most {MAX_SECONDS} s of audio; choose a part with start and end")
-    seconds, whole = len(samples) / source.rate, _whole_graph(decoder, config)
-    if whole is None and config.search == "cortical":  # only the beam search names rivals
-        decoder = beam_decoder()
+    seconds, believe = len(samples) / source.rate, _believer(decoder, acoustics, check_mode(mode))
     parts, heard = [], list[Word[Any]]()
     for cut in [Cut(0.0, seconds, samples)] if is_one_utterance else source.cuts([samples]):
-        paths = decoder.paths(source.new_scorer(), cut.signal, 1 if whole else _N_RIVALS)
+        paths = decoder.paths(source.new_scorer(), cut.signal)
         heard += decoder.hypotheses(paths, Clock(cut.start, cut.end, source.step_seconds))[0].words
         rows = all_rows(source.new_scorer(), cut.signal, phones.n_senones)
-        if len(rows) and (graph := whole or _rivals(decoder, paths, config.cortical_mode)):
-            rows /= decoder.preset.search.language_weight
-            parts.append((round(cut.start / source.step_seconds), graph.model.beliefs(rows)))
+        if len(rows):
+            parts.append((round(cut.start / source.step_seconds), believe(rows)))
     n_steps, silence = int(np.ceil(seconds / source.step_seconds)), phones.names[phones.silence]
     words_layer, phones_layer, states_layer = (
         _joined([(first, layers[depth]) for first, layers in parts], n_steps, pause)
@@ -74,45 +67,39 @@ def speech_beliefs(
     return SpeechBeliefs(words_layer, phones_layer, states_layer, source.step_seconds, tuple(heard))
 
 
-def _rivals(decoder: GraphDecoder, paths: Sequence[Path], mode: str) -> CorticalGraph | None:
+def _believer(decoder: GraphDecoder, acoustics: Acoustics, mode: str) -> Believe:
+    """Return exact beliefs if the vocabulary is small, and else the gated ones over the active set.
+
+    Another mode then runs on a loop of the words that those believe in.
+    """
     vocabulary, settings = decoder.vocabulary, decoder.preset.search
-    automaton = _automaton_of(paths, vocabulary.graph, settings.word_penalty / settings.language_weight)
-    if not automaton.words:
-        return None
-    return CorticalGraph(automaton, pronouncing(vocabulary), vocabulary.lang.phones, settings, mode)
+    if sum(ngram_counts(vocabulary)) <= _MOST_ARCS and len(vocabulary.automaton.labels) <= _MOST_ARCS:
+        layers = full_layers(vocabulary, settings, mode)
+        if mode != "gated":
+            return SlotMap(layers, settings, mode).beliefs
+        if len(layers.speech.slots.hmms) <= _MOST_SLOTS:
+            model = CBHMM(layers.normalised())
+            return lambda rows: model.beliefs(rows / settings.language_weight)
+    gated = ActiveBeliefs(vocabulary.graph, vocabulary.lang.phones, acoustics, settings)
+    if mode == "gated":
+        return gated
+
+    def among_believed_words(rows: np.ndarray) -> tuple[LayerBeliefs, ...]:
+        layers = gated(rows)
+        words = [str(word) for word in layers[0].labels if word not in (OTHER_NAME, PAUSE_NAME)]
+        if not words:
+            return layers
+        loop = FullLayers(_word_loop(words), pronouncing(vocabulary), vocabulary.lang.phones, settings)
+        return SlotMap(loop, settings, mode).beliefs(rows)
+
+    return among_believed_words
 
 
-def _whole_graph(decoder: GraphDecoder, config: DecoderConfig) -> CorticalGraph | None:
-    """Return the layers of all that may be said, if they are small enough for beliefs that skip nothing."""
-    graph, vocabulary = None, decoder.vocabulary
-    if config.search == "cortical":
-        with decoder.searches.borrowed() as search:
-            graph = cast(CorticalSearch, search).graph
-    elif sum(ngram_counts(vocabulary)) <= _MOST_ARCS and len(vocabulary.automaton.labels) <= _MOST_ARCS:
-        graph = cortical_graph(vocabulary, decoder.preset.search, config.cortical_mode)
-    return graph if graph and len(graph.speech.slots.hmms) <= _MOST_SLOTS else None
-
-
-def _automaton_of(paths: Sequence[Path], graph: WordGraph, word_cost: float) -> WordAutomaton:
-    """Return the small part of the language model that some paths went through, given that one of them was said."""
-    histories, words, arcs, ends = {graph.start: 0}, dict[str, int](), {}, set()
-    for path in paths:
-        source = 0
-        for span in path.spans:
-            if span.word is not None:
-                target = histories.setdefault(span.history, len(histories))
-                arcs[source, words.setdefault(span.word, len(words)), target] = span.language + word_cost
-                source = target
-        ends.add(source)
-    sources, labels, targets = np.array(list(arcs), np.int32).reshape(-1, 3).T
-    log_probs, finals = np.array(list(arcs.values())), np.full(len(histories), -np.inf)
-    finals[list(ends)] = graph.kernel.histories["final"][list(histories)][list(ends)].clip(_UNLIKELY_END)
-    rests = finals  # of all ways on from each history; without them a rare beginning would count as much as any other
-    for _ in range(max(len(path.spans) for path in paths)):
-        rests, beyond = finals.copy(), rests[targets]
-        np.logaddexp.at(rests, sources, log_probs + beyond)
-    log_probs += rests[targets] - rests[sources]
-    return WordAutomaton.without_backoff(list(words), (sources, labels, targets), log_probs, finals - rests)
+def _word_loop(words: Sequence[str]) -> WordAutomaton:
+    here, labels = np.zeros(len(words), np.int32), np.arange(len(words), dtype=np.int32)
+    return WordAutomaton.without_backoff(
+        words, (here, labels, here), np.full(len(words), -np.log(len(words))), np.zeros(1)
+    )
 
 
 def _joined(parts: Sequence[tuple[int, LayerBeliefs]], n_steps: int, pause: str) -> LayerBeliefs:

@@ -1,6 +1,5 @@
 """The beam search: Python owns its buffers and feeds it rows of scores; the kernels do the rest."""
 
-import functools
 import logging
 from bisect import bisect_left
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from cortivox.engine.scoring.scorer import Scorer
 from cortivox.engine.search import buffers
 from cortivox.engine.search.paths import Path, Span
 from cortivox.engine.search.settings import SearchSettings
-from cortivox.engine.search.word_lattice import WordLattice, trace_back
+from cortivox.engine.search.word_lattice import Ending, WordLattice, trace_back
 from cortivox.kernels.search import layout
 from cortivox.kernels.search.beam import advance_search
 from cortivox.kernels.search.layout import ACTIVE_HMMS, DROPPED_HMMS, NO_RECORD, NO_WORD, PAUSE, ROOT
@@ -41,6 +40,7 @@ class BeamSearch:
         self._scores = buffers.new_score_ring(acoustics, settings)
         self._lookahead = buffers.new_lookahead(acoustics, settings.block_steps)
         self._active, self._paths = buffers.new_active(settings.max_active), buffers.new_paths()
+        self._trellis = buffers.new_trellis(0)
         self.use(graph)
 
     @property
@@ -60,9 +60,9 @@ class BeamSearch:
         silence = self._acoustics.fillers[0]
         self._n_rows = 0
         self._paths.counts[:] = 0
-        self._paths.progress[0] = (0, 0, 1, 0, False, 1, 0, 0, 0)  # one token, and one record
+        self._paths.progress[0] = (0, 0, 1, 0, False, 1, 0, 0, 0, 0)  # one token, and one record
         self._paths.records[0] = (layout.FILLER, NO_RECORD, 0, history, ROOT, silence, 0)
-        self._paths.tokens[0] = (0, history, ROOT, silence, 0, NO_WORD, 0)
+        self._paths.tokens[0] = (0, 0, history, ROOT, silence, 0, NO_WORD, 0)
 
     def advance(self, scorer: Scorer) -> None:
         """Take every row that the scorer has ready."""
@@ -83,25 +83,36 @@ class BeamSearch:
     def finish(self, n_best: int = 1) -> list[Path]:
         """End the utterance. Return at least one path and at most `n_best`, with different words, best first."""
         self._search(final=True)
+        ending = self._ending()
+        paths = [self._first_path(ending)]
+        if n_best > 1:  # from a lattice of their own, so that asking for them changes no confidence
+            lattice = self._lattice(ending, _ALTERNATIVES_BEAM * self._settings.lattice_beam)
+            paths += lattice.other_paths(paths[0], n_best - 1)
+        return paths
+
+    def _first_path(self, ending: Ending) -> Path:
+        return self._lattice(ending, self._settings.lattice_beam).best_path()
+
+    def _lattice(self, ending: Ending, beam: float) -> WordLattice:
+        return WordLattice(self._graph, self._acoustics, self._weights, ending, beam)
+
+    def _ending(self) -> Ending:
         records = self._records()
         last = records[bisect_left(records["boundary"], self._n_rows) :]
         finals = self._weights.language_weight * self._graph.kernel.histories["final"][last["history"]]
-        endings = np.where(last["node"] <= PAUSE, finals, layout.IMPOSSIBLE)
-        complete = bool(np.isfinite(last["score"] + endings).any())
+        costs = np.where(last["node"] <= PAUSE, finals, layout.IMPOSSIBLE)
+        complete = bool(np.isfinite(last["score"] + costs).any())
         if not complete:  # the sound stops inside a word, or where the grammar cannot
-            records = records[: self._leading_record() + 1]
-            endings = np.zeros(1, np.float32)
-        lattice = functools.partial(WordLattice, self._graph, self._acoustics, self._weights, records, endings)
-        paths = [lattice(self._settings.lattice_beam).best_path(complete)]
-        if n_best > 1:  # from a lattice of their own, so that asking for them changes no confidence
-            paths += lattice(_ALTERNATIVES_BEAM * self._settings.lattice_beam).other_paths(n_best - 1, complete)
-        return paths
+            records, costs = records[: self._leading_record() + 1], np.zeros(1, np.float32)
+        totals = records["score"][-len(costs) :] + costs
+        return Ending(records, costs, len(records) - len(costs) + int(totals.argmax()), float(totals.max()), complete)
 
     def _search(self, final: bool) -> None:
         arcs = self._arc_caches.take()
         fixed = self._graph.kernel, self._acoustics, self._weights, self._scores, self._lookahead, arcs
-        while not advance_search(layout.SearchState(*fixed, self._active, self._paths), self._n_rows, final):
-            self._active, self._paths = buffers.with_more_room(self._active, self._paths)
+        growing = self._active, self._paths, self._trellis
+        while not advance_search(layout.SearchState(*fixed, *growing), self._n_rows, final):
+            self._active, self._paths, self._trellis = growing = buffers.with_more_room(*growing)
         self._arc_caches.give_back(arcs)
         if final and (n_dropped := self._paths.counts[DROPPED_HMMS]):
             _log.warning("The scores tell too few paths apart: %d that tied with the best were dropped.", n_dropped)

@@ -93,17 +93,37 @@ def new_paths() -> layout.Paths:
     )
 
 
-def with_more_room(active: layout.Active, paths: layout.Paths) -> tuple[layout.Active, layout.Paths]:
-    """Double whichever buffers made the kernel stop: the records, or else the slots and the tokens."""
-    if not paths.progress["is_expanding"][0]:
-        return active, paths._replace(records=doubled(paths.records))
+def new_trellis(n_cells: int) -> layout.Trellis:
+    """Return room for so many cells at first; with none, the search records no trellis."""
+    return layout.Trellis(
+        cells=np.zeros(n_cells, layout.CELL),
+        lanes=aligned_zeros((n_cells, HMM_LANES)),
+        entrances=np.empty(n_cells, layout.ENTRANCE),
+        pending=np.empty((_FIRST_SLOTS, 2), np.int32),
+        stops=np.zeros(2, np.int32),
+    )
+
+
+def with_more_room(
+    active: layout.Active, paths: layout.Paths, trellis: layout.Trellis
+) -> tuple[layout.Active, layout.Paths, layout.Trellis]:
+    """Double the buffers that made the kernel stop."""
+    progress = paths.progress[0]
+    if not progress["is_expanding"]:
+        if progress["n_records"] + progress["n_active"] > len(paths.records):
+            return active, paths._replace(records=doubled(paths.records)), trellis
+        return active, paths, trellis._replace(cells=doubled(trellis.cells), lanes=doubled(trellis.lanes))
+    n_slots = len(active.slots)
+    room = min(n_slots - progress["n_active"], len(paths.tokens) - progress["n_tokens"])
+    if len(trellis.cells) and len(trellis.entrances) - progress["n_entrances"] < room:
+        return active, paths, trellis._replace(entrances=doubled(trellis.entrances))
     active = active._replace(
         hmms=doubled(active.hmms),
         scores=doubled(active.scores),
         backpointers=doubled(active.backpointers),
-        slots=np.append(active.slots, np.arange(len(active.slots), 2 * len(active.slots), dtype=np.uint32)),
+        slots=np.append(active.slots, np.arange(n_slots, 2 * n_slots, dtype=np.uint32)),
     )
-    return active, paths._replace(tokens=doubled(paths.tokens))
+    return active, paths._replace(tokens=doubled(paths.tokens)), trellis._replace(pending=doubled(trellis.pending))
 
 
 def doubled(array: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,16 @@ _MAX_EXPANSIONS_PER_PATH = 20_000
 _LEAST_POSTERIOR = 1e-4
 
 
+class Ending(NamedTuple):
+    """The records of a finished utterance, and the best way to end it."""
+
+    records: np.ndarray
+    costs: np.ndarray  # of stopping after each of the last records, which share one boundary
+    best: int  # the last record of the best path
+    score: float
+    complete: bool
+
+
 def trace_back(graph: WordGraph, acoustics: layout.Acoustics, records: np.ndarray, last: int) -> list[Span]:
     """Return the spans of the path that ends in a record. Without a lattice, their scores mean nothing."""
     edges, competitors = np.zeros(last + 1, layout.EDGE), np.zeros(0, np.intp)
@@ -26,17 +37,10 @@ class WordLattice:
     """The paths of one utterance that come within `beam` of the best."""
 
     def __init__(
-        self,
-        graph: WordGraph,
-        acoustics: layout.Acoustics,
-        weights: layout.Weights,
-        records: np.ndarray,
-        endings: np.ndarray,
-        beam: float,
+        self, graph: WordGraph, acoustics: layout.Acoustics, weights: layout.Weights, ending: Ending, beam: float
     ) -> None:
-        self._graph, self._records, self._phones = graph, records, acoustics.phones
-        totals = records["score"][-len(endings) :] + endings
-        self._last, self._score = len(records) - len(endings) + int(totals.argmax()), float(totals.max())
+        records = ending.records
+        self._graph, self._records, self._phones, self._ending = graph, records, acoustics.phones, ending
         junctions = (records["boundary"][-1] + 1, len(acoustics.phones) + 2)
         room, n_links = 4096 + 32 * junctions[0], -1
         while n_links < 0:
@@ -50,24 +54,24 @@ class WordLattice:
                 counts=np.zeros(2, np.int64),
             )
             scale = 1 / float(weights.language_weight)
-            n_links = build_lattice(graph.kernel, weights, records, endings, self._lattice, float(beam), scale)
+            n_links = build_lattice(graph.kernel, weights, records, ending.costs, self._lattice, float(beam), scale)
             room, beam = 2 * room, 0.6 * beam
         self._links = self._lattice.links[:n_links]
         self._competitors = (self._lattice.edges["posterior"] > _LEAST_POSTERIOR).nonzero()[0]
 
-    def best_path(self, complete: bool) -> Path:
+    def best_path(self) -> Path:
         """Return the search's own best path."""
-        return self._path(_ancestry(self._records, self._last), self._score, complete)
+        return self._path(_ancestry(self._records, self._ending.best), self._ending.score)
 
-    def other_paths(self, count: int, complete: bool) -> list[Path]:
-        """Return the best few paths whose words differ from the best path's and from each other's."""
-        best = self._words(_ancestry(self._records, self._last))
+    def other_paths(self, first: Path, count: int) -> list[Path]:
+        """Return the best few paths whose words differ from those of `first` and from each other's."""
+        best = [span.word for span in first.spans if span.word is not None]
         others = ((path, score) for path, score in self._distinct_paths(count + 1) if self._words(path) != best)
-        return [self._path(path, min(score, self._score), complete) for path, score in itertools.islice(others, count)]
+        return [self._path(path, min(score, first.score)) for path, score in itertools.islice(others, count)]
 
-    def _path(self, path: list[int], score: float, complete: bool) -> Path:
+    def _path(self, path: list[int], score: float) -> Path:
         spans = _spans(self._graph, self._phones, self._records, self._lattice.edges, self._competitors, path)
-        return Path(spans, score, complete)
+        return Path(spans, score, self._ending.complete)
 
     def _words(self, path: list[int]) -> list[str]:
         pronunciations = self._records["word"][path]

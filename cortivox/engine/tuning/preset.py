@@ -26,6 +26,7 @@ class Preset:
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
     tempo: float = 1.0  # stretches the steps of a quantiser that scores alone
     adapt: bool = True  # whether the codebook's features are fitted to each utterance
+    cortical: bool = False  # whether words are chosen by the cortical search, whichever search is asked for
     first_pass: "Preset | None" = None  # labels a long recording, so that the codebook can be fitted to its voice
     unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack: `with_rare_words`
     rejection: Rejection = field(default_factory=Rejection)

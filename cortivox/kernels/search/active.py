@@ -84,7 +84,8 @@ def find_or_add(active: Active, progress: Struct, key: Key) -> tuple[Index, bool
 
 
 @step
-def _emissions(senones: np.ndarray, rows: np.ndarray, model: int, row: int, like: Vector) -> Vector:
+def emissions_of(senones: np.ndarray, rows: np.ndarray, model: int, row: int, like: Vector) -> Vector:
+    """Return the scores of an HMM's states in one row, in their lanes."""
     emissions = splat_like(like, rows[row, np.uint32(senones[model, 0])])
     emissions = with_lane(emissions, 2, rows[row, np.uint32(senones[model, 1])])
     emissions = with_lane(emissions, 3, rows[row, np.uint32(senones[model, 2])])
@@ -120,7 +121,7 @@ def advance_hmms(search: SearchState) -> np.float32:
             load_lanes(active.scores, (slot, 0), HMM_LANES),
             load_lanes(active.backpointers, (slot, 0), HMM_LANES),
         )
-        paths += _emissions(acoustics.senones, scores.rows, np.uint32(hmm.model), row, paths) - best_senone
+        paths += emissions_of(acoustics.senones, scores.rows, np.uint32(hmm.model), row, paths) - best_senone
         store(active.scores, (slot, 0), paths)
         store(active.backpointers, (slot, 0), backs)
         priority = largest(paths + load_lanes(lookahead, (offset, hmm.phone, 0), HMM_LANES)) + hmm.language_lookahead

@@ -5,6 +5,16 @@ from cortivox.kernels.search.active import advance_hmms, block_offset, prune_hmm
 from cortivox.kernels.search.layout import IMPOSSIBLE, SearchState
 from cortivox.kernels.search.phone_loop import look_ahead
 from cortivox.kernels.search.tokens import expand_tokens, leave_hmms
+from cortivox.kernels.search.trellis import record_cells
+
+
+@step
+def _has_room(search: SearchState) -> bool:
+    """Say whether every active HMM could leave a record, and a cell if those are kept."""
+    progress, trellis = search.paths.progress[0], search.trellis
+    if len(trellis.cells) and trellis.stops[progress.boundary] + progress.n_active > len(trellis.cells):
+        return False
+    return progress.n_records + progress.n_active <= len(search.paths.records)
 
 
 @step
@@ -17,6 +27,8 @@ def _process_emitting(search: SearchState, is_last: bool) -> None:
     else:
         set_cutoffs(search.active, progress, search.weights, best)
         prune_hmms(search.active, search.paths, search.weights)
+    if len(search.trellis.cells):
+        record_cells(search)
     leave_hmms(search)
 
 
@@ -30,7 +42,7 @@ def advance_search(search: SearchState, n_rows: int, final: bool) -> bool:
     while progress.boundary <= n_rows:
         is_last = final and progress.boundary == n_rows
         if not progress.is_expanding:
-            if progress.n_records + progress.n_active > len(search.paths.records):
+            if not _has_room(search):
                 return False
             if block_offset(search.lookahead, progress) == 0:
                 if progress.boundary + reach > n_rows and not final:

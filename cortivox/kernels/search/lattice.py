@@ -30,7 +30,7 @@ def _junction(nodes: Struct, record: Struct) -> tuple[int, int]:
 
 
 @routine
-def _entries(graph: Graph, history: int, pronunciation: int) -> tuple[int, int, np.float32]:
+def entries_of(graph: Graph, history: int, pronunciation: int) -> tuple[int, int, np.float32]:
     """Return the range of entries that say a pronunciation after a history, and the back-off paid to reach them."""
     weight = np.float32(0)
     while history != NO_HISTORY:
@@ -73,7 +73,7 @@ def _split_score(graph: Graph, weights: Weights, records: np.ndarray, edges: np.
     edge.history, edge.state, edge.language = before.history, before.state, 0
     gain = record.score - records[record.previous].score
     if record.word != FILLER:
-        first, stop, weight = _entries(graph, before.history, record.word)
+        first, stop, weight = entries_of(graph, before.history, record.word)
         taken = first
         for entry in range(first + 1, stop):
             if graph.targets[entry] == record.history != graph.targets[taken]:
@@ -126,7 +126,7 @@ def _link_record(graph: Graph, weights: Weights, records: np.ndarray, lattice: L
     source = lattice.junction_states[_junction(graph.nodes, records[record.previous])]
     while source != NO_STATE:
         history = lattice.states[source].history
-        first, stop, weight = (0, 1, np.float32(0)) if is_filler else _entries(graph, history, record.word)
+        first, stop, weight = (0, 1, np.float32(0)) if is_filler else entries_of(graph, history, record.word)
         for entry in range(first, stop):
             language = np.float32(0) if is_filler else weights.language_weight * (weight + graph.log_probs[entry])
             if lattice.states[source].best + language >= own - edge.slack - _ROUNDING:

@@ -28,15 +28,16 @@ Struct = Any  # for annotations: one element of a structured array, whose fields
 Index = Any  # an integer whose width and sign are chosen for speed
 
 
-def _struct(integers: str, floats: str = "") -> np.dtype:
+def struct(integers: str, floats: str = "") -> np.dtype:
+    """Return the type of a record with these int32 and float32 fields."""
     fields = [(name, np.int32) for name in integers.split()] + [(name, np.float32) for name in floats.split()]
     return np.dtype(fields, align=True)
 
 
 # Pronunciations are numbered in tree order: those from `first` to `stop` pass through a node, those before `middle`
 # end at it. A node's children are adjacent.
-NODE = _struct("phone position first_child stop_child first middle stop")
-HISTORY = _struct("first stop shorter", "backoff final")
+NODE = struct("phone position first_child stop_child first middle stop")
+HISTORY = struct("first stop shorter", "backoff final")
 
 
 class Graph(NamedTuple):
@@ -49,7 +50,7 @@ class Graph(NamedTuple):
     targets: np.ndarray  # likewise, int32 histories
 
 
-PHONE = _struct("left_class column repeat", "cost")  # cost: of starting it in the phone loop or as a filler
+PHONE = struct("left_class column repeat", "cost")  # cost: of starting it in the phone loop or as a filler
 
 
 class Acoustics(NamedTuple):
@@ -97,8 +98,8 @@ class Lookahead(NamedTuple):
 
 # An arc ends the pronunciation `target`, or leads to the child node `target`. `weight` is charged on taking it,
 # `language_lookahead` is the best language score still to come, and `priority` is what pruning makes of the two.
-ARC = _struct("target history column", "weight language_lookahead priority")
-ARC_LIST = _struct("history node first middle stop")  # word ends come before `middle`, children after
+ARC = struct("target history column", "weight language_lookahead priority")
+ARC_LIST = struct("history node first middle stop")  # word ends come before `middle`, children after
 
 
 class Arcs(NamedTuple):
@@ -112,7 +113,7 @@ class Arcs(NamedTuple):
 
 # An active HMM sounds `phone`, and is committed to `node` as the phone after it. If `phone` is the last of a word,
 # `word` is that pronunciation and `node` starts the next word.
-HMM = _struct("history node model word phone matrix column bucket chain", "language_lookahead priority")
+HMM = struct("history node model word phone matrix column bucket chain", "language_lookahead priority")
 
 
 class Active(NamedTuple):
@@ -127,11 +128,14 @@ class Active(NamedTuple):
 
 
 # A path between two phones, after `left`. With a `word`, that word's last `phone` is still to be sounded.
-TOKEN = _struct("backpointer history node left phone word", "score")
+# `source` is the place among the active HMMs of the one that it left.
+TOKEN = struct("source backpointer history node left phone word", "score")
 # A word link record, as in token passing: a word or filler that a path finished.
-RECORD = _struct("word previous boundary history node phone", "score")
+RECORD = struct("word previous boundary history node phone", "score")
 # The cutoffs are those of the present boundary, for any path and for one that ends a word.
-PROGRESS = _struct("boundary n_active n_tokens n_expanded is_expanding n_records bucket_mask", "cutoff word_cutoff")
+PROGRESS = struct(
+    "boundary n_active n_tokens n_expanded is_expanding n_records n_entrances bucket_mask", "cutoff word_cutoff"
+)
 ACTIVE_HMMS, DROPPED_HMMS = range(2)
 
 
@@ -142,6 +146,23 @@ class Paths(NamedTuple):
     records: np.ndarray  # RECORD, in order of time
     progress: np.ndarray  # (1,) PROGRESS
     counts: np.ndarray  # (2,) int64 ACTIVE_HMMS and DROPPED_HMMS, summed over the utterance
+
+
+# A cell is an active HMM at one boundary. Paths reach it from its `earlier` cell, and through a chain of entrances
+# from the cells that they left. `exit` is the score of the best path that leaves it, if one does.
+CELL = struct("earlier entrance matrix word phone history node", "exit")
+ENTRANCE = struct("source next", "score")
+NO_CELL = NO_ENTRANCE = -1
+
+
+class Trellis(NamedTuple):
+    """Every path that the search has kept, for sums over all of them. Without `cells`, none is recorded."""
+
+    cells: np.ndarray  # CELL, in order of time; the first stands for the start
+    lanes: np.ndarray  # (n_cells, HMM_LANES) float32: each cell's emissions, until the filter puts its sums there
+    entrances: np.ndarray  # ENTRANCE
+    pending: np.ndarray  # (n_slots, 2) int32: the `earlier` and `entrance` of each slot's next cell
+    stops: np.ndarray  # (n_boundaries + 1,) int32: boundary b has the cells from stops[b] to stops[b + 1]
 
 
 class SearchState(NamedTuple):
@@ -155,14 +176,16 @@ class SearchState(NamedTuple):
     arcs: Arcs
     active: Active
     paths: Paths
+    trellis: Trellis
 
 
 # The lattice joins records again under every history. A junction is a boundary and the phone that starts there.
 # Each record has an edge, whose `slack` is the lattice beam less Kaldi's extra cost; it is pruned below zero.
-EDGE = _struct("history state", "slack acoustic language early_backoff posterior")
-STATE = _struct("history sibling", "best forward backward best_to_end")  # sibling: the next state at the same junction
-SPAN = _struct("pronunciation word phone start end history", "posterior acoustic language")  # a record on a path
-LINK = _struct("source target record", "score")
+EDGE = struct("history state", "slack acoustic language early_backoff posterior")
+STATE = struct("history sibling", "best forward backward best_to_end")  # sibling: the next state at the same junction
+SPAN = struct("pronunciation word phone start end history", "posterior acoustic language")  # a record on a path
+LINK = struct("source target record", "score")
+OCCURRENCE = struct("word start end", "posterior")  # a pronunciation between two boundaries
 
 
 class Lattice(NamedTuple):

@@ -19,7 +19,6 @@ from cortivox.kernels.search.layout import (
     PAUSE,
     ROOT,
     Acoustics,
-    Active,
     Arcs,
     Graph,
     Index,
@@ -27,6 +26,7 @@ from cortivox.kernels.search.layout import (
     SearchState,
     Struct,
 )
+from cortivox.kernels.search.trellis import record_entrance
 from cortivox.kernels.simd.prefetch import prefetch
 from cortivox.kernels.simd.vectors import WIDEST
 
@@ -38,6 +38,7 @@ class Token(NamedTuple):
     """The fields of a TOKEN, held in registers. All but the score are int32."""
 
     score: np.float32
+    source: Index
     backpointer: Index
     history: Index
     node: Index
@@ -58,24 +59,31 @@ def _phone_and_position(positioned: int) -> tuple[np.uint32, np.uint32]:
 
 @step
 def _with_phone(token: Token, positioned: np.int32) -> Token:
-    return Token(token.score, token.backpointer, token.history, token.node, token.left, positioned, token.word)
+    return Token(*token[:6], positioned, token.word)
 
 
 @step
 def _along(token: Token, arc: Struct, node: np.int32, word: np.int32) -> Token:
-    return Token(token.score + arc.weight, token.backpointer, arc.history, node, token.left, token.phone, word)
+    return Token(
+        token.score + arc.weight, token.source, token.backpointer, arc.history, node, token.left, token.phone, word
+    )
+
+
+@step
+def _charged(token: Token, weight: np.float32) -> Token:
+    return Token(token.score + weight, *token[1:])
 
 
 @step
 def _token_at(tokens: np.ndarray, index: int) -> Token:
     at = tokens[np.uint32(index)]
-    return Token(at.score, at.backpointer, at.history, at.node, at.left, at.phone, at.word)
+    return Token(at.score, at.source, at.backpointer, at.history, at.node, at.left, at.phone, at.word)
 
 
 @step
 def _push(tokens: np.ndarray, progress: Struct, token: Token) -> None:
     last = tokens[np.uint32(progress.n_tokens)]
-    last.score, last.backpointer, last.history, last.node, last.left, last.phone, last.word = token
+    last.score, last.source, last.backpointer, last.history, last.node, last.left, last.phone, last.word = token
     progress.n_tokens += 1
 
 
@@ -116,29 +124,23 @@ def leave_hmms(search: SearchState) -> None:
         if score + hmm.language_lookahead + starts[np.uint32(hmm.column)] > cutoff:
             if hmm.word != NO_WORD:
                 backpointer = _record_word(paths, hmm, score, backpointer)
-            token = Token(score, backpointer, hmm.history, hmm.node, hmm.phone, np.int32(0), np.int32(NO_WORD))
-            _push(paths.tokens, progress, token)
+            between = hmm.history, hmm.node, hmm.phone, np.int32(0), np.int32(NO_WORD)
+            _push(paths.tokens, progress, Token(score, np.int32(index), backpointer, *between))
 
 
 @step
-def _enter(
-    matrices: np.ndarray, active: Active, progress: Struct, key: Key, sound: tuple[int, int, np.float32], token: Token
-) -> None:
+def _enter(search: SearchState, key: Key, sound: tuple[int, int, np.float32], token: Token) -> None:
     """Offer a path to an HMM's entry lane. `sound` is its phone, the next column and the language look-ahead."""
+    active, progress = search.active, search.paths.progress[0]
     slot, is_new = find_or_add(active, progress, key)
     if is_new:
         hmm = active.hmms[slot]
         hmm.phone, hmm.column, hmm.language_lookahead = sound
-        hmm.matrix = matrices[np.uint32(key[2])]
+        hmm.matrix = search.acoustics.matrices[np.uint32(key[2])]
     if token.score > active.scores[slot, 0]:
         active.scores[slot, 0], active.backpointers[slot, 0] = token.score, token.backpointer
-
-
-@step
-def _charged(token: Token, weight: np.float32) -> Token:
-    return Token(
-        token.score + weight, token.backpointer, token.history, token.node, token.left, token.phone, token.word
-    )
+    if len(search.trellis.cells):
+        record_entrance(search.trellis, progress, slot, is_new, token.source, token.score)
 
 
 @step
@@ -149,7 +151,7 @@ def _enter_fillers(search: SearchState, entries: np.ndarray, token: Token) -> No
         if entering.score + entries[filler, ANY_PHONE] > progress.cutoff:
             key = (token.history, np.int32(ROOT), filler, np.int32(FILLER))
             sound = (filler, np.int32(ANY_PHONE), np.float32(0))
-            _enter(acoustics.matrices, search.active, progress, key, sound, entering)
+            _enter(search, key, sound, entering)
 
 
 @step
@@ -184,7 +186,7 @@ def _enter_phones(search: SearchState, arcs: np.ndarray, entries: np.ndarray, to
                 model = repeat
             key = (arc.history, arc.target, model, token.word)
             sound = (np.int32(phone), arc.column, arc.priority - arc.weight)
-            _enter(acoustics.matrices, search.active, progress, key, sound, _charged(token, arc.weight))
+            _enter(search, key, sound, _charged(token, arc.weight))
 
 
 @step
@@ -193,6 +195,8 @@ def _expand(search: SearchState, token: Token, offset: np.uint32) -> bool:
     graph, paths, progress = search.graph, search.paths, search.paths.progress[0]
     entries = search.lookahead.entries[offset]
     room = min(len(search.active.slots) - progress.n_active, len(paths.tokens) - progress.n_tokens)
+    if len(search.trellis.cells):
+        room = min(room, len(search.trellis.entrances) - progress.n_entrances)
     if token.node == PAUSE:
         if len(search.acoustics.fillers) > room:
             return False

@@ -18,7 +18,13 @@ def samples():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"phrases": PHRASES}, {"phrases": PHRASES, "search": "cortical", "cortical_mode": "fused"}]
+    "options",
+    [
+        {},
+        {"cortical_mode": "fused"},
+        {"phrases": PHRASES},
+        {"phrases": PHRASES, "search": "cortical", "cortical_mode": "fused"},
+    ],
 )
 def test_beliefs_follow_the_words(options, samples):
     beliefs = Recognizer(MODEL, **options).beliefs(np.concatenate([np.zeros(32000, np.float32), samples]), 16000)

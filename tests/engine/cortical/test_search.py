@@ -26,6 +26,11 @@ def cortical():
 
 
 @pytest.fixture(scope="module")
+def free_speech():
+    return Recognizer(search="cortical")
+
+
+@pytest.fixture(scope="module")
 def samples():
     return read_samples(COMMAND, 16000)
 
@@ -49,18 +54,6 @@ def test_synchronous_modes_recognise(mode):
         Recognizer(MODEL, phrases=PHRASES[::3], search="cortical", cortical_mode=mode).transcribe(COMMAND).text
         == SPOKEN
     )
-
-
-def test_a_route_that_begins_inside_a_word_has_true_confidences():
-    decoder = Recognizer(MODEL, phrases=["kitchen"], search="cortical", cortical_mode="literal")._decoder
-    search = decoder.searches.take()
-    graph = search.graph
-    is_word = graph.leaf_words == 0
-    inside = is_word & ~graph.begins_word[graph.slots]
-    rows = np.where([inside] * 12 + [~is_word] * 5, 0, -1000).astype(np.float32)
-    search._search.advance(rows)
-    (pause,) = search.finish()[0].spans
-    assert (pause.word, pause.start, pause.posterior) == (None, 12, pytest.approx(1))
 
 
 def test_takes_an_ngram_model_with_added_words():
@@ -88,10 +81,28 @@ def test_threads_copies_and_streams_agree(cortical, samples):
     assert any(partial.startswith("turn on") for partial in partials)
 
 
-def test_the_builtin_model_is_refused_without_being_loaded(monkeypatch):
+@pytest.mark.parametrize("n_chunks", [1, 7, 300])
+def test_free_speech_gives_the_same_words_for_any_chunks(free_speech, n_chunks):
+    talk = read_samples(COMMAND.with_name("sample.flac"), 16000)
+    heard = []
+    for chunks in (np.array_split(talk, 3), np.array_split(talk, n_chunks)):
+        stream = free_speech.stream()
+        heard.append([result for chunk in chunks for result in stream.feed(chunk)] + stream.finish())
+    assert heard[0] == heard[1]
+    assert count_errors([COMMAND.with_name("sample.txt").read_text()], [" ".join(r.text for r in heard[0])]).rate < 0.2
+
+
+def test_free_speech_has_alternatives_and_silence_has_no_words(free_speech):
+    result = free_speech.transcribe(COMMAND, alternatives=3)
+    assert result.text == result.alternatives[0].text == free_speech.transcribe(COMMAND).text
+    assert len({alternative.text for alternative in result.alternatives}) == 3
+    assert free_speech.transcribe(np.zeros(8000), 16000).text == free_speech.transcribe(np.zeros(10), 16000).text == ""
+
+
+def test_a_synchronous_mode_refuses_the_builtin_model_without_loading_it(monkeypatch):
     monkeypatch.delattr(OpenVocabulary, "automaton")
-    with pytest.raises(InputError, match=r"at most 3,000 distinct words.*--search viterbi"):
-        Recognizer(MODEL, search="cortical")
+    with pytest.raises(InputError, match=r"at most 3,000 distinct words.*gated search takes any size"):
+        Recognizer(MODEL, search="cortical", cortical_mode="fused")
     with pytest.raises(InputError, match="mode is 'quick'"):
         Recognizer(MODEL, phrases=PHRASES, search="cortical", cortical_mode="quick")
 
@@ -103,14 +114,13 @@ def test_the_builtin_model_is_refused_without_being_loaded(monkeypatch):
 def test_a_large_language_model_is_refused_by_its_header(tmp_path, pack, counts, limit):
     (tmp_path / "large.lm").write_bytes(pack(b"\\data\\\nngram 1=%d\nngram 2=%d\n" % counts))
     with pytest.raises(InputError, match=f"at most {limit}"):
-        Recognizer(MODEL, lm=tmp_path / "large.lm", search="cortical")
+        Recognizer(MODEL, lm=tmp_path / "large.lm", search="cortical", cortical_mode="fused")
 
 
-def test_a_thousand_words_in_five_thousand_positions(cortical):
-    words = [word for word in cortical._backend.lang.pronouncer.lexicon if word.isalpha()][::100][:1000]
+def test_a_grammar_of_thousands_of_words(cortical):
+    words = [word for word in cortical._backend.lang.pronouncer.lexicon if word.isalpha()][::20][:5000]
     phrases = [" ".join(row) for row in np.random.default_rng(0).choice(words, (750, 8))]
     large = cortical.with_grammar(phrases=[*phrases, *PHRASES])
-    assert len(large._decoder.searches.take().graph.speech.words) > 2 * 5000  # each position has its pause
     assert large.transcribe(COMMAND).text == SPOKEN
 
 

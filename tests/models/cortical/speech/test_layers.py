@@ -125,5 +125,5 @@ def test_what_cannot_be_built_is_named(monkeypatch):
     with pytest.raises(ModelError, match="'a' has the phone 'Z'"):
         SpeechLayers.build(phones, GRAMMAR, lambda _: ["Z"])
     monkeypatch.setattr(word_layer, "MAX_POSITIONS", 2)
-    with pytest.raises(InputError, match=r"at most 2 word positions.*--search viterbi"):
+    with pytest.raises(InputError, match=r"at most 2 word positions.*gated search"):
         SpeechLayers.build(phones, GRAMMAR, pronounce)

@@ -1,18 +1,46 @@
-"""A recogniser's vocabulary as the layers of a CBHMM."""
+"""A small vocabulary written out as the layers of a CBHMM, for exact beliefs and for the synchronous modes."""
 
 import logging
+import math
 from collections.abc import Sequence
 
-from cortivox.engine.cortical.search import CorticalGraph
+import numpy as np
+
 from cortivox.engine.recognition.vocabulary import OpenVocabulary, Vocabulary, unigrams_of
+from cortivox.engine.search.hmm_tables import step_transitions
 from cortivox.engine.search.settings import SearchSettings
+from cortivox.models.acoustic.phones import PhoneSet
+from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cortical.cbhmm import check_mode
-from cortivox.models.cortical.speech import Pronounce
+from cortivox.models.cortical.layer import Layer
+from cortivox.models.cortical.speech import Pronounce, SpeechLayers
 from cortivox.models.cortical.speech.limits import MAX_ARCS, MAX_WORDS, refuse_past
 from cortivox.models.formats.ngram_rows import MARKERS
 from cortivox.models.ngram.model import NGramModel, stated_counts
 
 _log = logging.getLogger(__name__)
+
+
+class FullLayers:
+    """The layers of speech with a search's weights, in the language model's nats.
+
+    Attributes:
+        moves: those of the phone HMMs at the search's step length, as `SpeechLayers.weighted` takes them.
+    """
+
+    def __init__(
+        self, automaton: WordAutomaton, pronounce: Pronounce, phones: PhoneSet, settings: SearchSettings
+    ) -> None:
+        scale = settings.language_weight
+        penalties = np.array([settings.silence_penalty] + [settings.noise_penalty] * (len(phones.fillers) - 1))
+        weights = math.exp(settings.word_penalty / scale), np.exp(penalties / scale)
+        self.speech = SpeechLayers.build(phones, automaton, pronounce, *weights)
+        entering, moving = step_transitions(phones, settings)
+        self.moves = np.concatenate([np.pad(entering, ((0, 0), (0, 1)))[:, None], moving], axis=1)
+
+    def normalised(self) -> list[Layer]:
+        """Return the layers as probabilities. They take scores divided by the language weight."""
+        return self.speech.normalised(self.moves)
 
 
 def ngram_counts(vocabulary: Vocabulary) -> Sequence[int]:
@@ -30,7 +58,7 @@ def pronouncing(vocabulary: Vocabulary) -> Pronounce:
     return lambda word: [found for found in added.get(word) or vocabulary.pronounce(word) if phones.issuperset(found)]
 
 
-def cortical_graph(vocabulary: Vocabulary, settings: SearchSettings, mode: str) -> CorticalGraph:
+def full_layers(vocabulary: Vocabulary, settings: SearchSettings, mode: str) -> FullLayers:
     """Build the layers of the whole vocabulary, or refuse one that is too large."""
     check_mode(mode)
     if counts := ngram_counts(vocabulary):
@@ -46,4 +74,4 @@ def cortical_graph(vocabulary: Vocabulary, settings: SearchSettings, mode: str) 
     if silent := [word for word in automaton.words if not pronounce(word)]:
         message = "%d of the %d words have no pronunciation and cannot be recognised, such as %s"
         _log.warning(message, len(silent), len(automaton.words), ", ".join(silent[:5]))
-    return CorticalGraph(automaton, pronounce, vocabulary.lang.phones, settings, mode)
+    return FullLayers(automaton, pronounce, vocabulary.lang.phones, settings)
