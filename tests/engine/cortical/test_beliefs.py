@@ -48,4 +48,4 @@ def test_a_known_text_is_pronounced_with_the_added_words(options, samples):
 def test_beliefs_go_through_a_known_text_even_if_noise_would_fit_better():
     noise = np.random.default_rng(0).normal(0, 0.05, 16000).astype(np.float32)
     words = Recognizer().beliefs(noise, 16000, text="kitchen").words
-    assert words.smoothed[:, words.labels.index("kitchen")].max() > 0.9
+    assert words.smoothed[:, words.labels.index("kitchen")].sum() >= 5  # a step for each phone, wherever it lies
