@@ -44,10 +44,7 @@ class CorticalSearch(BeamSearch):
 
     def _first_path(self, ending: Ending) -> Path:
         sums = Sums(self.finished_trellis(), self._graph, self._acoustics, self._settings.language_weight)
-        if self._keeps_best_path:
-            spans = super()._first_path(ending).spans
-        else:
-            spans = self._likeliest_words(sums)
+        spans = super()._first_path(ending).spans if self._keeps_best_path else self._likeliest_words(sums)
         return Path(self._with_beliefs(spans, sums), ending.score, ending.complete)
 
     def _likeliest_words(self, sums: Sums) -> list[Span]:
