@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Find phrases in speech, and list the start, end and score of each hit.
 
-    INPUT is an audio or video file, a folder, a Kaldi-style data folder or its wav.scp, or - for standard input.
+    INPUT is an audio or video file, a folder, a Kaldi-style data folder, a NeMo manifest, or - for standard input.
     """
     from cortivox.cli.runner import Batch
 

@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Turn speech into text or subtitles.
 
-    INPUT is an audio or video file, a folder, a Kaldi-style data folder or its wav.scp, or - for standard input.
+    INPUT is an audio or video file, a folder, a Kaldi-style data folder, a NeMo manifest, or - for standard input.
     """
     from cortivox.cli.runner import Batch
 
