@@ -207,6 +207,7 @@ _SPEECH = {
         lambda samples: _fed(cortivox.Recognizer().stream, samples, show="partial"), 1 / 6
     ),
     "Recognizer.with_grammar": Call(lambda grammar: partial(cortivox.Recognizer().with_grammar, grammar)),
+    "Recognizer.with_words": Call(lambda new_words: partial(cortivox.Recognizer().with_words, new_words)),
     "Recognizer.beliefs": Call(
         lambda samples, few_phrases: partial(cortivox.Recognizer(phrases=few_phrases).beliefs, samples, RATE), 1 / 24
     ),

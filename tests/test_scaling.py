@@ -68,7 +68,8 @@ def public_callables():
 
 
 def test_every_command_has_a_job():
-    assert set(cli.list_commands(None)) <= {name.split()[1] for name in JOBS.keys() - CALLS.keys()}
+    """The server has a benchmark of its own."""
+    assert set(cli.list_commands(None)) - {"serve"} <= {name.split()[1] for name in JOBS.keys() - CALLS.keys()}
 
 
 def test_every_public_callable_has_a_job():

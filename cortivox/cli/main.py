@@ -25,6 +25,7 @@ _COMMANDS = {
     "lm": "Build an n-gram language model from text.",
     "score": "Count and list the word errors of transcripts.",
     "plot": "Draw a recording's spectrogram, beliefs and words.",
+    "serve": "Serve the clients of OpenAI, Vosk and Wyoming.",
     "prepare": "Do all first-run work now, so that later runs start quickly.",
 }
 _INTERRUPTED = 130

@@ -27,7 +27,7 @@ from cortivox.engine.stream import Stream
 from cortivox.engine.tuning.preset import Preset, PresetName
 from cortivox.errors import InputError
 from cortivox.frontend.audio import Audio, Channel, Selection, read_samples
-from cortivox.models.formats.word_list import WordList
+from cortivox.models.formats.word_list import WordList, joined_lists
 
 if TYPE_CHECKING:
     from cortivox.engine.cortical.beliefs import SpeechBeliefs
@@ -106,6 +106,21 @@ class Recognizer(Pipeline[Result]):
         variant = copy(self)
         variant._configure(replace(self._config, lm=None, grammar=grammar, phrases=rereadable(phrases)))
         return variant
+
+    def with_words(self, words: WordList) -> Self:
+        """Return a recogniser with further names and jargon, which shares this one's loaded model.
+
+        >>> Recognizer().with_words({"lyte": ("L AY T", 1000)}).transcribe("samples/command.flac").text
+        'turn on the kitchen lyte'
+        """
+        variant = copy(self)
+        variant._configure(replace(self._config, words=joined_lists(self._config.words, words)))
+        return variant
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The codes of the languages that it may hear; none if the model does not say."""
+        return self._backend.languages
 
     def transcribe(
         self,

@@ -34,6 +34,7 @@ class Backend:
     """
 
     kind: str  # as messages name it
+    languages: tuple[str, ...]  # the codes of those that it may hear; none if the model does not say
 
     def decoder(self, config: DecoderConfig) -> Decoder:
         """Return a decoder for what may be said."""

@@ -40,6 +40,11 @@ class GraphBackend(Backend, ABC):
         self.spotting, self._script_costs = tuning.spotting[name], tuning.script
         self.acoustics = cache(lambda settings: hmm_tables(self.lang.phones, settings))
 
+    @property
+    def languages(self) -> tuple[str, ...]:  # type: ignore[override]
+        language = self.lang.pronouncer.language
+        return (language,) if language else ()
+
     @abstractmethod
     def sources(self, preset: Preset) -> Sources:
         """Return how audio, and scores from elsewhere, become rows for the search."""

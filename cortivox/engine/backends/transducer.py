@@ -43,7 +43,7 @@ class TransducerBackend(Backend):
         known = LANGUAGES if set(LANGUAGES["ru"].letters) <= set(checkpoint.tokens) else ["en"]
         if language is not None and language not in known:
             raise InputError(f"{checkpoint.name} does not know the language {language!r}, only {', '.join(known)}")
-        self._language = language
+        self._language, self.languages = language, (language,) if language else tuple(known)
 
     def decoder(self, config: DecoderConfig) -> TransducerDecoder:
         if config.grammar is not None or config.phrases is not None:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cortivox.errors import InputError
@@ -61,6 +62,15 @@ def read_word_list(words: WordList, pronouncer: Pronouncer | None, phones: Colle
     return [entry.complete(pronouncer) for entry in entries.values()]
 
 
+def joined_lists(*lists: WordList | None) -> list[Any]:
+    """Return one word list that stands for several of any form."""
+    items: list[Any] = []
+    for words in lists:
+        words = Path(words).absolute() if isinstance(words, str | os.PathLike) else words
+        items += () if words is None else [words] if isinstance(words, Path | Mapping) else words
+    return items
+
+
 class _Entry:
     def __init__(self, word: str, where: str) -> None:
         self._word, self._where = word, where
@@ -106,6 +116,9 @@ def _rows(words: WordList, phones: Collection[str]) -> Iterator[tuple[str, Any, 
             yield f"words[{quoted(str(word))}]", word, _flatten(details)
     elif isinstance(words, Iterable) and not isinstance(words, bytes):
         for index, item in enumerate(words):
+            if isinstance(item, os.PathLike | Mapping):  # a list of its own
+                yield from _rows(item, phones)
+                continue
             if isinstance(item, tuple | list) and item:
                 word, details = item[0], _flatten(item[1:])
             else:

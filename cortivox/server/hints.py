@@ -1,0 +1,39 @@
+"""What clients say may be spoken, in their protocols' terms, as words and grammars of ours."""
+
+import math
+import re
+from functools import cache
+
+from cortivox.models.builtin import builtin_lm_path
+from cortivox.models.grammar.model import Grammar
+from cortivox.models.grammar.network import UNKNOWN
+from cortivox.models.ngram.model import NGramModel, read_ngrams
+
+_WORD = re.compile(r"[^\W\d_](?:[\w'’&.-]*\w)")
+_COMMON = math.log(3e-5)  # some 2,500 words are likelier than this
+
+
+def rare_words(prompt: str) -> tuple[str, ...]:
+    """Return the words of a prompt that are worth adding. Common ones need no help, and would take on its capitals.
+
+    >>> rare_words("The next patient, Zoë Kravitz, takes 20 metformin.")
+    ('Zoë', 'Kravitz', 'metformin')
+    """
+    words = dict.fromkeys(_WORD.findall(prompt))
+    return tuple(word for word in words if _english().log_prob([word.lower().replace("’", "'")]) < _COMMON)
+
+
+@cache
+def _english() -> NGramModel:
+    return read_ngrams(builtin_lm_path())
+
+
+def word_loop(phrases: tuple[str, ...]) -> Grammar:
+    """Return what a phrase list means to Vosk: any sequence of its words, and for choice its phrases."""
+    weights = {word: 1 for phrase in phrases for word in phrase.split()} | dict.fromkeys(phrases, 10)
+    choices = (f"/{weight}/ {_quoted(text)}" for text, weight in weights.items() if text.strip())
+    return Grammar.from_jsgf(f"public <phrases> = ({' | '.join(choices)})+;")
+
+
+def _quoted(text: str) -> str:
+    return UNKNOWN if text == UNKNOWN else '"' + re.sub(r'["\\]', r"\\\g<0>", " ".join(text.split())) + '"'
