@@ -1,5 +1,6 @@
 """Mapping a function over many items on threads or any executor: in order, and with a bounded number in flight."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -14,6 +15,7 @@ Value = TypeVar("Value")
 Map = Callable[..., Iterator]  # like `map`, but it may use threads
 
 _TASKS_PER_JOB = 8  # enough that the workers stay busy behind one slow item
+_LARGEST_GROUP = 64
 
 
 def job_count(jobs: int | None) -> int:
@@ -65,6 +67,30 @@ def _submitted(
 def _call(function: Callable[[Item], Value], item: Item, _token: bytes) -> Value:
     """The token makes each task unique: Dask answers one that it has seen from memory, though its files may change."""
     return function(item)
+
+
+def short_together(
+    items: Iterable[Item], length_of: Callable[[Item], float | None], most: float
+) -> Iterator[list[Item]]:
+    """Yield the items in order, those that take up to a third of `most` in groups of at most that length.
+
+    >>> list(short_together([3, 3, 3, 2, 5, 1, None], lambda item: item, 10))
+    [[3, 3, 3], [2], [5], [1], [None]]
+    """
+    group: list[Item] = []
+    total = 0.0
+    for item in items:
+        length = length_of(item) if most else None
+        length = max(length, most / _LARGEST_GROUP) if length is not None and length <= most / 3 else math.inf
+        if group and total + length > most:
+            yield group
+            group, total = [], 0.0
+        if length == math.inf:
+            yield [item]
+        else:
+            group, total = [*group, item], total + length
+    if group:
+        yield group
 
 
 def helped_map(

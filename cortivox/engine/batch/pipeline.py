@@ -5,17 +5,18 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from io import BufferedIOBase
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, find_utterances
-from cortivox.engine.batch.parallel import Item, Value, helped_map, job_count, ordered_map
+from cortivox.engine.batch.parallel import Item, Value, helped_map, job_count, ordered_map, short_together
 from cortivox.engine.batch.recipe import Recipe
 from cortivox.engine.inputs.channels import ChannelQueue
 from cortivox.engine.inputs.sources import Cut, Reader, Source, Sources
@@ -116,6 +117,8 @@ class Pipeline(Generic[Outcome]):
     frozen dataclass of the arguments of its constructor, and a process that unpickles it many times constructs it once.
     """
 
+    _group_seconds = 0.0  # of short inputs that `_primed` should get together
+
     def __init__(self, config: object, sources: Sources) -> None:
         self._recipe, self._sources = Recipe.of(type(self), config), sources
         self.sample_rate = sources.audio.rate
@@ -169,8 +172,11 @@ class Pipeline(Generic[Outcome]):
         jobs = job_count(jobs)
         if executor is None:
             with _threads(jobs if jobs > 1 else 0) as (threads, stop):
-                task = partial(self._result_or_failure, _Run(sample_rate, options, jobs, threads, progress, stop))
-                yield from ordered_map(task, _expanded(inputs, selection), threads, jobs)
+                run = _Run(sample_rate, options, jobs, threads, progress, stop)
+                seconds = 0.0 if isinstance(inputs, Iterator) else self._group_seconds  # its next item may be long due
+                groups = short_together(_expanded(inputs, selection), partial(self._stated_seconds, run), seconds)
+                with closing(ordered_map(partial(self._results_of_group, run), groups, threads, jobs)) as results:
+                    yield from chain.from_iterable(results)
             return
         pipeline = self if isinstance(executor, ThreadPoolExecutor) else self._recipe
         task = partial(_in_worker, pipeline, Path.cwd(), _Run(sample_rate, options))
@@ -179,6 +185,36 @@ class Pipeline(Generic[Outcome]):
                 if progress:
                     progress(result.duration, 1.0)
                 yield result
+
+    def _primed(self, recordings: list[list[Cut]], n_threads: int) -> Self:
+        """Return a pipeline that has done what is cheaper for these short recordings together, with equal results."""
+        raise NotImplementedError
+
+    def _stated_seconds(self, run: _Run, item: _Input) -> float | None:
+        """Return the length of an input that states it, and that can be read again."""
+        utterance, given = item
+        with suppress(Exception):  # its own turn will report the fault
+            is_file = given is None and utterance.path != STANDARD_INPUT and Path(utterance.usable_path).is_file()
+            if is_file or isinstance(given, np.ndarray):
+                reader = self._sources.audio.open(utterance, given, run.sample_rate)
+                next(iter(reader))
+                return reader.expected_duration
+        return None
+
+    def _results_of_group(self, run: _Run, group: list[_Input]) -> list[Outcome]:
+        if len(group) == 1:
+            return [self._result_or_failure(run, group[0])]
+        source, recordings = self._sources.audio, list[list[Cut]]()
+        for utterance, given in group:
+            with suppress(Exception):  # likewise
+                blocks = source.open(utterance, given, run.sample_rate)
+                channels = Channels(utterance, source, blocks, replace(run, progress=None))
+                recordings += channels.each(partial(_first_cuts, self._group_seconds)).values()
+        run.check()
+        task = partial(self._result_or_failure, run)
+        with suppress(Exception):  # likewise
+            task = partial(self._primed(recordings, run.jobs)._result_or_failure, run)
+        return list(helped_map(task, group, run.threads, run.jobs) if run.threads else map(task, group))
 
     def _result(self, source: Source, run: _Run, item: _Input) -> Any:
         utterance, given = item
@@ -217,6 +253,11 @@ def _threads(count: int) -> Iterator[tuple[ThreadPoolExecutor | None, threading.
         stop.set()
         if threads:
             threads.shutdown(cancel_futures=True)
+
+
+def _first_cuts(seconds: float, job: Job) -> list[Cut]:
+    """A header may understate the length."""
+    return list(takewhile(lambda cut: cut.end - job.utterance.start <= seconds, job.cuts()))
 
 
 def _as_input(audio: Audio | Utterance, selection: Selection) -> _Input:

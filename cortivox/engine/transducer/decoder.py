@@ -45,9 +45,15 @@ class TransducerDecoder(Decoder):
     language: str | None
     n_threads: int = 1
     _in_encoder: list[None] = field(default_factory=list)  # an item for each passage that is being encoded
+    _ready: dict[bytes, np.ndarray] = field(default_factory=dict)  # encoded passages, by their samples
+    group_seconds = 40.0
 
     def on_threads(self, n_threads: int) -> Decoder:
         return replace(self, n_threads=n_threads)
+
+    def primed(self, recordings: list[list[Cut]]) -> Decoder:
+        signals = [passage.samples for cuts in recordings for passage in passages(cuts, self.encoder.sample_rate)]
+        return replace(self, _ready=dict(zip(map(np.ndarray.tobytes, signals), self._encode(signals), strict=True)))
 
     def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
         return each(partial(self.hypotheses, n_best), passages(cuts, self.encoder.sample_rate))
@@ -75,10 +81,14 @@ class TransducerDecoder(Decoder):
         return list(self.spellings.applied(words))
 
     def _encoded(self, passage: Passage) -> np.ndarray:
-        """A passage takes the threads that the others leave."""
+        ready = self._ready.get(passage.samples.tobytes()) if self._ready else None
+        return self._encode([passage.samples])[0] if ready is None else ready
+
+    def _encode(self, signals: list[np.ndarray]) -> list[np.ndarray]:
+        """Take the threads that the other passages leave."""
         self._in_encoder.append(None)
         try:
-            return self.encoder.encode([passage.samples], max(self.n_threads // len(self._in_encoder), 1))[0]
+            return self.encoder.encode(signals, max(self.n_threads // len(self._in_encoder), 1))
         finally:
             self._in_encoder.pop()
 
