@@ -179,7 +179,7 @@ def attend(
                 prepare_row(positions, room.rows, query, width)
             first_key = MAX_STEPS - (first - utterance[0])  # its output among the positions, for the first query
             left = (first_key - n_queries + 1) // PANEL * PANEL
-            distances = first_word + left * (width // 4), first_column + left, width, first_key + n_steps - left
+            distances = first_word + left * (width // 4), first_column + left, width, first_key + n_keys - left
             multiply_matrix(room.memory, keys, room.rows, n_queries, room.by_content, zero, 1.0, no)
             multiply_matrix(positions, distances, room.rows, n_queries, room.by_position, zero, 1.0, no)
             for query in range(n_queries):

@@ -78,7 +78,7 @@ def load_wide(array: np.ndarray, index: object) -> Vector:
 
 
 @step
-def set_range(rows: Rows, row: int, low: Vector, high: Vector) -> tuple[float, float]:
+def set_range(rows: Rows, row: int, low: Vector, high: Vector) -> tuple[np.float32, np.float32]:
     """Make a row's codes span all lanes of two vectors, and return its lowest value and unit."""
     lowest = smallest(low)
     unit = max(largest(high) - lowest, np.float32(1e-12)) / np.float32(TOP_CODE)
@@ -87,7 +87,7 @@ def set_range(rows: Rows, row: int, low: Vector, high: Vector) -> tuple[float, f
 
 
 @step
-def store_codes(rows: Rows, row: int, place: int, values: Vector, lowest: float, unit: float) -> None:
+def store_codes(rows: Rows, row: int, place: int, values: Vector, lowest: np.float32, unit: np.float32) -> None:
     """Round values to the nearest codes of the range that `set_range` gave."""
     store(rows.codes, (row, place), convert(convert(fma(values - lowest, 1 / unit, 0.5), np.int32), np.uint8))
 

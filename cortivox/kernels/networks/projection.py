@@ -141,7 +141,7 @@ def rotate_rows(matrix: np.ndarray) -> None:
 
 
 @step
-def standardiser(source: np.ndarray, row: int, width: int) -> tuple[float, float]:
+def standardiser(source: np.ndarray, row: int, width: int) -> tuple[np.float32, np.float32]:
     """Return the factor and the addend that give a row a mean of zero and a variance of one."""
     sums = other_sums = squares = other_squares = splat_like(load_wide(source, (row, 0)), 0.0)
     for place in range(0, width, 2 * WIDEST):
