@@ -222,6 +222,12 @@ _SPEECH = {
     "KeywordSpotter.stream, KeywordStream.feed, KeywordStream.finish": Call(
         lambda samples: _fed(cortivox.KeywordSpotter(KEYWORDS).stream, samples), 1 / 6
     ),
+    "WakeStream, WakeStream.feed, WakeStream.finish": Call(
+        lambda samples: _fed(
+            partial(cortivox.WakeStream, cortivox.KeywordSpotter(KEYWORDS), cortivox.Recognizer()), samples
+        ),
+        1 / 6,
+    ),
     "mfcc": Call(lambda samples: partial(cortivox.mfcc, samples, RATE)),
     "load_model": Call(lambda: partial(cortivox.load_model, "en-us")),
     "AcousticModel.save, load_model, with n-grams": Call(_stored_with_ngrams, 1 / 3),

@@ -22,6 +22,7 @@ from .engine.stream import Stream as Stream
 from .engine.training import train as train
 from .engine.training.adapt import adapt as adapt
 from .engine.tuning.preset import Preset as Preset
+from .engine.wake import WakeStream as WakeStream
 from .errors import AudioError as AudioError
 from .errors import CortivoxError as CortivoxError
 from .errors import GrammarError as GrammarError

@@ -7,6 +7,7 @@ keywords and commands, and the rest of it as impostors. --commands adds recordin
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.recognition.decoder import DecoderConfig
 from cortivox.engine.spotting.detection import Detection
 from cortivox.engine.spotting.finder import DetectionSearch
-from cortivox.engine.tuning.rejection import Rejection
+from cortivox.engine.tuning.rejection import n_phones
 from cortivox.frontend.audio import read_samples
 from recipes.command_trials import RATE, Speech, aligned, cut_phrases, through_channels
 
@@ -123,7 +124,7 @@ def near_misses(phrases: Sequence[str], words: Sequence[str]) -> Iterator[str]:
 
 
 def fit_rejection(backend: SenoneBackend, running: list[Speech], alone: list[Speech]) -> None:
-    """Print, for some tolerances, the allowance that rejects few real commands, and the impostors that it lets in."""
+    """Print, for some tolerances, the allowances that reject few real commands, and the impostors that pass."""
     commands, short_impostors, long_impostors = [], [], []
     for first in range(0, len(alone), COMMANDS_IN_A_LIST):
         listed = alone[first : first + COMMANDS_IN_A_LIST]
@@ -138,8 +139,12 @@ def fit_rejection(backend: SenoneBackend, running: list[Speech], alone: list[Spe
     right = [path for path, text, speech in zip(commands, said, alone, strict=True) if text == speech.text]
     click.echo(f"{len(right)} of {len(commands)} commands are recognised")
     for tolerance in (backend.spotting.garbage_cost * np.array([0.6, 0.8, 1, 1.2])).round(2).tolist():
-        allowance = np.quantile([Rejection(tolerance).misfit(path) for path in right], 1 - REJECTED_COMMANDS)
-        rejection = Rejection(tolerance, round(float(allowance), 1))
+        base = replace(backend.commands.rejection, tolerance=tolerance)
+        shares = [base.misfit(path) / base.allowed(n_phones(path)) for path in right]
+        scale = float(np.quantile(shares, 1 - REJECTED_COMMANDS)) or 1.0
+        rejection = replace(
+            base, allowance=round(scale * base.allowance, 1), long_allowance=round(scale * base.long_allowance)
+        )
         short, long = (np.mean(list(map(rejection.accepts, paths))) for paths in (short_impostors, long_impostors))
         click.echo(f"{rejection} accepts {short:.1%} of other short phrases and {long:.1%} of sentences")
 

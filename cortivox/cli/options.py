@@ -60,6 +60,9 @@ vocabulary = together(
     click.option("--phrases", type=EXISTING_FILE, help="The phrases that may be said, one a line."),
     click.option("--words", type=EXISTING_FILE, help="Names and jargon to favour, one a line."),
 )
+sensitivity = click.option(
+    "--sensitivity", type=click.FloatRange(0, 1), help="More accepts more, both true and false; default: 0.5."
+)
 search = click.option(
     "--search", type=click.Choice(["viterbi", "cortical"]), help="Beam search (the default), or the cortical decoder."
 )

@@ -12,9 +12,7 @@ from cortivox.cli import options
 @options.inputs
 @click.option("--keyword", "-k", "phrases", multiple=True, metavar="PHRASE", help="A phrase to find; may be repeated.")
 @click.option("--keywords", "listed", type=options.EXISTING_FILE, help="The phrases to find, one a line.")
-@click.option(
-    "--sensitivity", type=click.FloatRange(0, 1), help="More finds more hits, both true and false; default: 0.5."
-)
+@options.sensitivity
 @options.model
 @options.language
 @options.dictionary

@@ -15,6 +15,7 @@ from cortivox.cli import options
 @options.language
 @options.dictionary
 @options.vocabulary
+@options.sensitivity
 @options.preset
 @options.search
 @options.cortical_mode
@@ -32,6 +33,7 @@ def command(
     grammar: Path | None,
     phrases: Path | None,
     words: Path | None,
+    sensitivity: float | None,
     preset: str | None,
     search: str | None,
     cortical_mode: str | None,
@@ -48,6 +50,8 @@ def command(
     vocabulary = options.given(lm=lm, grammar=grammar, phrases=phrases)
     if len(vocabulary) > 1:
         raise click.UsageError("Give only one of --lm, --grammar and --phrases.")
+    if sensitivity is not None and not (grammar or phrases):
+        raise click.UsageError("--sensitivity needs --grammar or --phrases.")
     if cortical_mode and search != "cortical":
         raise click.UsageError("--cortical-mode needs --search cortical.")
     is_builtin = model in (None, "en-us", "en-us-gaussian") and not (grammar or phrases)
@@ -57,7 +61,9 @@ def command(
 
     from cortivox.engine.recognizer import Recognizer
 
-    decoding = options.given(language=language, preset=preset, search=search, cortical_mode=cortical_mode)
+    decoding = options.given(
+        language=language, sensitivity=sensitivity, preset=preset, search=search, cortical_mode=cortical_mode
+    )
     recognizer = Recognizer(**options.given(model=model, dictionary=dictionary, words=words), **vocabulary, **decoding)
     if stream:
         batch.run_streams(partial(recognizer.stream, alternatives=alternatives), recognizer.sample_rate)

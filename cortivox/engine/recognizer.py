@@ -26,6 +26,7 @@ from cortivox.engine.results import Result
 from cortivox.engine.results.finishing import Draft
 from cortivox.engine.stream import Stream
 from cortivox.engine.tuning.preset import Preset, PresetName
+from cortivox.engine.tuning.rejection import threshold_for
 from cortivox.errors import InputError
 from cortivox.frontend.audio import Audio, Channel, Selection, read_samples
 from cortivox.models.formats.word_list import WordList, joined_lists
@@ -56,6 +57,7 @@ class Recognizer(Pipeline[Result]):
         grammar: a JSGF or FSG file, JSGF text or a `Grammar`. Speech that it does not cover gives empty text.
         phrases: likewise, a list of phrases or a file with one on each line.
         words: names and jargon to add, as a list, a file, or a mapping to a pronunciation, a boost or both.
+        sensitivity: from 0 to 1, for a grammar or phrases. More accepts more commands, both true and false.
         search: "viterbi" for the beam search, or "cortical" for the CBHMM.
         preset: "fast", "balanced" or "accurate".
         cortical_mode: "gated", "fused", "bottom_up" or "literal".
@@ -79,10 +81,12 @@ class Recognizer(Pipeline[Result]):
         grammar: GrammarSource = None,
         phrases: Phrases = None,
         words: WordList | None = None,
+        sensitivity: float = 0.5,
         search: SearchName = "viterbi",
         preset: PresetName | Preset = "balanced",
         cortical_mode: CorticalMode = "gated",
     ) -> None:
+        threshold_for(sensitivity)
         self._backend = load_backend(model, dictionary, preset, language)
         config = _Config(
             model=model,
@@ -93,6 +97,7 @@ class Recognizer(Pipeline[Result]):
             grammar=grammar,
             phrases=rereadable(phrases),
             words=rereadable(words),
+            sensitivity=sensitivity,
             search=search,
             cortical_mode=cortical_mode,
         )
@@ -167,12 +172,17 @@ class Recognizer(Pipeline[Result]):
         """
         return self._run(log_probs, jobs=1, is_scores=True, alternatives=_checked_count(alternatives))
 
-    def stream(self, sample_rate: float | None = None, *, alternatives: int = 0, scores: bool = False) -> Stream:
+    def stream(
+        self, sample_rate: float | None = None, *, alternatives: int = 0, scores: bool = False, rejected: bool = False
+    ) -> Stream:
         """Begin live recognition of audio at `sample_rate`, which defaults to the model's.
 
-        With `scores`, or a CTC model without a network, the stream takes rows of scores as `decode` does.
+        With `scores`, or a CTC model without a network, the stream takes rows of scores as `decode` does. With
+        `rejected`, an utterance that a grammar turns down also gives a result, which has the guess and the reason.
         """
-        return Stream(self._decoder, self._sources.of_stream(scores), sample_rate, _checked_count(alternatives))
+        return Stream(
+            self._decoder, self._sources.of_stream(scores), sample_rate, _checked_count(alternatives), rejected
+        )
 
     def beliefs(
         self,

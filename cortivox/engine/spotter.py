@@ -1,13 +1,11 @@
 """Finding phrases in recordings and in live sound."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count
 from os import PathLike
-
-import numpy as np
 
 from cortivox.engine.backends.loading import Model, load_backend
 from cortivox.engine.batch.corpus import Utterance
@@ -19,10 +17,11 @@ from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.results import Result, Word
 from cortivox.engine.results.finishing import Draft, Hypothesis, finished
 from cortivox.engine.search.scored import ScoredSearch
-from cortivox.engine.spotting.finder import Hits, KeywordFinder
+from cortivox.engine.spotting.finder import Hits, KeywordFinder, new_detections
 from cortivox.engine.tuning.preset import PresetName
-from cortivox.errors import InputError
+from cortivox.engine.tuning.rejection import threshold_for
 from cortivox.frontend.audio import Audio, Channel, Selection
+from cortivox.frontend.segmenter import Piece
 from cortivox.models.formats.word_list import WordList
 
 _BATCH_SECONDS = 0.16  # the quantiser scores this much at a time, and batches that keep in step add no wait to that
@@ -49,7 +48,7 @@ class KeywordSpotter(Pipeline[Result]):
     ['kitchen light']
 
     Args:
-        keywords: a phrase, a list of phrases, or the `pathlib.Path` of a file with one on each line.
+        keywords: a phrase, a list of phrases, or a file with one on each line. A string is read if it names a file.
         model: "en-us", "en-us-gaussian", a model file, a Sphinx folder, or a CTC model as for `Recognizer`.
         language: the one that is spoken, such as "de", in which numbers are read; default: the model's.
         dictionary: pronunciations, in place of the model's.
@@ -69,11 +68,11 @@ class KeywordSpotter(Pipeline[Result]):
         sensitivity: float = 0.5,
         preset: PresetName = "balanced",
     ) -> None:
-        if not isinstance(sensitivity, int | float | np.number) or not 0 <= float(sensitivity) <= 1:
-            raise InputError(f"sensitivity is {sensitivity!r}, expected a number from 0 to 1")
+        self._threshold = threshold_for(sensitivity)
         backend, words = load_backend(model, dictionary, preset, language), rereadable(words)
-        self._finder = backend.keyword_finder([keywords] if isinstance(keywords, str) else keywords, words)
-        self.keywords, self._threshold = self._finder.phrases, 1 - sensitivity
+        is_phrase = isinstance(keywords, str) and not os.path.isfile(keywords)  # noqa: PTH113 (never raises)
+        self._finder = backend.keyword_finder([str(keywords)] if is_phrase else keywords, words)
+        self.keywords = self._finder.phrases
         config = _Config(self.keywords, model, dictionary, words, sensitivity, preset, language)
         super().__init__(config, self._finder.sources)
 
@@ -114,8 +113,8 @@ class KeywordSpotter(Pipeline[Result]):
         return KeywordStream(self._finder, self._sources.of_stream(scores), sample_rate, self._threshold)
 
     def _process(self, job: Job) -> Draft:
-        utterances, lines = job.map(partial(self._finder.hits_in, job.source, self._threshold), job.cuts()), count()
-        return Draft([[_numbered(hits, lines)] for hits in utterances])
+        hits = self._finder.hits_in(job.source, self._threshold, job.cuts(), job.map)
+        return Draft([[_numbered(hits, count())]])
 
 
 class KeywordStream(LiveSignal):
@@ -124,15 +123,20 @@ class KeywordStream(LiveSignal):
     def __init__(self, finder: KeywordFinder, source: Source, sample_rate: float | None, threshold: float) -> None:
         self._scored = ScoredSearch(source.new_scorer(live=True), finder.searches)
         self._hits, self._lines = Hits(finder, threshold), count()
+        self._lead_in = finder.new_lead_in(source)
         super().__init__(source, sample_rate, self._scored.feed)
+
+    def _take(self, pieces: list[Piece]) -> list[Result]:
+        results = []
+        for piece in pieces:
+            results += super()._take([self._lead_in.extended(piece)])
+        return results
 
     def _is_batch_due(self, searched: float, heard: float) -> bool:
         return (heard - _OVERHANG_SECONDS) // _BATCH_SECONDS > (searched - _OVERHANG_SECONDS) // _BATCH_SECONDS
 
     def _results(self, clock: Clock, final: bool) -> list[Result]:
-        hits = self._hits.among(self._scored.search.detections(final), clock)
-        if final:
-            self._scored.end()
+        hits = self._hits.among(new_detections(self._scored, final), clock, self._lead_in.seam / self._rate)
         return [
             finished(Draft([[_numbered([hit], self._lines)]]), offset=hit.start, duration=hit.end - hit.start)
             for hit in hits

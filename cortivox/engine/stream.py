@@ -11,7 +11,7 @@ from cortivox.engine.results import Result
 from cortivox.engine.results.finishing import Draft, finished
 from cortivox.engine.scoring.endpointer import PAUSE_SECONDS
 from cortivox.frontend.samples import NO_SAMPLES
-from cortivox.frontend.segmenter import STEP_SECONDS, Piece
+from cortivox.frontend.segmenter import STEP_SECONDS, Piece, Segmenter
 
 _BATCH_SECONDS = 0.6  # delays nothing: the end of an utterance, a check for it and `partial` all catch up
 
@@ -31,9 +31,14 @@ class Stream(LiveSignal):
     ['turn on the kitchen light']
     """
 
-    def __init__(self, decoder: Decoder, source: Source, sample_rate: float | None, alternatives: int) -> None:
+    def __init__(
+        self, decoder: Decoder, source: Source, sample_rate: float | None, alternatives: int, rejected: bool = False
+    ) -> None:
         self._online, self._alternatives = decoder.online(source, max(alternatives, 1)), alternatives
+        self._gives_rejected = rejected
         super().__init__(source, sample_rate, self._online.feed)
+        if self._online.is_patient and isinstance(self._segmenter, Segmenter):
+            self._segmenter.wait_longer()
         self._held: list[np.ndarray] = []  # chunks that can end no utterance wait, since small ones are costly
         self._patience = 0  # how many more samples may end one
         self._n_released = self._next_check = 0  # samples
@@ -52,9 +57,11 @@ class Stream(LiveSignal):
     def _results(self, clock: Clock, final: bool) -> list[Result]:
         if not final:
             return []
-        draft = Draft([self._online.finish(clock)], self._alternatives)
-        result = finished(draft, offset=clock.start, duration=clock.end - clock.start)
-        return [result] if result.words else []
+        results = (
+            finished(Draft([hypotheses], self._alternatives), offset=part.start, duration=part.end - part.start)
+            for part, hypotheses in self._online.finish_parts(clock)
+        )
+        return [result for result in results if result.words or (result.rejected and self._gives_rejected)]
 
     def _hear(self, samples: np.ndarray) -> list[Result]:
         self._held.append(samples)

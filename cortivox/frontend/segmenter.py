@@ -58,7 +58,7 @@ class Segmenter:
     """
 
     def __init__(self, sample_rate: int, live: bool) -> None:
-        self._live = live
+        self._live, self._pause, self._lull = live, _LIVE_PAUSE, _LIVE_LULL
         self._step = round(STEP_SECONDS * sample_rate)
         self._detector = _new_detector(sample_rate)
         self._kept = [NO_SAMPLES]  # the samples from `_kept_from` on
@@ -78,8 +78,12 @@ class Segmenter:
         if self._start is None:
             earliest = self._now + _LIVE_PAUSE
         else:
-            earliest = min(self._speech_end + _LIVE_PAUSE, self._loud_end + _LIVE_LULL, self._start + _LONG)
+            earliest = min(self._speech_end + self._pause, self._loud_end + self._lull, self._start + _LONG)
         return max(earliest, self._now + 1) * self._step - self._n_samples
+
+    def wait_longer(self) -> None:
+        """End a live utterance only at a pause as long as a file's, for a caller who can tell sooner ends itself."""
+        self._pause, self._lull = _FILE_PAUSE, _FILE_PAUSE + _LIVE_LULL - _LIVE_PAUSE
 
     def feed(self, samples: np.ndarray) -> list[Piece]:
         """Take mono float32 samples of shape (samples,), and return the pieces that they complete."""
@@ -169,8 +173,8 @@ class Segmenter:
         """Return the step at which the open utterance ends, if that can be said now."""
         pause = self._now - self._speech_end
         if self._live:
-            is_over = length >= _LONGEST or self._now - self._loud_end >= _LIVE_LULL
-            if is_over or pause >= (_LIVE_PAUSE if length < _LONG else _HURRIED_PAUSE):
+            is_over = length >= _LONGEST or self._now - self._loud_end >= self._lull
+            if is_over or pause >= (self._pause if length < _LONG else _HURRIED_PAUSE):
                 return min(self._speech_end + _MARGIN, self._now)
         elif pause >= _FILE_PAUSE or (length >= _LONGEST and pause >= _MARGIN):
             return self._speech_end + _MARGIN

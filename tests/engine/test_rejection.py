@@ -1,10 +1,9 @@
-import math
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cortivox import Recognizer
+from cortivox import GrammarError, InputError, KeywordSpotter, Recognizer
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.search import paths as decoding
@@ -35,7 +34,51 @@ def test_the_misfit_is_that_of_the_worst_stretch():
         spans = [decoding.Span("a", (0,), edges[i], edges[i + 1], 0, acoustic=fits[i]) for i in range(6)]
         worst = max((-fits - 2 * lengths)[first:stop].sum() for first in range(7) for stop in range(first, 7))
         assert rejection.misfit(decoding.Path(spans, 0, True)) == pytest.approx(worst)
-    assert rejection.misfit(decoding.Path(spans, 0, False)) == math.inf
+    assert rejection.verdict(decoding.Path(spans, 0, False)) == (0, "incomplete")
+
+
+def test_a_long_command_may_fit_worse_than_a_short_one_but_must_be_speech():
+    rejection = Rejection(tolerance=2, allowance=8, long_allowance=100, least_speech=1)
+    bad, good = (decoding.Span("a", (0,) * 5, 0, 10, 0, acoustic=fit) for fit in (-60, -20))
+    assert [rejection.accepts(decoding.Path([bad] + n * [good], 0, True)) for n in (0, 6)] == [False, True]
+    assert rejection.verdict(decoding.Path([good], 0, True, speech=1)) == (0.5, "no speech")
+
+
+def test_the_rejected_guess_and_its_reason_reach_the_caller(recognizer):
+    near = recognizer.with_grammar(phrases=["turn on the bathroom radio"])
+    result = near.transcribe(COMMAND)
+    assert (result.text, result.rejected.text, result.rejected.reason) == ("", "turn on the bathroom radio", "mismatch")
+    assert result.to_dict()["rejected"]["confidence"] < 0.5
+    for stream, guesses in ((near.stream(), []), (near.stream(rejected=True), [result.rejected.text])):
+        assert [one.rejected.text for one in stream.feed(read_samples(COMMAND, RATE)) + stream.finish()] == guesses
+    assert recognizer.transcribe(COMMAND).rejected is recognizer.transcribe(np.zeros(RATE), RATE).rejected is None
+
+
+def test_sensitivity_is_the_threshold_on_that_confidence():
+    phrases = ["turn on the garage light"]
+    confidence = Recognizer(phrases=phrases).transcribe(COMMAND).rejected.confidence
+    texts = [Recognizer(phrases=phrases, sensitivity=1 - k * confidence).transcribe(COMMAND).text for k in (1.1, 0.9)]
+    assert texts == ["", *phrases]
+    with pytest.raises(InputError, match="sensitivity is 2"):
+        Recognizer(phrases=phrases, sensitivity=2)
+
+
+def test_unk_takes_the_speech_that_no_phrase_covers(recognizer):
+    listed = recognizer.with_grammar(phrases=[WORDS, "[unk]"])
+    assert [listed.transcribe(path).text for path in (COMMAND, SAMPLES / "sample.flac")] == [WORDS, "[unk]"]
+    assert recognizer.with_grammar('public <a> = turn on "[unk]" {what};').transcribe(COMMAND).slots == {
+        "what": "[unk]"
+    }
+    with pytest.raises(GrammarError, match="stands for any speech"):
+        KeywordSpotter("hello [unk]")
+
+
+def test_a_spoken_number_of_a_range_is_an_integer(recognizer):
+    grammar = "public <a> = the next train (leaves | arrives) in about (1..60) {wait} (minutes | hours) {unit};"
+    assert recognizer.with_grammar(grammar).transcribe(SAMPLES / "corpus" / "11.flac").slots == {
+        "wait": 5,
+        "unit": "minutes",
+    }
 
 
 def test_a_command_is_taken_and_other_speech_is_not(recognizer):

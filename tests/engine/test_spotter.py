@@ -7,7 +7,9 @@ import pytest
 
 from cortivox import Aligner, CortivoxError, KeywordSpotter
 from cortivox.engine.batch.corpus import read_corpus
+from cortivox.engine.inputs.sources import Cut
 from cortivox.frontend.audio import read_samples
+from cortivox.frontend.segmenter import Piece
 from cortivox.models.grammar.keywords import MAX_KEYWORDS
 
 RATE = 16000
@@ -112,6 +114,35 @@ def test_a_stream_reports_hits_while_the_talk_goes_on_whatever_its_chunks(model)
     assert all(0 < time - result.words[0].end < 1 for time, result in timed)
     for size in (1237, len(samples)):
         assert [result for _, result in arrivals(spotter, samples, size)] == [result for _, result in timed]
+
+
+def test_a_string_is_read_if_it_names_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert KeywordSpotter("keywords.txt").keywords == ("keywords.txt",)
+    Path("keywords.txt").write_text("weather\nafternoon\n")
+    assert found("keywords.txt") == ["weather", "afternoon"]
+
+
+def test_a_keyword_is_found_once_across_the_cut_of_a_long_utterance():
+    spotter = KeywordSpotter("in the morning")
+    samples, source = read_samples(WEATHER, RATE), spotter._sources.audio
+    [hit] = spotter.spot(samples, RATE).words
+    for seam in np.linspace(hit.start - 0.2, hit.end + 0.2, 9).round(2):
+        before, after = np.split(samples, [round(seam * RATE)])
+        cuts = [Cut(0, seam, before), Cut(seam, len(samples) / RATE, after)]
+        pieces = [Piece(0, before, True), Piece(len(before), after, True)]
+        stream = spotter.stream()
+        stream._converter.feed(samples)  # only its clock is used
+        live = [result.words[0] for result in stream._take(pieces)]
+        for hits in (spotter._finder.hits_in(source, 0.5, cuts, map), live):
+            assert [one.start for one in hits] == [pytest.approx(hit.start, abs=0.1)]
+
+
+def test_a_keyword_is_found_across_a_pause_that_ends_a_live_utterance():
+    samples, spotter = read_samples(COMMAND, RATE), KeywordSpotter("turn on the kitchen light")
+    middle = round(Aligner().align(COMMAND, COMMAND.with_suffix(".txt")).words[3].start * RATE)
+    slow = np.insert(samples, middle, np.zeros(round(0.8 * RATE)))
+    assert len(arrivals(spotter, slow, 160)) == len(spotter.spot(slow, RATE).words) == 1
 
 
 def test_threads_and_pickles_give_the_serial_results():

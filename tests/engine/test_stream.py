@@ -151,6 +151,21 @@ def test_a_noisy_pause_does_not_cut_a_command_in_half(default):
     assert time - len(samples) / RATE < 0.8
 
 
+def test_a_stream_waits_for_the_optional_end_of_a_command(default):
+    first_half = spoken(default, COMMAND, 3)
+    samples = np.concatenate([first_half, np.zeros(round(0.75 * RATE)), COMMAND[len(first_half) :]])
+    stream = default.with_grammar("public <a> = turn on the [kitchen light];").stream()
+    assert [result.text for result in streamed(stream, [samples])] == ["turn on the kitchen light"]
+
+
+@pytest.mark.parametrize("between", [np.zeros(RATE // 2), noise("knocks", 1)], ids=["quiet", "knocks"])
+def test_waiting_does_not_join_a_command_to_other_talk_or_to_the_next(default, between):
+    command = spoken(default, COMMAND)
+    samples = np.concatenate([spoken(default, SENTENCE), between, command, between, command, noise("knocks", 2)])
+    stream = default.with_grammar("public <a> = turn on the kitchen light [please];").stream()
+    assert [result.text for result in stream.feed(samples)] == ["turn on the kitchen light"] * 2
+
+
 def test_asking_for_the_guess_changes_no_result(recognizer):
     chunks, stream, results = np.array_split(between_pauses(SENTENCE, 1), 90), recognizer.stream(), []
     for chunk in chunks:

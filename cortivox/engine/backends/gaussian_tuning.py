@@ -54,9 +54,12 @@ GAUSSIAN = Tuning(
     },
     # Wide beams cost little here, and a grammar's only path may trail the sound by far more than free speech does.
     commands=by_width(
-        _listening(SearchSettings(transition_weight=2), rejection=Rejection(tolerance=6.0, allowance=128.0))
+        _listening(
+            SearchSettings(transition_weight=2),
+            rejection=Rejection(tolerance=6.0, allowance=128.0, long_allowance=400.0, least_speech=1.5),
+        )
     ),
-    spotting=by_width(Spotting(garbage_cost=6.0, beam=45.0, score=_KEYWORD_SCORE)),
+    spotting=by_width(Spotting(garbage_cost=6.0, beam=45.0, score=_KEYWORD_SCORE, least_speech=3.0)),
     alignment=by_width(Preset(ALIGNMENT_SEARCH, Calibration(7.1, {fit: 0.86, log_length: -0.64}))),
     script=ScriptCosts(garbage=25, skip=22, jump=45, bigram_weight=4),
 )

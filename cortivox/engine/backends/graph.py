@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -18,9 +19,11 @@ from cortivox.engine.search.paths import GraphSearch
 from cortivox.engine.spotting.finder import DetectionSearch, KeywordFinder
 from cortivox.engine.spotting.search import KeywordSearch
 from cortivox.engine.tuning.preset import Preset, Tuning, checked_name
+from cortivox.engine.tuning.rejection import threshold_for
 from cortivox.errors import InputError
 from cortivox.models.formats.word_list import WordList
 from cortivox.models.grammar.keywords import Keywords
+from cortivox.models.grammar.network import UNKNOWN
 from cortivox.models.word_graph import WordGraph
 
 if TYPE_CHECKING:
@@ -65,13 +68,14 @@ class GraphBackend(Backend, ABC):
         if config.search not in ("viterbi", "cortical"):
             raise InputError(f"search is {config.search!r}, expected 'viterbi' or 'cortical'")
         vocabulary = vocabulary_of(self.lang, config, self.speech.unlisted_probability, self.hears_nothing)
-        return self._decoder(self.commands if vocabulary.is_closed else self.speech, vocabulary, config)
+        preset = self._preset_for(vocabulary, config) if vocabulary.is_closed else self.speech
+        return self._decoder(preset, vocabulary, config)
 
     def keyword_finder(self, phrases: Iterable[str] | PathLike[str], words: WordList | None) -> KeywordFinder:
         lang, sources = self.lang, self.sources(self.commands)
         keywords = Keywords(phrases, lang.pronouncer_with(lang.added_words(words)), lang.phones)
         new_search = partial(self.new_keyword_search, keywords, sources.audio.step_seconds)
-        return KeywordFinder(sources, keywords.phrases, new_search, self.spotting.score)
+        return KeywordFinder(sources, keywords, new_search, self.spotting)
 
     def text_aligner(self, words: WordList | None) -> "TextAligner":
         from cortivox.engine.alignment.text_aligner import TextAligner
@@ -81,6 +85,15 @@ class GraphBackend(Backend, ABC):
         new_search = partial(self.new_search, preset)
         finder = Finder(self.lang.phones, pronouncer.pronunciations, self._script_costs, preset.search, new_search)
         return TextAligner(self.sources(preset), pronouncer, finder, self.boundaries(), preset.confidence)
+
+    def _preset_for(self, grammar: Vocabulary, config: DecoderConfig) -> Preset:
+        preset = self.commands
+        rejection, search = replace(preset.rejection, threshold=threshold_for(config.sensitivity)), preset.search
+        if UNKNOWN in grammar.automaton.words:
+            if config.search == "cortical":
+                raise InputError(f"the cortical search cannot hear {UNKNOWN}; use the beam search")
+            search = replace(search, garbage_cost=rejection.tolerance)  # it takes over from words that fit too badly
+        return replace(preset, rejection=rejection, search=search)
 
     def _decoder(self, preset: Preset, vocabulary: Vocabulary, config: DecoderConfig) -> GraphDecoder:
         if config.search == "cortical":

@@ -30,6 +30,7 @@ class DecoderConfig:
     grammar: GrammarSource = None
     phrases: Phrases = None
     words: WordList | None = None
+    sensitivity: float = 0.5
     search: SearchName = "viterbi"
     cortical_mode: CorticalMode = "gated"
 
@@ -38,6 +39,7 @@ class OnlineDecoder(ABC):
     """The changing state of one signal's decoding, for one utterance after another."""
 
     has_endpointer = False
+    is_patient = False  # whether a short pause in the sound leaves it to the endpointer to end an utterance
 
     @abstractmethod
     def feed(self, signal: np.ndarray, final: bool) -> None:
@@ -50,6 +52,10 @@ class OnlineDecoder(ABC):
     @abstractmethod
     def finish(self, clock: Clock) -> list[Hypothesis]:
         """Return at least one hypothesis, best first, for the utterance whose final part has been fed."""
+
+    def finish_parts(self, clock: Clock) -> list[tuple[Clock, list[Hypothesis]]]:
+        """Like `finish`, for a decoder that may find several utterances in what was taken for one."""
+        return [(clock, self.finish(clock))]
 
     def seconds_to_endpoint(self, now: float) -> float:
         """With an endpointer: return when to ask again, or 0 if speech is over at `now` seconds of the utterance."""

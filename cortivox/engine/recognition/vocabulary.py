@@ -18,10 +18,10 @@ from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cache import cached_arrays, file_digest
 from cortivox.models.formats.word_list import AddedWord
 from cortivox.models.grammar.model import Grammar
-from cortivox.models.grammar.network import Match, quoted
+from cortivox.models.grammar.network import UNKNOWN, Match, quoted
 from cortivox.models.ngram.model import NGramModel, read_ngrams
 from cortivox.models.ngram.rare_words import Widened, with_rare_words
-from cortivox.models.word_graph import LAYOUT_VERSION, WordGraph, compile_graph, with_words
+from cortivox.models.word_graph import GARBAGE, LAYOUT_VERSION, WordGraph, compile_graph, with_words
 
 if TYPE_CHECKING:
     from cortivox.models.words.lexicon import Pronunciation
@@ -118,7 +118,11 @@ class ClosedVocabulary:
         spoken = grammar.compile(pronouncer)
         self.sentences, self.match = spoken.automaton, spoken.match
         self.automaton = self.sentences.or_nothing() if or_nothing else self.sentences
-        self.pronounce = pronouncer.pronunciations
+        self._pronouncer = pronouncer
+
+    def pronounce(self, word: str) -> "tuple[Pronunciation, ...]":
+        """Return the pronunciations of one of the automaton's words."""
+        return ((GARBAGE,),) if word == UNKNOWN else self._pronouncer.pronunciations(word)
 
     @cached_property
     def graph(self) -> WordGraph:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from cortivox.engine.results.record import Rejection
 from cortivox.engine.results.result import Result
 from cortivox.engine.results.segments import interleaved
 from cortivox.engine.results.words import AnyWord, mean_confidence
@@ -17,6 +18,7 @@ class Hypothesis(NamedTuple):
     words: tuple[AnyWord, ...]
     score: float = 0.0
     match: Match | None = None
+    rejected: Rejection | None = None  # in place of words
 
 
 class Draft(NamedTuple):
@@ -46,7 +48,7 @@ class Draft(NamedTuple):
         """Take a stream's results for the utterances of one recording. Ranks stand in for their scores."""
         utterances = [
             [
-                Hypothesis(heard.words, -rank, Match(heard.rule, heard.tags))
+                Hypothesis(heard.words, -rank, Match(heard.rule, heard.tags, slots=heard.slots), heard.rejected)
                 for rank, heard in enumerate(result.alternatives or [result])
             ]
             for result in results
@@ -66,7 +68,11 @@ def _joined(hypotheses: Sequence[Hypothesis], **fields: Any) -> Result[Any]:
     words = interleaved([word for hypothesis in hypotheses for word in hypothesis.words])
     matches = [hypothesis.match for hypothesis in hypotheses if hypothesis.match]
     rule, tags = matches[0].rule if matches else None, tuple(tag for match in matches for tag in match.tags)
-    return Result.from_words(words, rule=rule, tags=tags, **{"confidence": mean_confidence(words), **fields})
+    slots = {name: value for match in matches for name, value in match.slots.items()}
+    refused = (hypothesis.rejected for hypothesis in hypotheses if hypothesis.rejected and not words)
+    rejected = max(refused, key=lambda guess: (guess.reason != "no speech", guess.confidence), default=None)
+    fields = {"confidence": mean_confidence(words), **fields}
+    return Result.from_words(words, rule=rule, tags=tags, slots=slots, rejected=rejected, **fields)
 
 
 def _best_combinations(utterances: Sequence[list[Hypothesis]], count: int) -> list[list[Hypothesis]]:

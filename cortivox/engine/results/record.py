@@ -40,6 +40,7 @@ class Record(Generic[Time]):
     tags: tuple[str, ...] = ()
     slots: Mapping[str, str | int] = field(default_factory=dict, hash=False)
     rejected: Rejection | None = None
+    wake_word: Word[float] | None = None
     warnings: tuple[str, ...] = ()
     by_rule: tuple[str, ...] = ()
     cues: tuple[Cue, ...] = ()
@@ -57,6 +58,7 @@ class Record(Generic[Time]):
         optional = {
             "offset": rounded(self.offset),
             "rejected": self.rejected and self.rejected.to_dict(),
+            "wake_word": self.wake_word and self.wake_word.to_dict(),
             "alternatives": [alternative._reading() for alternative in self.alternatives],
             "warnings": list(self.warnings),
             "by_rule": list(self.by_rule),

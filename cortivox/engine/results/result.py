@@ -24,7 +24,8 @@ class Result(Record[Time]):
         warnings: what was wrong with an input that could still be used.
         alternatives: other readings, best first.
         rule, tags, slots: how a grammar matched.
-        rejected: the best guess at speech that a grammar turned down.
+        rejected: the best guess at speech that a grammar turned down, if there are no words.
+        wake_word: the hit that woke a `WakeStream`.
         by_rule: the words of an aligned text that no dictionary had.
         cues: those of an aligned subtitle file, at their new times.
         file_and_channel: the recording's names for sclite, from a data folder's `reco2file_and_channel`.

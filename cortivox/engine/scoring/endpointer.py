@@ -16,7 +16,7 @@ import numpy as np
 
 from cortivox.engine.scoring.scorer import Scorer
 
-PAUSE_SECONDS = 0.65  # longer than the segmenter's, so that in a quiet room the segmenter decides
+PAUSE_SECONDS = 0.65  # longer than the live segmenter's, so that in a quiet room the segmenter decides
 _RECHECK_SECONDS = 0.7  # while the rows end in speech; any sooner, and the network would get half as much at a time
 _SHORTEST_SPEECH_SECONDS = 0.3  # no word ends sooner after the start of its utterance
 _SPEECH_LEAD = 4.0  # nats by which a row's best senone must beat the best filler
@@ -33,7 +33,7 @@ class Endpointer:
     """
 
     def __init__(self, scorer: Scorer, preview: Callable[[], np.ndarray], is_filler: np.ndarray) -> None:
-        self._scorer, self._preview = scorer, preview
+        self.scorer, self._preview = scorer, preview
         self._n_senones, self._fillers = len(is_filler), np.flatnonzero(is_filler)
         self.step_seconds = scorer.step_seconds
         self.start()
@@ -41,7 +41,7 @@ class Endpointer:
     @property
     def ready(self) -> int:
         """How many rows `fill` can give now."""
-        return self._scorer.ready
+        return self.scorer.ready
 
     @property
     def samples(self) -> np.ndarray:
@@ -50,19 +50,18 @@ class Endpointer:
 
     def start(self) -> None:
         """Begin an utterance."""
-        self._scorer.start()
+        self.scorer.start()
         self._chunks: list[np.ndarray] = []
         self._leads = np.zeros(0, np.float32)  # of the rows that were taken
-        self._n_dismissed = 0  # rows whose speech can no longer end the utterance
 
     def feed(self, samples: np.ndarray, final: bool) -> None:
         """Take the next mono float32 samples, which must not change afterwards."""
         self._chunks.append(samples)
-        self._scorer.feed(samples, final)
+        self.scorer.feed(samples, final)
 
     def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
         """Pass on the next rows of scores, which must be wanted as they are: with weight 1, and added to nothing."""
-        self._scorer.fill(rows, weight, add)
+        self.scorer.fill(rows, weight, add)
         self._leads = self._leads_with(rows)
 
     def earliest_end(self, now: float) -> float:
@@ -82,13 +81,8 @@ class Endpointer:
         gaps = ((before.end() * self.step_seconds, after.start() * self.step_seconds) for before, after in runs)
         return [(start + end) / 2 for start, end in gaps if end - start >= seconds]
 
-    def wait_for_more(self, now: float) -> None:
-        """Pass over the pause that has lasted until `now`: only one after further speech can end the utterance."""
-        middle_of_pause = now - PAUSE_SECONDS / 2
-        self._n_dismissed = round(middle_of_pause / self.step_seconds)
-
     def _end_after(self, leads: np.ndarray) -> float:
-        found = (leads > _SPEECH_LEAD).tobytes().rfind(_SPEECH_ROWS, self._n_dismissed)
+        found = (leads > _SPEECH_LEAD).tobytes().rfind(_SPEECH_ROWS)
         if found < 0:
             return max(len(leads) * self.step_seconds, _SHORTEST_SPEECH_SECONDS) + _RECHECK_SECONDS
         speech_end = found + len(_SPEECH_ROWS)

@@ -1,11 +1,13 @@
 """Where there is speech, and scores in which other sound is a pause."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from cortivox.engine.batch.workspaces import Workspaces
+from cortivox.engine.scoring.endpointer import Endpointer
 from cortivox.engine.scoring.quantiser_scorer import STEPS_PER_PASS, QuantiserScorer
 from cortivox.engine.scoring.scorer import Scorer, ready_rows
 from cortivox.kernels.networks.detector import Workspace, detect_speech
@@ -113,10 +115,26 @@ class SpeechGate:
         self._raise_fillers(rows, cast(SpeechTap, listening.tap).log_odds, 1.0)
         return rows
 
+    def mean_log_odds(self, rows: np.ndarray) -> float:
+        """Return the detector's verdict on some rows that have been taken, given by their numbers."""
+        log_odds = self._listener.tap.log_odds
+        return float(log_odds.take(self._steps_of(rows), mode="clip").mean()) if len(log_odds) else -math.inf
+
+    def _steps_of(self, rows: np.ndarray) -> np.ndarray:
+        return ((rows + 0.5) * self._steps_per_row).astype(int)
+
     def _raise_fillers(self, rows: np.ndarray, log_odds: np.ndarray, weight: float) -> None:
-        steps = ((np.arange(len(rows)) + (self._n_rows + 0.5)) * self._steps_per_row).astype(int)
+        steps = self._steps_of(np.arange(self._n_rows, self._n_rows + len(rows)))
         if len(log_odds) and (shortfalls := _DOUBTFUL - log_odds.take(steps, mode="clip")).max(initial=0) > 0:
             rows[:, self._fillers] += weight * self._weight * np.maximum(shortfalls, 0)[:, None]
+
+
+def speech_in(scorer: Scorer, stretches: Iterable[tuple[int, int]]) -> float:
+    """Return the mean log odds of speech between some starts and ends of a scorer's rows; without a detector, inf."""
+    gate = scorer.scorer if isinstance(scorer, Endpointer) else scorer
+    if not isinstance(gate, SpeechGate) or not (rows := [row for stretch in stretches for row in range(*stretch)]):
+        return math.inf
+    return gate.mean_log_odds(np.array(rows))
 
 
 def speech_probabilities(samples: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What a search is, and what it finds in one utterance."""
 
+import math
 from typing import NamedTuple, Protocol
 
 from cortivox.engine.scoring.scorer import Scorer
@@ -25,6 +26,7 @@ class Path(NamedTuple):
     spans: list[Span]
     score: float
     complete: bool  # False if no path reached an end, and this is only the best beginning
+    speech: float = math.inf  # the speech detector's mean log odds in the words, if one listened
 
 
 class Search(Protocol):

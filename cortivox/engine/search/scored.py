@@ -27,17 +27,17 @@ class ScoredSearch(Generic[AnySearch]):
     search: AnySearch
 
     def __init__(self, scorer: Scorer, searches: Workspaces[AnySearch]) -> None:
-        self._scorer, self._searches, self.is_open = scorer, searches, False
+        self.scorer, self._searches, self.is_open = scorer, searches, False
 
     def feed(self, signal: np.ndarray, final: bool) -> None:
         """Score and search the next part of an utterance, which this begins if none is open."""
         if not self.is_open:
             self.search = self._searches.take()
-            self._scorer.start()
+            self.scorer.start()
             self.search.start()
             self.is_open = True
-        self._scorer.feed(signal, final)
-        self.search.advance(self._scorer)
+        self.scorer.feed(signal, final)
+        self.search.advance(self.scorer)
 
     def end(self) -> None:
         """Give the search back, once its outcome has been read."""

@@ -17,6 +17,7 @@ class Detection(NamedTuple):
     quiet_before: float  # from 0 for speech to 1 for a pause
     quiet_within: float
     quiet_after: float
+    speech: float = math.inf  # the speech detector's mean log odds in it, if one listened
 
 
 def log_length(found: Detection) -> float:

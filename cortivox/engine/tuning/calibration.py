@@ -32,11 +32,16 @@ class Calibration(Generic[Candidate]):
         total = self.bias
         for feature, weight in self.weights.items():
             total += weight * feature(candidate)
-        return 0.5 + 0.5 * math.tanh(total / 2)
+        return probability(total)
 
     def features(self, candidate: Candidate) -> list[float]:
         """Return what the weights multiply, after a one for the bias: a row for fitting them."""
         return [1.0, *(feature(candidate) for feature in self.weights)]
+
+
+def probability(log_odds: float) -> float:
+    """The logistic function."""
+    return 0.5 + 0.5 * math.tanh(log_odds / 2)
 
 
 def log_odds(span: Span) -> float:

@@ -53,6 +53,7 @@ class Spotting:
     garbage_cost: float  # a phrase gains on the background while it trails the best senone by less at each step
     beam: float  # how far it may fall behind the background
     score: Calibration[Any]  # of a detection; one half is the default threshold
+    least_speech: float = 0.0  # the speech detector's mean log odds at which a score can reach one half
 
     def widened(self, beam: float, room: float) -> Self:
         """Return the settings with so many times the beam. The room follows from the number of keywords."""

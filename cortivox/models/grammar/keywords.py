@@ -38,6 +38,9 @@ class Keywords:
         if len(network.arcs) > MAX_KEYWORDS:
             raise GrammarError(f"{network.source}: has {len(network.arcs):,} keywords; the limit is {MAX_KEYWORDS:,}")
         self.phrases = tuple(str(listed.text) for listed in network.arcs)
+        self.most_phones = max(
+            len(phones) for phrase in self.phrases for phones in pronouncer.phrase_pronunciations(phrase) or [()]
+        )
         ends = range(FIRST_END, FIRST_END + len(self.phrases))
         neighbours, new_histories = _neighbours(phones), count(ends.stop)
 
