@@ -104,7 +104,7 @@ def test_a_corpus_run_ends_with_a_report():
         Path(f"corpus/{name}.txt").write_text(text)
     run = align("corpus", "-o", "grids/", "-f", "textgrid")
     assert run.exit_code == 1
-    assert sorted(path.name for path in Path("grids").iterdir()) == ["good.TextGrid", "half.TextGrid"]
+    assert sorted(path.name for path in Path("grids").glob("*.TextGrid")) == ["good.TextGrid", "half.TextGrid"]
     failed, doubtful, by_rule = run.stderr.splitlines()[-3:]
     assert (failed, by_rule) == ("Failed (2): empty, other", "Pronounced by rule (1): pleeze")
     assert doubtful.startswith("Fit badly, worst first (1): half (0.")

@@ -26,7 +26,7 @@ WRITES = [  # in the order of a run, each with the stages that are finished by t
     ("stage-2.model", 1),
     ("0.features", 1),
     ("0.alignment", 1),
-    ("0.stats", 1),
+    ("0.tree_stats", 1),
     ("stage-2.record", 1),
     ("stage-3.record", 2),
     ("0.counts", 2),

@@ -1,3 +1,7 @@
+import math
+import random
+from contextlib import suppress
+
 import pytest
 
 from cortivox import InputError
@@ -105,3 +109,21 @@ def test_documents_and_other_encodings_are_refused_by_name(tmp_path, data, cause
     (tmp_path / "talk").write_bytes(data)
     with pytest.raises(InputError, match=cause):
         read_text(tmp_path / "talk")
+
+
+@pytest.mark.parametrize("form", ["long_textgrid", "short_textgrid"])
+def test_a_damaged_textgrid_is_read_or_refused(tmp_path, form):
+    from praatio import textgrid
+
+    grid, generator = textgrid.Textgrid(0, 9), random.Random(0)
+    grid.addTier(textgrid.IntervalTier("Ann", [(0, 2, 'Say "go".'), (5, 6, "Well?")], 0, 9))
+    grid.save(str(tmp_path / "t"), form, includeBlankSpaces=True)
+    text = read_text(tmp_path / "t")
+    for _ in range(1000):
+        cut, insert = (
+            generator.randrange(25, len(text)),
+            generator.choice(["", '"', "\n", "-", "e999", "nan", "item ["]),
+        )
+        with suppress(InputError):
+            lines, _ = parse_transcript(text[:cut] + insert + text[cut + generator.choice([0, 1, 9, 999]) :])
+            assert all(0 <= line.start <= line.end < math.inf for line in lines)
