@@ -15,7 +15,8 @@ from cortivox.models.words.text import Reading
 
 N_STATES = 3  # of each trained phone; a state stays or moves on to the next
 SILENCE = 0  # the number of the silence phone in a trained model
-POSITION, PHONE, LEFT, RIGHT = 0, 1, 2, 3  # the columns of a table of phones in context
+POSITION: int = 0  # the columns of a table of phones in context
+PHONE, LEFT, RIGHT = 1, 2, 3
 
 PhoneIds = Callable[[str], Sequence[Sequence[int]]]  # the numbered phones of each pronunciation of a word
 Transcript = Sequence[Sequence[Reading]]  # the readings of each token
