@@ -25,9 +25,9 @@ _EVENT = (
     "|sniff|gasp|groan|cry|cries|sob|clears|breath|applause|cheer|music|noise|ring|beep|phonetic|sic|whisper|mumbl"
 )
 _NOTE = re.compile(
-    rf"\x1b\[[\d;]*m | \[[^\[\]]{{0,200}}\] | <[^<>\s\d][^<>]{{0,200}}> | \{{[^{{}}]{{0,200}}\}} | \(\([^()]{{0,200}}\)\)"
+    rf"\[[^\[\]]{{0,200}}\] | <[^<>\s\d][^<>]{{0,200}}> | \{{[^{{}}]{{0,200}}\}} | \(\([^()]{{0,200}}\)\)"
     rf"| \((?:\w+\s){{0,2}}(?:{_EVENT})(?:e|es|s|\w?ed|\w?ing|ter)?\b(?:\s[\w:.]+){{0,2}}\.?\)"
-    rf"| \((?-x:{_STAMP})\) | \#{_CLOCK}\# | \([.?…\s]{{0,5}}\)",
+    rf"| \((?-x:{_STAMP})\) | \#{_CLOCK}\# | \([.?…\s]{{0,5}}\) | \x1b\[[\d;]*m",
     re.I | re.VERBOSE,
 )
 _BRACKETED_LABEL = re.compile(r"\[([^\W\d_][^\[\]:]{0,40})\](?=:)")
