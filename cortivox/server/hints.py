@@ -6,7 +6,6 @@ from functools import cache
 
 from cortivox.models.builtin import builtin_lm_path
 from cortivox.models.grammar.model import Grammar
-from cortivox.models.grammar.network import UNKNOWN
 from cortivox.models.ngram.model import NGramModel, read_ngrams
 
 _WORD = re.compile(r"[^\W\d_](?:[\w'’&.-]*\w)")
@@ -36,4 +35,4 @@ def word_loop(phrases: tuple[str, ...]) -> Grammar:
 
 
 def _quoted(text: str) -> str:
-    return UNKNOWN if text == UNKNOWN else '"' + re.sub(r'["\\]', r"\\\g<0>", " ".join(text.split())) + '"'
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", " ".join(text.split())) + '"'

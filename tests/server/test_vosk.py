@@ -51,6 +51,12 @@ def test_a_phrase_list_allows_any_sequence_of_its_words(server):
     assert text_of(found) == "turn on the kitchen light" and not any("result" in answer for answer in found)
 
 
+def test_unk_stands_for_other_speech(server):
+    phrases = ["turn on the kitchen light", "[unk]"]
+    found = answers(server, pcm_of("corpus/02.flac", "command.flac"), sample_rate=16000, phrase_list=phrases)
+    assert text_of(found).startswith(("[unk]", "the [unk]")) and text_of(found).endswith(phrases[0])
+
+
 def test_alternatives_take_the_place_of_the_text(server):
     found = answers(server, pcm_of("corpus/02.flac"), sample_rate=16000, max_alternatives=3, model="/nowhere")
     best, *others = next(answer["alternatives"] for answer in found if "alternatives" in answer)
