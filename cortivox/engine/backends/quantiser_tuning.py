@@ -46,16 +46,25 @@ _FAST = _quantiser_alone(
         lookahead_steps=6,
         block_steps=16,
     ),
-    Calibration(0.741, {log_odds: 0.34, fit: 0.241, log_length: 0.842, language: 0.204}),
+    Calibration(
+        -3.137, {log_odds: 0.299, fit: 0.212, log_length: 0.74, language: 0.179}, {log_odds: 0.726, fit: 0.057}
+    ),
     tempo=1.35,
     detector_weight=_DETECTOR_WEIGHT,
 )
 _BALANCED = Preset(
-    _SEARCH, _CONFIDENCE, codebook_weight=0.25, quantiser_weight=0.85, detector_weight=_DETECTOR_WEIGHT, adapt=False
+    _SEARCH,
+    Calibration(0.824, {log_odds: 0.36, fit: 0.482, log_length: 0.247, language: 0.12}, {log_odds: 0.194, fit: 0.753}),
+    codebook_weight=0.25,
+    quantiser_weight=0.85,
+    detector_weight=_DETECTOR_WEIGHT,
+    adapt=False,
 )
 _ACCURATE = Preset(
     replace(_SEARCH, language_weight=4.1, word_penalty=-7, beam=74, word_beam=1, max_active=2500),
-    Calibration(0.688, {log_odds: 0.487, fit: 0.388, log_length: 0.286, language: 0.096}),
+    Calibration(
+        2.903, {log_odds: 0.382, fit: 0.304, log_length: 0.224, language: 0.075}, {log_odds: -0.127, fit: 1.513}
+    ),
     codebook_weight=0.45,
     quantiser_weight=0.85,
     detector_weight=_DETECTOR_WEIGHT,

@@ -60,10 +60,10 @@ class GraphDecoder(Decoder):
             paths = list(filter(accepts, paths))
         hypotheses = []
         for path in paths:
+            spoken = [span for span in path.spans if span.word is not None]
             words = tuple(
-                Word(span.word, clock.time(span.start), clock.time(span.end), confidence(span))
-                for span in path.spans
-                if span.word is not None
+                Word(span.word or "", clock.time(span.start), clock.time(span.end), probability)
+                for span, probability in zip(spoken, confidence.together(spoken), strict=True)
             )
             match = self.vocabulary.match([word.word for word in words]) if words else None
             hypotheses.append(Hypothesis(self.spellings.in_words(words), path.score, match))

@@ -1,8 +1,8 @@
 """The probability that a word or a keyword is right, by logistic regression; and the features of a word."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from cortivox.engine.search.paths import Span
@@ -17,22 +17,34 @@ _LEAST_POSTERIOR = 1e-3
 class Calibration(Generic[Candidate]):
     """Log odds of `bias` plus a weighted sum of features, each a function of the candidate.
 
+    The features that are `shared` count with their mean over all candidates that are judged together.
+
     >>> Calibration(0.0, {len: math.log(3)})("a")
     0.75
     """
 
     bias: float
     weights: Mapping[Callable[[Candidate], float], float]
+    shared: Mapping[Callable[[Candidate], float], float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not all(map(callable, self.weights)) or not math.isfinite(self.bias + sum(self.weights.values())):
-            raise InputError(f"a calibration needs a finite weight for each function, not {self.weights!r}")
+        for weights in self.weights, self.shared:
+            if not all(map(callable, weights)) or not math.isfinite(self.bias + sum(weights.values())):
+                raise InputError(f"a calibration needs a finite weight for each function, not {weights!r}")
 
     def __call__(self, candidate: Candidate) -> float:
-        total = self.bias
-        for feature, weight in self.weights.items():
-            total += weight * feature(candidate)
-        return probability(total)
+        return self.together([candidate])[0]
+
+    def together(self, candidates: Sequence[Candidate]) -> list[float]:
+        """Return the probability of each, such as of the words of one utterance."""
+        shared = sum(weight * sum(map(feature, candidates)) for feature, weight in self.shared.items())
+        probabilities = []
+        for candidate in candidates:
+            total = self.bias + shared / len(candidates)
+            for feature, weight in self.weights.items():
+                total += weight * feature(candidate)
+            probabilities.append(probability(total))
+        return probabilities
 
     def features(self, candidate: Candidate) -> list[float]:
         """Return what the weights multiply, after a one for the bias: a row for fitting them."""
