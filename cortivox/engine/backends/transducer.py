@@ -9,7 +9,7 @@ from cortivox.engine.recognition.decoder import DecoderConfig
 from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.transducer import words as word
 from cortivox.engine.transducer.decoder import TransducerDecoder, TransducerPreset
-from cortivox.engine.transducer.search import GREEDY, Beam, TokenSearch
+from cortivox.engine.transducer.search import Beam, TokenSearch
 from cortivox.engine.transducer.timing import english_timer
 from cortivox.engine.tuning.calibration import Calibration
 from cortivox.engine.tuning.preset import checked_name
@@ -18,17 +18,18 @@ from cortivox.models.formats.word_list import read_word_list
 from cortivox.models.pretrained.boosts import Bonus
 from cortivox.models.pretrained.checkpoint import Checkpoint
 from cortivox.models.pretrained.encoder import Encoder
-from cortivox.models.pretrained.languages import LANGUAGES
+from cortivox.models.pretrained.languages import ALPHABETS
 from cortivox.models.pretrained.transducer import Transducer
 
-_CONFIDENCE = Calibration(0.0, {word.log_doubt: -0.2, word.log_rivals: -0.3, word.log_nearby: -0.2, word.log_tokens: 0})
+_CONFIDENCE = Calibration(-1.808, {word.log_doubt: -0.757, word.log_nearby: -0.26, word.log_tokens: 0.718})
+_NARROW = Beam(2, 2.0, blank_cost=0.2)  # a second hypothesis shares the first's reading of the weights
 _PRESETS = {
-    "fast": TransducerPreset(GREEDY, _CONFIDENCE, is_fast=True),
-    "balanced": TransducerPreset(GREEDY, _CONFIDENCE),
-    "accurate": TransducerPreset(Beam(4, 5.0), _CONFIDENCE),
+    "fast": TransducerPreset(_NARROW, _CONFIDENCE, is_fast=True),
+    "balanced": TransducerPreset(_NARROW, _CONFIDENCE),
+    "accurate": TransducerPreset(Beam(6, 5.0, blank_cost=0.4), _CONFIDENCE),
 }
-_BOOSTED_BEAM = Beam(8, 6.0)  # an added word has to be followed to its end beside what the network would write
-_BONUS = Bonus(per_letter=1.5, most=12.0, lead=0.7)
+_BOOSTED_BEAM = Beam(8, 6.0, blank_cost=0.4)  # an added word is followed to its end beside what the network would write
+_BONUS = Bonus(per_letter=1.6, most=13.0, lead=0.7)
 
 
 class TransducerBackend(Backend):
@@ -40,7 +41,7 @@ class TransducerBackend(Backend):
         if dictionary is not None:
             self.refuse("use an n-gram model or a dictionary")
         self._checkpoint, self._preset = checkpoint, _PRESETS[checked_name(preset)]
-        known = LANGUAGES if set(LANGUAGES["ru"].letters) <= set(checkpoint.tokens) else ["en"]
+        known = ALPHABETS if set(ALPHABETS["ru"]) <= set(checkpoint.tokens) else ["en"]
         if language is not None and language not in known:
             raise InputError(f"{checkpoint.name} does not know the language {language!r}, only {', '.join(known)}")
         self._language, self.languages = language, (language,) if language else tuple(known)
@@ -55,7 +56,7 @@ class TransducerBackend(Backend):
         added = [] if config.words is None else read_word_list(config.words, None, english_timer().lang.phones.names)
         boosts, preset = {entry.word: entry.boost for entry in added}, self._preset
         encoder, model = Encoder(self._checkpoint, preset.is_fast), Transducer(self._checkpoint)
-        search = TokenSearch(model.head, model.tokens, LANGUAGES.get(self._language or ""), boosts, _BONUS)
+        search = TokenSearch(model.head, model.tokens, ALPHABETS.get(self._language or ""), boosts, _BONUS)
         preset = replace(preset, beam=_BOOSTED_BEAM) if boosts else preset
         sources = Sources(_Audio(encoder), _NoScores(encoder))
         return TransducerDecoder(sources, encoder, search, preset, word.Spellings(boosts), self._language)

@@ -1,8 +1,10 @@
 """Recognition with a transducer: passages go through its encoder and its search, and the built-in model checks them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
+from operator import attrgetter
+from statistics import fmean
 
 import numpy as np
 
@@ -12,14 +14,19 @@ from cortivox.engine.recognition.decoder import Decoder, OnlineDecoder
 from cortivox.engine.results import Word
 from cortivox.engine.results.finishing import Hypothesis
 from cortivox.engine.transducer.passages import SHORT_SECONDS, Passage, passages
-from cortivox.engine.transducer.search import Beam, TokenPath, TokenSearch
+from cortivox.engine.transducer.search import GREEDY, Beam, TokenPath, TokenSearch
+from cortivox.engine.transducer.speech_checks import missed_speech, without_echoes, without_noise
 from cortivox.engine.transducer.timing import english_timer
 from cortivox.engine.transducer.words import Spellings, Written, written_words
 from cortivox.engine.tuning.calibration import Calibration
+from cortivox.frontend.audio import read_samples
 from cortivox.frontend.samples import NO_SAMPLES
+from cortivox.models.builtin import builtin_sample_path
 from cortivox.models.pretrained.encoder import Encoder
-from cortivox.models.words.strings import fold
 
+_RETRIES = [GREEDY._replace(blank_cost=cost) for cost in (0.2, 2.5)]  # for speech that got no words
+_LEAST_RETRY_CONFIDENCE = 0.4  # a network that is pressed to write makes words up
+_WORD_OR_TWO_SECONDS = 1.5
 _RIVALS_NATS, _MOST_RIVALS = 16.0, 64  # clear speech has no close rivals
 _PARTIAL_SECONDS, _PARTIAL_SHARE = 0.4, 0.1  # a live utterance is encoded again when it has grown by both
 
@@ -52,33 +59,51 @@ class TransducerDecoder(Decoder):
         return replace(self, n_threads=n_threads)
 
     def primed(self, recordings: list[list[Cut]]) -> Decoder:
-        signals = [passage.samples for cuts in recordings for passage in passages(cuts, self.encoder.sample_rate)]
+        signals = [passage.samples for cuts in recordings for passage in self._passages(cuts)]
         return replace(self, _ready=dict(zip(map(np.ndarray.tobytes, signals), self._encode(signals), strict=True)))
 
     def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
-        return each(partial(self.hypotheses, n_best), passages(cuts, self.encoder.sample_rate))
+        return each(partial(self.hypotheses, n_best), self._passages(cuts))
 
     def online(self, source: Source, n_best: int) -> OnlineDecoder:
         return _Online(self, n_best)
 
-    def hypotheses(self, n_best: int, passage: Passage, first_utterance: int = 0) -> list[Hypothesis]:
-        """Return the readings of a passage, best first. Its utterances before `first_utterance` are only context."""
+    def hypotheses(self, n_best: int, passage: Passage) -> list[Hypothesis]:
+        """Return the readings of a passage, best first."""
         encoded = self._encoded(passage)
         best = self.search.paths(encoded, self.preset.beam)[0]
-        begins = passage.edges[first_utterance]
+        recovered = list(self._recovered(passage, self._own_words(passage, best)))
         readings: dict[str, tuple[list[Written], float]] = {}
         for path in [best, *self._rivals(encoded, n_best)]:
-            words = self.words_of(path)
-            said = "".join(filter(str.isalnum, fold("".join(word.text for word in _after(begins, words)))))
+            words = self._own_words(passage, path)
+            words += [new for new in recovered if all(old.end <= new.start or new.end <= old.start for old in words)]
+            words = without_noise(passage, sorted(words, key=attrgetter("start")), self.preset.confidence)
+            said = "".join(word.letters for word in words)
             readings.setdefault(said, (words, min(path.score, best.score)))
             if len(readings) == n_best:
                 break
-        return [Hypothesis(self._finished(passage, words, begins), score) for words, score in readings.values()]
+        return [Hypothesis(self._finished(passage, words), score) for words, score in readings.values()]
 
-    def words_of(self, path: TokenPath, offset: float = 0.0) -> list[Written]:
-        """Return the written words of a path that begins `offset` seconds into its passage."""
+    def guess(self, passage: Passage) -> str:
+        """Return the text of a passage that has not ended."""
+        words = self._own_words(passage, self.search.paths(self._encoded(passage), self.preset.beam)[0])
+        return " ".join(word.text for word in without_noise(passage, words, self.preset.confidence))
+
+    def in_language(self, passage: Passage) -> Passage:
+        """Return a lone word or two that are known to be English after a sentence of English, as loud as they are."""
+        if self.language != "en" or passage.edges[-1] >= _WORD_OR_TWO_SECONDS:
+            return passage
+        return Passage(passage.cuts, passage.rate, _english_speech(passage.rate) * passage.samples.std())
+
+    def _passages(self, cuts: Iterable[Cut]) -> Iterator[Passage]:
+        return map(self.in_language, passages(cuts, self.encoder.sample_rate))
+
+    def _words_of(self, path: TokenPath, offset: float = 0.0) -> list[Written]:
         words = written_words(path.moves, self.search.tokens, self.encoder.step_seconds, offset)
         return list(self.spellings.applied(words))
+
+    def _own_words(self, passage: Passage, path: TokenPath) -> list[Written]:
+        return [word for word in self._words_of(path) if word.start + word.end >= 2 * passage.begins]
 
     def _encoded(self, passage: Passage) -> np.ndarray:
         ready = self._ready.get(passage.samples.tobytes()) if self._ready else None
@@ -94,19 +119,32 @@ class TransducerDecoder(Decoder):
 
     def _rivals(self, encoded: np.ndarray, n_best: int) -> list[TokenPath]:
         """They come from a search of their own, so that asking for them does not change the best reading."""
-        beam = Beam(min(2 * n_best + 2, _MOST_RIVALS), _RIVALS_NATS, keeps_rivals=True)
+        beam = self.preset.beam._replace(width=min(2 * n_best + 2, _MOST_RIVALS), nats=_RIVALS_NATS, keeps_rivals=True)
         return self.search.paths(encoded, beam) if n_best > 1 else []
 
-    def _finished(self, passage: Passage, words: list[Written], begins: float) -> tuple[Word, ...]:
-        words = _after(begins, words)
+    def _recovered(self, passage: Passage, words: list[Written]) -> Iterator[Written]:
+        """Yield words for the speech that has none. Each stretch is encoded alone, and the blank made dearer."""
+        stretches = list(missed_speech(passage, words))
+        encodings = self._encode([passage.between(*stretch) for stretch in stretches]) if stretches else []
+        for (start, end), encoded in zip(stretches, encodings, strict=True):
+            tries = (self._words_of(self.search.paths(encoded, beam)[0], start) for beam in _RETRIES)
+            found = [
+                word._replace(end=min(word.end, end)) for word in next(filter(None, tries), []) if word.start < end
+            ]
+            if found and fmean(map(self.preset.confidence, found)) >= _LEAST_RETRY_CONFIDENCE:
+                yield from without_echoes(found, words)
+
+    def _finished(self, passage: Passage, words: list[Written]) -> tuple[Word, ...]:
         if words and (self.language == "en" or (self.language is None and english_timer().is_english(words))):
-            words = english_timer().timed(words, passage, begins)
+            words = english_timer().timed(words, passage)
         confidence = self.preset.confidence
         return tuple(Word(word.text, *passage.in_recording(word.start, word.end), confidence(word)) for word in words)
 
 
-def _after(moment: float, words: list[Written]) -> list[Written]:
-    return [word for word in words if word.start + word.end >= 2 * moment]
+@cache
+def _english_speech(rate: int) -> np.ndarray:
+    samples = read_samples(builtin_sample_path(), rate)
+    return samples / samples.std()
 
 
 class _Online(OnlineDecoder):
@@ -121,16 +159,13 @@ class _Online(OnlineDecoder):
         self._samples = np.concatenate([self._samples, signal])
 
     def partial(self) -> str:
-        decoder, n_new = self._decoder, len(self._samples) - self._n_guessed
-        if n_new >= max(_PARTIAL_SECONDS * self._rate, _PARTIAL_SHARE * self._n_guessed):
-            passage = self._passage(0.0, len(self._samples) / self._rate)
-            best = decoder.search.paths(decoder.encoder.encode([passage.samples])[0], decoder.preset.beam)[0]
-            words = _after(passage.edges[1], decoder.words_of(best))
-            self._guess, self._n_guessed = " ".join(word.text for word in words), len(self._samples)
+        if len(self._samples) - self._n_guessed >= max(_PARTIAL_SECONDS * self._rate, _PARTIAL_SHARE * self._n_guessed):
+            self._guess = self._decoder.guess(self._passage(0.0, len(self._samples) / self._rate))
+            self._n_guessed = len(self._samples)
         return self._guess
 
     def finish(self, clock: Clock) -> list[Hypothesis]:
-        hypotheses = self._decoder.hypotheses(self._n_best, self._passage(clock.start, clock.end), first_utterance=1)
+        hypotheses = self._decoder.hypotheses(self._n_best, self._passage(clock.start, clock.end))
         if hypotheses[0].words:
             self._earlier = np.concatenate([self._earlier, self._samples])[-round(SHORT_SECONDS * self._rate) :].copy()
         self._begin()
@@ -141,5 +176,4 @@ class _Online(OnlineDecoder):
 
     def _passage(self, start: float, end: float) -> Passage:
         context = self._earlier if end - start < SHORT_SECONDS else NO_SAMPLES
-        cuts = Cut(start - len(context) / self._rate, start, context), Cut(start, end, self._samples)
-        return Passage(cuts, self._rate)
+        return self._decoder.in_language(Passage([Cut(start, end, self._samples)], self._rate, context))

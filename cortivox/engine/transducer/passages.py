@@ -7,18 +7,22 @@ from itertools import accumulate
 import numpy as np
 
 from cortivox.engine.inputs.sources import Cut
+from cortivox.frontend.samples import NO_SAMPLES
 
 SHORT_SECONDS = 4.0  # less speech than this is too little to tell its language
 _USUAL_SECONDS = 20.0  # attention costs more for each second of a longer passage
 
 
 class Passage:
-    """Utterances end to end, without the pauses between them. Its own times are seconds of `samples`."""
+    """Utterances end to end, without the pauses between them. Its own times are seconds of `samples`.
 
-    def __init__(self, cuts: Sequence[Cut], rate: int) -> None:
-        self._cuts, self.rate = cuts, rate
-        self.samples = np.concatenate([cut.signal for cut in cuts])
-        self.edges = [n_samples / rate for n_samples in accumulate((len(cut.signal) for cut in cuts), initial=0)]
+    Speech that is only `context` comes first, and the passage proper `begins` after it.
+    """
+
+    def __init__(self, cuts: Sequence[Cut], rate: int, context: np.ndarray = NO_SAMPLES) -> None:
+        self.cuts, self.rate, self.begins = cuts, rate, len(context) / rate
+        self.samples = np.concatenate([context, *(cut.signal for cut in cuts)])
+        self.edges = [count / rate for count in accumulate((len(cut.signal) for cut in cuts), initial=len(context))]
 
     def between(self, start: float, end: float) -> np.ndarray:
         """Return the samples between two times."""
@@ -26,12 +30,12 @@ class Passage:
 
     def utterance_of(self, start: float, end: float) -> int:
         """Return the number of the utterance in which most of a stretch lies."""
-        return min(bisect_right(self.edges, (start + end) / 2), len(self._cuts)) - 1
+        return bisect_right(self.edges, (start + end) / 2, 1, len(self.cuts)) - 1
 
     def in_recording(self, start: float, end: float) -> tuple[float, float]:
         """Return the times of a word in the recording. It stays within one utterance."""
         number = self.utterance_of(start, end)
-        cut, shift = self._cuts[number], self._cuts[number].start - self.edges[number]
+        cut, shift = self.cuts[number], self.cuts[number].start - self.edges[number]
         return round(max(start + shift, cut.start), 6), round(min(end + shift, cut.end), 6)
 
 

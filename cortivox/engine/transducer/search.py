@@ -10,7 +10,6 @@ from cortivox.kernels.search.transducer import HASH_FACTOR, MOVE, NO_MOVE, Agend
 from cortivox.kernels.simd.vectors import aligned_zeros, padded
 from cortivox.models.int8 import new_rows
 from cortivox.models.pretrained.boosts import Bonus, boost_tree
-from cortivox.models.pretrained.languages import Language
 from cortivox.models.pretrained.tokens import Tokens
 from cortivox.models.words.strings import fold
 
@@ -24,6 +23,7 @@ class Beam(NamedTuple):
 
     width: int  # hypotheses at each frame
     nats: float  # behind the best
+    blank_cost: float = 0.0  # nats; without it a beam prefers to write nothing for unclear speech
     keeps_rivals: bool = False  # otherwise, of those that end in the same four tokens only the best goes on
 
 
@@ -38,31 +38,29 @@ class TokenPath(NamedTuple):
 
 
 class TokenSearch:
-    """Searches with one language and one list of added words. It keeps no state, so threads may share it."""
+    """Searches with one alphabet and one list of added words. It keeps no state, so threads may share it."""
 
     def __init__(
-        self, head: Head, tokens: Tokens, language: Language | None, boosts: Mapping[str, float], bonus: Bonus
+        self, head: Head, tokens: Tokens, alphabet: str | None, boosts: Mapping[str, float], bonus: Bonus
     ) -> None:
         self._head, self.tokens = head, tokens
         costs = np.full(padded(len(tokens.names) + len(head.durations)), -np.inf, np.float32)
-        allowed = tokens.written_with(language.letters + fold("".join(boosts))) if language else True
+        allowed = tokens.written_with(alphabet + fold("".join(boosts))) if alphabet else True
         costs[: len(tokens.names)] = np.where(allowed, 0, -np.inf)
-        classes = np.pad(tokens.classes, (0, len(costs) - len(tokens.names)))
-        self._bias = Bias(costs, classes, tokens.continues, *boost_tree(boosts, tokens, bonus))
+        self._bias = Bias(costs, tokens.classes, tokens.continues, *boost_tree(boosts, tokens, bonus))
         self._most_gain = float(self._bias.lent.max())
-        self._prompt = np.array([tokens.blank, *(tokens.spelling(language.prompt) if language else ())], np.int64)
 
-    def paths(self, encoded: np.ndarray, beam: Beam, blank_cost: float = 0.0) -> list[TokenPath]:
+    def paths(self, encoded: np.ndarray, beam: Beam) -> list[TokenPath]:
         """Return the readings of (n_frames, width) outputs of the encoder that the beam holds, best first."""
         head, bias = self._head, self._bias._replace(costs=self._bias.costs.copy())
-        bias.costs[len(head.embeddings) - 1] = -blank_cost
+        bias.costs[len(head.embeddings) - 1] = -beam.blank_cost
         sound = aligned_zeros((len(encoded), head.embeddings.shape[1]))
         project(head, encoded, new_rows(_FRAMES_TOGETHER, encoded.shape[1]), sound)
         key_factor = HASH_FACTOR if beam.keeps_rivals else _RECENT_TOKENS
         limits = Limits(float(beam.nats), beam.nats + self._most_gain, key_factor, _MAX_ROUNDS)
         agenda = _new_agenda(head, beam.width, len(sound))
         scratch = _new_scratch(head, beam.width, len(agenda.histories), len(bias.costs))
-        trail = agenda.trail[: search(head, scratch, sound, self._prompt, bias, limits, agenda)]
+        trail = agenda.trail[: search(head, scratch, sound, bias, limits, agenda)]
         previous = trail["previous"].tolist()
         ends = np.flatnonzero(trail["end"] == len(sound)).tolist()
         paths = [TokenPath(trail[_way_to(end, previous)], float(trail["score"][end])) for end in ends]

@@ -13,7 +13,7 @@ from cortivox.models.acoustic.model import load_model
 from cortivox.models.word_graph import GARBAGE
 from cortivox.models.words.pronouncer import REMEMBERED_WORDS
 
-_MARGIN = 30  # frames by which a word may leave the place where the transducer wrote it
+_MARGIN = 26  # frames by which a word may leave the place where the transducer wrote it
 _ENGLISH_SHARE = 0.75  # of the letters must lie in the dictionary's words, which include many foreign names
 _LETTERS = re.compile(r"[^\W\d]+(?:'[^\W\d]+)?")
 
@@ -33,9 +33,10 @@ class EnglishTimer:
         listed = (word for word in spelled if word in self.lang.pronouncer)
         return sum(map(len, listed)) >= _ENGLISH_SHARE * sum(map(len, spelled))
 
-    def timed(self, words: list[Written], passage: Passage, begins: float) -> list[Written]:
-        """Return the words of a passage after `begins` with exact times."""
-        samples, spans, end = passage.between(begins, passage.edges[-1]), [], 0
+    def timed(self, words: list[Written], passage: Passage) -> list[Written]:
+        """Return the words of a passage with exact times."""
+        begins, spans, end = passage.begins, [], 0
+        samples = passage.between(begins, passage.edges[-1])
         for word in words:
             start = max(round((word.start - begins) * self._frame_rate), end)
             end = max(round((word.end - begins) * self._frame_rate), start + 1)

@@ -22,31 +22,36 @@ class Written(NamedTuple):
     start: float
     end: float
     doubt: float  # one less the probability of its tokens
-    rivals: float  # the probability of other spoken tokens in their places, summed
-    nearby: float  # likewise for the whole passage, on average for a word
+    nearby: float  # the mean doubt of all words of its passage
     n_tokens: int
+
+    @property
+    def letters(self) -> str:
+        """The word without its capitals and punctuation."""
+        return "".join(filter(str.isalnum, self.text.lower()))
 
 
 def written_words(moves: np.ndarray, tokens: Tokens, step_seconds: float, offset: float = 0.0) -> list[Written]:
     """Return the words of a path's moves, which begin at `offset` seconds. They follow each other without overlap."""
-    nearby, moves = float(moves["rivals"].sum()), moves[moves["token"] != tokens.blank]
-    starts, ends, log_probs, rivals = (moves[field].tolist() for field in ("start", "end", "log_prob", "rivals"))
+    moves = moves[moves["token"] != tokens.blank]
+    starts, ends, log_probs = (moves[field].tolist() for field in ("start", "end", "log_prob"))
     spelled, words, now = tokens.words(moves["token"].tolist()), [], 0.0
-    for text, places in spelled:
+    doubts = [-math.expm1(sum(log_probs[place] for place in places)) for _, places in spelled]
+    nearby = sum(doubts) / max(len(doubts), 1)
+    for (text, places), doubt in zip(spelled, doubts, strict=True):
         first = max(now, starts[places[0]])
         now = max(ends[places[-1]], first + 0.5)  # several words may be written at one step
-        doubt, rivalry = -math.expm1(sum(log_probs[p] for p in places)), sum(rivals[p] for p in places)
         times = offset + first * step_seconds, offset + now * step_seconds
-        words.append(Written(text, *times, doubt, rivalry, nearby / len(spelled), len(places)))
+        words.append(Written(text, *times, doubt, nearby, len(places)))
     return words
 
 
 class Spellings:
-    """Gives added words the user's spelling. One of several words stays several.
+    """Gives added words the user's spelling, whatever their accents and the punctuation around them.
 
-    >>> words = [Written(text, 0, 1, 0, 0, 0, 1) for text in ("Zoe", "kravitz's,", "zoe")]
+    >>> words = [Written(text, 0, 1, 0, 0, 1) for text in ("Zoe", "kravitz's,", "zoe")]
     >>> [word.text for word in Spellings(["Zoë Kravitz"]).applied(words)]
-    ['Zoë', "Kravitz's,", 'zoe']
+    ["Zoë Kravitz's,", 'zoe']
     """
 
     def __init__(self, added: Iterable[str]) -> None:
@@ -58,10 +63,7 @@ class Spellings:
         while words:
             runs = (words[:count] for count in range(min(self._most_words, len(words)), 0, -1))
             run, text = next(((run, text) for run in runs if (text := self._respelled(run))), (words[:1], ""))
-            if len(parts := text.split()) == len(run):
-                yield from (word._replace(text=part) for word, part in zip(run, parts, strict=True))
-            else:
-                yield run[0]._replace(text=text or run[0].text, end=run[-1].end)
+            yield run[0]._replace(text=text or run[0].text, end=run[-1].end, doubt=max(word.doubt for word in run))
             words = words[len(run) :]
 
     def _respelled(self, run: list[Written]) -> str:
@@ -78,16 +80,11 @@ def log_doubt(word: Written) -> float:
     return math.log(word.doubt + _LEAST_DOUBT)
 
 
-def log_rivals(word: Written) -> float:
-    """How near it was to writing other letters."""
-    return math.log(word.rivals + _LEAST_DOUBT)
-
-
 def log_nearby(word: Written) -> float:
     """How hard the speech around the word is."""
     return math.log(word.nearby + _LEAST_DOUBT)
 
 
 def log_tokens(word: Written) -> float:
-    """Rare words take more tokens."""
+    """A word of many tokens gathers doubt about their steps, which is no sign of an error."""
     return math.log(word.n_tokens)

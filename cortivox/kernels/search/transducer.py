@@ -15,7 +15,7 @@ from cortivox.kernels.jit import kernel, routine, step
 from cortivox.kernels.networks.dense import load_wide
 from cortivox.kernels.networks.transducer import Head, Scratch, join, read_tokens
 from cortivox.kernels.simd.vector_math import exp32
-from cortivox.kernels.simd.vectors import WIDEST, largest, mask_bits, maximum, splat_like, total, where
+from cortivox.kernels.simd.vectors import WIDEST, largest, mask_bits, maximum, splat_like, total
 
 NO_MOVE = -1
 ROOT = 0  # of the tree of boosted words
@@ -31,7 +31,6 @@ MOVE = np.dtype(
         ("start", np.int64),  # the frame at which it was written
         ("end", np.int64),  # and where the move lands
         ("log_prob", np.float64),  # of the token alone
-        ("rivals", np.float64),  # the probability of all spoken tokens of other classes
         ("node", np.int64),  # in the tree of boosted words
         ("slot", np.int64),  # the LSTM's state before the token
     ]
@@ -42,7 +41,7 @@ class Bias(NamedTuple):
     """What steers the search: a cost for each token, and a tree of the letters of boosted words."""
 
     costs: np.ndarray  # (logits, padded) float32 added to the logits; -inf beyond the blank
-    classes: np.ndarray  # likewise int32, the same for tokens that differ only in letter case
+    classes: np.ndarray  # (n_tokens,) int32, the same for tokens that differ only in letter case
     continues: np.ndarray  # (n_tokens,) bool: does the token make the word before it longer?
     arcs: np.ndarray  # (n_arcs,) int64, sorted: node * n_tokens + token
     targets: np.ndarray  # (n_arcs,) int64 nodes
@@ -195,15 +194,6 @@ def _token_totals(logits: np.ndarray, row: int, costs: np.ndarray) -> tuple[floa
     return peak + math.log(total(masses)), largest(allowed)
 
 
-@step
-def _rivals(logits: np.ndarray, row: int, log_total: float, classes: np.ndarray, own: int) -> float:
-    masses = splat_like(load_wide(logits, (row, 0)), 0.0)
-    for first in range(0, len(classes), WIDEST):
-        shares, others = exp32(load_wide(logits, (row, first)) - log_total), load_wide(classes, first)
-        masses += where(others == own, 0.0, where(others == SILENT, 0.0, shares))
-    return total(masses)
-
-
 @routine
 def _branch(
     head: Head,
@@ -234,7 +224,6 @@ def _branch(
             if room < 0:
                 continue
             spoken = bias.classes[token]
-            move.rivals = _rivals(logits, row, log_total, bias.classes, spoken)
             move.key = before.key if spoken == SILENT else before.key * limits.key_factor + spoken
             move.token, move.log_prob = token, logits[row, token] - log_total
             score = before.score + move.log_prob + bias.costs[token] + bonus
@@ -246,21 +235,18 @@ def _branch(
 
 
 @step
-def _begin(head: Head, scratch: Scratch, agenda: Agenda, prompt: np.ndarray) -> None:
-    """Read the prompt into slot 0, and let an empty hypothesis wait at the first frame."""
-    for token in prompt:
-        agenda.reads[0, 0], agenda.reads[0, 1], agenda.reads[0, 2] = token, 0, 0
-        read_tokens(head, scratch, agenda.reads, np.int64(1))
+def _begin(head: Head, scratch: Scratch, agenda: Agenda) -> None:
+    """Read a blank into slot 0, and let an empty hypothesis wait at the first frame."""
+    agenda.reads[0, 0] = len(head.embeddings) - 1
+    read_tokens(head, scratch, agenda.reads, np.int64(1))
     agenda.waiting[0, 0].token, agenda.waiting[0, 0].previous = len(head.embeddings) - 1, NO_MOVE
     agenda.counts[0] = agenda.histories[0] = agenda.free_from[0] = 1
 
 
 @kernel
-def search(
-    head: Head, scratch: Scratch, sound: np.ndarray, prompt: np.ndarray, bias: Bias, limits: Limits, agenda: Agenda
-) -> int:
-    """Search the projected `sound` with a zeroed agenda; return the trail's length. The prompt begins with a blank."""
-    _begin(head, scratch, agenda, prompt)
+def search(head: Head, scratch: Scratch, sound: np.ndarray, bias: Bias, limits: Limits, agenda: Agenda) -> int:
+    """Search the projected `sound` with a zeroed agenda; return the trail's length."""
+    _begin(head, scratch, agenda)
     length, n_frames = 0, len(sound)
     for frame in range(n_frames):
         for round_ in range(limits.max_rounds):

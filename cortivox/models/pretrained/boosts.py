@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cortivox.errors import InputError
 from cortivox.kernels.search.transducer import ROOT
 from cortivox.models.ctc.units import OPENER
 from cortivox.models.pretrained.tokens import Tokens
@@ -49,10 +50,17 @@ def boost_tree(boosts: Mapping[str, float], tokens: Tokens, bonus: Bonus) -> Boo
     for token, name in enumerate(tokens.names if boosts else ()):
         spelled_by[plain_spelling(name)].append(token)
     longest = max(map(len, spelled_by), default=0)
+    signs = set("".join(spelled_by))
     nodes, arcs = {"": ROOT}, dict[int, int]()
     lent, earned = defaultdict[int, float](float), defaultdict[int, float](float)
     for word, boost in boosts.items():
-        text = OPENER + plain_spelling(word)
+        text = OPENER + "".join(sign for sign in plain_spelling(word) if sign in signs)
+        if lacking := [sign for sign in plain_spelling(word) if sign.isalnum() and sign not in signs]:
+            raise InputError(
+                f"the added word {word!r} cannot be written with the model's tokens: they lack {lacking[0]!r}"
+            )
+        if len(text) == 1:
+            raise InputError(f"the added word {word!r} has no letters")
         gain = min(bonus.per_letter * (len(text) - 1), bonus.most) + math.log(boost)
         for end in range(1, len(text) + 1):
             node = nodes.setdefault(text[:end], len(nodes))

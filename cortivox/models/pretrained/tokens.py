@@ -41,16 +41,6 @@ class Tokens:
         others = {sign for sign in others if fold(sign) not in letters}
         return np.array([others.isdisjoint(name) for name in self.names])
 
-    def spelling(self, text: str) -> list[int]:
-        """Return tokens that write a text, each as long as can be. Signs that no token has are left out."""
-        numbers = {name: number for number, name in enumerate(self.names) if name}
-        rest, spelled = OPENER + text.replace(" ", OPENER), []
-        while rest:
-            size = next((size for size in range(len(rest), 0, -1) if rest[:size] in numbers), 0)
-            spelled += [numbers[rest[:size]]] if size else []
-            rest = rest[size or 1 :]
-        return spelled
-
     def words(self, tokens: Sequence[int]) -> list[tuple[str, list[int]]]:
         """Return each word with its punctuation, and the places in `tokens` of those of its tokens that are spoken."""
         runs: list[list[int]] = []

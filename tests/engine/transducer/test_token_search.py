@@ -9,7 +9,7 @@ from cortivox import ModelError
 from cortivox.engine.transducer.search import GREEDY, Beam, TokenSearch
 from cortivox.engine.transducer.words import Spellings, written_words
 from cortivox.models.pretrained.boosts import Bonus
-from cortivox.models.pretrained.languages import LANGUAGES
+from cortivox.models.pretrained.languages import ALPHABETS
 from cortivox.models.pretrained.transducer import Transducer
 from tests.engine.transducer import heads
 
@@ -19,7 +19,7 @@ TOKENS += [",", "?", "¿", "<blank>"]
 
 
 def search_of(model, language=None, boosts=None):
-    return TokenSearch(model.head, model.tokens, LANGUAGES.get(language), boosts or {}, BONUS)
+    return TokenSearch(model.head, model.tokens, ALPHABETS.get(language), boosts or {}, BONUS)
 
 
 def text_of(script, beam=GREEDY, **steering):
@@ -118,7 +118,7 @@ def test_words_keep_their_punctuation_and_follow_each_other():
     frames = heads.frames_of(TOKENS, ["<blank>", "▁Zo", {"e": 0, "s": 0.5}, ",", "<blank>", "▁the"])
     first, second = written_words(search_of(model).paths(frames, GREEDY)[0].moves, model.tokens, 0.1)
     assert [first.start, first.end, second.start, second.end] == pytest.approx([0.1, 0.3, 0.5, 0.6])
-    assert first.rivals == pytest.approx(expit(-0.5), abs=0.05) and second.rivals < 1e-6
+    assert first.doubt == pytest.approx(expit(-0.5), abs=0.05) and second.doubt < 1e-4
 
 
 def test_a_language_rules_out_other_letters():
