@@ -78,7 +78,7 @@ def command(model: str, parts: tuple[str, ...], every: int) -> None:
     click.echo(f"{machine()}; model {model}")
     if "flat" in parts:
         header = ["model", "leaves", "call", "gated µs/frame", "flattened µs/frame", "ratio", "largest difference"]
-        cases = [("random, 100 words", *_random_case(100)), ("random, 333 words", *_random_case(333))]
+        cases = [("random, 100 words", *random_case(100)), ("random, 333 words", *random_case(333))]
         cases += [(task.name, task.gated_model(), _tempered(task, task.recordings[0])) for task in tasks]
         cases.append(("an4, scores × 20 (in logs)", cases[-1][1], 20 * cases[-1][2]))
         print_table("Gated against flattened", header, (row for case in cases for row in _against_flattened(*case)))
@@ -109,7 +109,7 @@ def _tempered(task: Task, samples: np.ndarray) -> np.ndarray:
     return task.rows(samples).astype(np.float64) / task.backend.speech.search.language_weight
 
 
-def _random_case(n_words: int) -> tuple[CBHMM, np.ndarray]:
+def random_case(n_words: int) -> tuple[CBHMM, np.ndarray]:
     """A full bigram over words of five phones of three states. Flattening it adds no arcs, which favours that side."""
     rng = np.random.default_rng(n_words)
     bigram = rng.dirichlet(np.ones(n_words + 1), n_words)

@@ -1,6 +1,8 @@
 """Cepstra and Gaussian scores beside python_speech_features, Kaldi's front end and PocketSphinx."""
 
 import tempfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,10 @@ import click
 import numpy as np
 import soundfile
 
-from benchmarks.measure import Timing, data_folder, machine, print_table, race
+from benchmarks.contests import Contest, Peer, is_installed
 from cortivox import mfcc
-from cortivox.engine.scoring.speaker import adapter_for
 from cortivox.frontend.deltas import DeltaStream
+from cortivox.kernels.gaussians.codebook import TOP
 from cortivox.kernels.simd.vectors import aligned_zeros, padded
 from cortivox.models.acoustic.model import AcousticModel, load_model
 from cortivox.models.builtin import builtin_acoustic_path
@@ -19,7 +21,10 @@ from cortivox.models.formats.sphinx_mdef import build_phones, read_definition
 
 RATE = 16000
 ROWS_AT_ONCE = 64
-MFCC_SECONDS = (1, 10, 60)  # fixed costs show in a short call, and the cost of memory in a long one
+FRAMES_A_SECOND = 100
+SAMPLE = Path(__file__).parents[1] / "samples" / "sample.flac"
+# For a frame: the window, a real FFT of 512 points, its powers, two filters over each bin, and the cosine transform.
+MFCC_OPERATIONS = 3 * 400 + 2.5 * 512 * 9 + 3 * 257 + 4 * 257 + 2 * 26 * 13
 _SCORE_UNIT = 1024 * np.log(1.0001)
 
 
@@ -71,54 +76,41 @@ def senone_disagreement(model: AcousticModel, samples: np.ndarray) -> float:
 
 
 def _speech(seconds: int) -> np.ndarray:
-    samples = np.zeros(0, np.int16)
-    for path in sorted((data_folder("librispeech-dev-clean") / "audio").iterdir()):
-        if len(samples) < seconds * RATE:
-            samples = np.append(samples, soundfile.read(path, dtype="int16")[0])
-    return samples[: seconds * RATE]
+    """Return the project's sample, repeated to this length."""
+    return np.resize(soundfile.read(SAMPLE, dtype="int16")[0], seconds * RATE)
 
 
-def _cepstrum_rows(samples: np.ndarray) -> list[list[Any]]:
-    import python_speech_features
+def mfcc_contests(seconds: int) -> Iterator[Contest]:
+    """Yield a contest for each preset that has an original."""
 
-    peers = {"python_speech_features": python_speech_features.mfcc, "kaldi": kaldi_mfcc}
-    rows = []
-    for preset, peer in peers.items():
-        distance = float(np.abs(mfcc(samples, RATE, preset) - peer(samples, RATE)).max())
-        if distance > 0.02:
-            raise click.ClickException(f"the preset {preset} is {distance:.3g} away from its original")
-        times = race({"ours": lambda: mfcc(samples, RATE, preset), "peer": lambda: peer(samples, RATE)})  # noqa: B023
-        rows.append(_row(f"mfcc of {len(samples) / RATE:g} s, {preset}", times, samples, distance))
-    return rows
+    def cepstra(function: Any, *arguments: Any) -> tuple[np.ndarray]:
+        return (function(samples, RATE, *arguments),)
+
+    samples = _speech(seconds)
+    for preset, module in (("python_speech_features",) * 2, ("kaldi", "kaldi_native_fbank")):
+        peers = []
+        if is_installed(module):
+            original = kaldi_mfcc if preset == "kaldi" else __import__(module).mfcc
+            peers.append(Peer(module, partial(cepstra, original), tolerance=0.02))
+        job, ours = f"mfcc, {preset}, by seconds", partial(cepstra, mfcc, preset)
+        yield Contest(job, seconds, seconds * FRAMES_A_SECOND, ours, peers, MFCC_OPERATIONS, bits=32)
 
 
-def _senone_row(model: AcousticModel, samples: np.ndarray) -> list[Any]:
-    if (distance := senone_disagreement(model, samples)) > 0.5:
+def scorer_contests(seconds: int) -> Iterator[Contest]:
+    """Yield the way from samples to the scores of all senones, by equation 3.3."""
+    model, samples = load_model("en-us-gaussian"), _speech(seconds)
+    if (distance := senone_disagreement(model, samples[: 2 * RATE])) > 0.5:
         raise click.ClickException(f"the senone scores are {distance:.3g} nats away from PocketSphinx's")
-    decoder, block = all_senones_decoder(), aligned_zeros((ROWS_AT_ONCE, padded(model.codebook.n_senones)))
+    codebook, decoder = model.codebook, all_senones_decoder()
+    block = aligned_zeros((ROWS_AT_ONCE, padded(codebook.n_senones)))
 
-    def score() -> None:
+    def score() -> tuple[()]:
         features = sphinx_features(model, samples)
         for start in range(0, len(features), ROWS_AT_ONCE):
-            model.codebook.fill(features[start : start + ROWS_AT_ONCE], block[: len(features) - start])
+            codebook.fill(features[start : start + ROWS_AT_ONCE], block[: len(features) - start])
+        return ()
 
-    times = race({"ours": score, "peer": lambda: decode(decoder, samples)})
-    return _row("samples to all senones, PocketSphinx compallsen", times, samples, distance)
-
-
-def _row(name: str, times: dict[str, Timing], samples: np.ndarray, distance: float | None) -> list[Any]:
-    ours, peer = (times[side].median * 1e6 * 160 / len(samples) if side in times else None for side in ("ours", "peer"))
-    return [name, ours, peer, peer and ours and peer / ours, distance]
-
-
-@click.command()
-@click.option("--seconds", type=click.FloatRange(1, 60), default=10.0, show_default=True, help="Speech to score.")
-def command(seconds: float) -> None:
-    """Time the front end and the Gaussian scorer, after checking that they agree with their peers."""
-    speech = _speech(max(MFCC_SECONDS))
-    samples = speech[: int(seconds * RATE)]
-    model, floats = load_model("en-us-gaussian"), samples / np.float32(32768)
-    adapting = race({"ours": lambda: adapter_for(model).fit(floats).features(floats)})
-    rows = [row for length in MFCC_SECONDS for row in _cepstrum_rows(speech[: length * RATE])]
-    rows += [_senone_row(model, samples), _row("adapted features", adapting, samples, None)]
-    print_table(f"Front end and scorer: {machine()}", ["job, peer", "µs/frame", "peer", "times", "difference"], rows)
+    peer = Peer("PocketSphinx", lambda: decode(decoder, samples) or ())
+    operations = MFCC_OPERATIONS + 4 * codebook.means.size + 2 * TOP * codebook.weights[..., 0].size
+    job = f"{codebook.n_senones:,} senones (eq. 3.3), by seconds"
+    yield Contest(job, seconds, seconds * FRAMES_A_SECOND, score, [peer], operations, bits=32)

@@ -6,6 +6,7 @@ import platform
 import re
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -80,13 +81,25 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def machine() -> str:
-    """Return one line on the processor and the versions that matter."""
+def processor() -> str:
+    """Return the processor's own name, and the one under which kernels are compiled for it."""
     import numba
     from llvmlite.binding import get_host_cpu_name
 
-    processor = f"{platform.machine()} ({numba.config.CPU_NAME or get_host_cpu_name()}), {os.cpu_count()} cores"
-    return f"{processor}, Python {platform.python_version()}, Numba {numba.__version__}"
+    names = []
+    if sys.platform == "linux":
+        names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    elif sys.platform == "darwin":
+        names = subprocess.getoutput("sysctl -n machdep.cpu.brand_string").splitlines()
+    name = names[0] if names else platform.processor() or platform.machine()
+    return f"{name} ({numba.config.CPU_NAME or get_host_cpu_name()})"
+
+
+def machine() -> str:
+    """Return one line on the processor and the versions that matter."""
+    import numba
+
+    return f"{processor()}, {os.cpu_count()} cores, Python {platform.python_version()}, Numba {numba.__version__}"
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -286,6 +286,9 @@ _TOOLKIT = {
     "HMM.fit": Call(lambda observations: partial(_hmm, observations, 5)),
     "HMM.fit, full covariances": Call(lambda observations: partial(_hmm, observations, 5, covariance_type="full")),
     "HMM.fit, mixtures": Call(lambda observations: partial(_hmm, observations, 5, emission="gmm", n_mix=2)),
+    "HMM.fit, Poisson, restarts": Call(
+        lambda states: partial(_hmm, states.reshape(-1, 1), 5, emission="poisson", n_init=2)
+    ),
     "HMM.fit, categorical": Call(lambda states: partial(_hmm, states, 5, emission="categorical")),
     "HMM.score, HMM.aic, HMM.bic": _hmm_methods("score", "aic", "bic"),
     "HMM.predict, HMM.decode": _hmm_methods("predict", "decode"),

@@ -41,6 +41,7 @@ from .models.ctc.model import CTCModel as CTCModel
 from .models.grammar.model import Grammar as Grammar
 from .models.ngram.model import NGramModel as NGramModel
 from .models.ngram.model import read_ngrams as read_ngrams
+from .models.toolkit.emissions import Emissions as Emissions
 from .models.toolkit.hmm import HMM as HMM
 from .models.toolkit.inference import backward as backward
 from .models.toolkit.inference import cortical_filter as cortical_filter

@@ -41,6 +41,7 @@ PART_OF = {
 }
 # The steps of other jobs, which are public for pipelines of the user's own.
 STEPS = {
+    "Emissions": "HMM.fit",
     "Pronouncer": "cortivox align",
     "QuantiserScorer": "cortivox transcribe",
     "SpeechLayers": "Recognizer.beliefs",

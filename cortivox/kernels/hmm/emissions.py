@@ -2,14 +2,16 @@
 
 For Gaussians a lane is a frame, so that few states waste no lanes: frames come as `blocks` of shape (blocks, features,
 BLOCK_FRAMES). A covariance has one *term* for each pair of features (d, e) with e <= d if it is full, and e = d if it
-is diagonal, in that order.
+is diagonal, in that order. Unless `gaps` is None, diagonal Gaussians skip the values that are NaN.
 """
+
+import math
 
 import numpy as np
 
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.simd.row_parts import load_part, store_part
-from cortivox.kernels.simd.vectors import DOUBLE_LANES, Vector, fma, lane, load, splat, store, total, with_lane
+from cortivox.kernels.simd.vectors import DOUBLE_LANES, Vector, fma, lane, load, splat, store, total, where, with_lane
 
 BLOCK_FRAMES = 4 * DOUBLE_LANES
 _RUN_BLOCKS = 8  # one Gaussian counts this many blocks before the next takes them from the cache
@@ -30,6 +32,24 @@ def count_symbols(symbols: np.ndarray, posteriors: np.ndarray, counts: np.ndarra
         for column in range(0, posteriors.shape[1], DOUBLE_LANES):
             place = (symbols[frame], column)
             store(counts, place, load(counts, place) + load_part(posteriors, frame, column, splat(0.0)))
+
+
+@kernel
+def are_counts(values: np.ndarray, largest: float) -> bool:
+    """Return whether all values but NaN are whole numbers from 0 to `largest`."""
+    n_wrong = 0
+    for place in range(len(values)):
+        n_wrong += (values[place] < 0) | (values[place] > largest) | (np.floor(values[place]) < values[place])
+    return n_wrong == 0
+
+
+@kernel
+def add_log_factorials(counts: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
+    """Add log(count!) to the sum of its column; `table` has it for the first counts."""
+    for row in range(len(counts)):
+        for column in range(len(sums)):
+            count = counts[row, column]
+            sums[column] += table[np.uint64(count)] if 0 <= count < len(table) else math.lgamma(count + 1)
 
 
 @kernel
@@ -54,8 +74,17 @@ def _feature(blocks: np.ndarray, block: int, feature: int, mean: float) -> tuple
 
 
 @step
+def _present(values: tuple[Vector, ...], gaps: bool | None) -> tuple[Vector, ...]:
+    """Return a block's values with 0 for NaN."""
+    if gaps is None:
+        return values
+    a, b, c, d = values
+    return where(a == a, a, 0.0), where(b == b, b, 0.0), where(c == c, c, 0.0), where(d == d, d, 0.0)
+
+
+@step
 def _distances(
-    blocks: np.ndarray, block: int, whiteners: np.ndarray, biases: np.ndarray, gaussian: int
+    blocks: np.ndarray, block: int, whiteners: np.ndarray, biases: np.ndarray, gaussian: int, gaps: bool | None
 ) -> tuple[Vector, ...]:
     """Return a block's squared distances from a Gaussian: `u` is one whitened feature in each of four registers."""
     full, term = whiteners.shape[1] > biases.shape[1], np.uint64(0)
@@ -66,18 +95,24 @@ def _distances(
             weight, (x0, x1, x2, x3) = whiteners[gaussian, term], _feature(blocks, block, other, 0.0)
             u0, u1, u2, u3 = fma(x0, weight, u0), fma(x1, weight, u1), fma(x2, weight, u2), fma(x3, weight, u3)
             term += np.uint64(1)
+        u0, u1, u2, u3 = _present((u0, u1, u2, u3), gaps)
         a, b, c, d = fma(u0, u0, a), fma(u1, u1, b), fma(u2, u2, c), fma(u3, u3, d)
     return a, b, c, d
 
 
 @kernel
 def score_gaussians(
-    blocks: np.ndarray, whiteners: np.ndarray, biases: np.ndarray, constants: np.ndarray, out: np.ndarray
+    blocks: np.ndarray,
+    whiteners: np.ndarray,
+    biases: np.ndarray,
+    constants: np.ndarray,
+    gaps: bool | None,
+    out: np.ndarray,
 ) -> None:
     """Write `constant - |whitener x + bias|^2` for every frame x and Gaussian. `out` has whole blocks of rows."""
     for block in range(len(blocks)):
         for gaussian in range(len(constants)):
-            distances = _distances(blocks, block, whiteners, biases, gaussian)
+            distances = _distances(blocks, block, whiteners, biases, gaussian, gaps)
             for part in range(4):
                 scores = constants[gaussian] - distances[part]
                 for place in range(DOUBLE_LANES):
@@ -104,7 +139,13 @@ def _add(sums: np.ndarray, row: int, values: Vector) -> None:
 
 @step
 def _count_block(
-    blocks: np.ndarray, block: int, weights: np.ndarray, means: np.ndarray, gaussian: int, sums: np.ndarray
+    blocks: np.ndarray,
+    block: int,
+    weights: np.ndarray,
+    means: np.ndarray,
+    gaussian: int,
+    gaps: bool | None,
+    sums: np.ndarray,
 ) -> None:
     """Add a block to the `sums` of a Gaussian: `w` are its weights, `x` and `y` two centred features."""
     n_features, first = means.shape[1], block * BLOCK_FRAMES
@@ -113,7 +154,7 @@ def _count_block(
     w2, w3 = _column(weights, first + 2 * DOUBLE_LANES, gaussian), _column(weights, first + 3 * DOUBLE_LANES, gaussian)
     _add(sums, 0, (w0 + w1) + (w2 + w3))
     for feature in range(n_features):
-        x0, x1, x2, x3 = _feature(blocks, block, feature, means[gaussian, feature])
+        x0, x1, x2, x3 = _present(_feature(blocks, block, feature, means[gaussian, feature]), gaps)
         a, b, c, d = w0 * x0, w1 * x1, w2 * x2, w3 * x3
         _add(sums, 1 + feature, (a + b) + (c + d))
         for other in range(feature if full else 0):
@@ -126,7 +167,7 @@ def _count_block(
 
 @kernel
 def count_moments(
-    blocks: np.ndarray, weights: np.ndarray, means: np.ndarray, sums: np.ndarray, moments: np.ndarray
+    blocks: np.ndarray, weights: np.ndarray, means: np.ndarray, gaps: bool | None, sums: np.ndarray, moments: np.ndarray
 ) -> None:
     """Add to each Gaussian's weighted moments about its mean: the weight, then each feature, then each term.
 
@@ -137,7 +178,7 @@ def count_moments(
             for moment in range(len(sums)):
                 store(sums, (moment, 0), splat(0.0))
             for block in range(first, min(first + _RUN_BLOCKS, len(blocks))):
-                _count_block(blocks, block, weights, means, gaussian, sums)
+                _count_block(blocks, block, weights, means, gaussian, gaps, sums)
             for moment in range(len(sums)):
                 moments[gaussian, moment] += total(load(sums, (moment, 0)))
 

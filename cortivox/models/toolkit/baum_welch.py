@@ -87,7 +87,7 @@ def normalise_counts(counts: np.ndarray, previous: np.ndarray) -> np.ndarray:
     >>> normalise_counts(np.array([[1.0, 3.0], [0.0, 0.0]]), np.eye(2)).tolist()
     [[0.25, 0.75], [0.0, 1.0]]
     """
-    totals = counts.sum(axis=-1, keepdims=True)
+    totals = np.add.reduce(counts, -1, keepdims=True)
     if np.count_nonzero(totals) == totals.size:
         return counts / totals
     return np.divide(counts, totals, out=np.array(previous, np.float64), where=totals > 0)

@@ -1,121 +1,108 @@
-"""What an `HMM` needs of a kind of emission, and the categorical kind. The others are in `gaussian_emissions`.
-
-Parameters travel as a dictionary from attribute names to arrays, and are never changed in place.
-"""
+"""The protocol between an `HMM` and what its states emit. The built-in kinds follow it, and so can a user's own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.kernels.hmm.emissions import draw_columns
-from cortivox.models.toolkit.baum_welch import normalise_counts
-from cortivox.models.toolkit.checks import MOST_TABLE_ENTRIES, as_symbols, check_distributions, check_shape
-from cortivox.models.toolkit.recursions import symbol_counts
+from cortivox.models.toolkit.checks import as_floats, as_frames, check_shape
 from cortivox.models.toolkit.trellis import Symbols
-from cortivox.models.toolkit.workspace import Workspace
 
 Parameters = dict[str, np.ndarray]
+Counts = dict[str, Any]
 
 
-class Scores(NamedTuple):
-    """A batch of observations as the states see them."""
-
-    emissions: np.ndarray | Symbols  # (T, N) logarithms, or where to look them up
-    tally: Callable[[np.ndarray], Parameters]  # once only: from posteriors (T, N) to counts, which add up over batches
-
-    def per_frame(self) -> np.ndarray:
-        """Return the log-emissions (T, N)."""
-        return self.emissions.log_emissions() if isinstance(self.emissions, Symbols) else self.emissions
-
-
-def draw_from_rows(table: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return a column drawn from each of the given rows of probabilities."""
-    out = np.empty_like(rows)
-    draw_columns(table.cumsum(axis=1), rows, rng.random(len(rows)), out)
-    return out
-
-
-@dataclass(frozen=True)
 class Emissions(ABC):
-    """What every kind of emission does, with the settings of its model."""
+    """A family of distributions, one for each state. Subclass it, and pass an instance as `HMM(emission=...)`.
 
-    n_states: int
-    n_mix: int
-    full: bool
-    min_covar: float | None
-    covars_prior: float | None
+    Parameters travel as a dictionary from `names` to arrays, which must not be changed in place. They become attributes
+    of the model, and their first letters count in `params` and `init_params`. Below, `X` is (T, D) frames in float64,
+    with NaN where a value is missing, and N is the number of states. `score`, `count` and `update` are the emissions'
+    part of Baum-Welch (Rabiner 1989, Proceedings of the IEEE 77(2)).
 
-    letters: ClassVar[dict[str, str]]  # each parameter, and its letter in `params` and `init_params`
-    sized_by: ClassVar[str]  # the parameter whose last axis runs over features or symbols
+    >>> from cortivox import HMM
+    >>> class Exponential(Emissions):
+    ...     names = ("rates_",)
+    ...     def start(self, X, n_states, rng):
+    ...         return {"rates_": rng.uniform(0.5, 2, n_states) / X.mean()}
+    ...     def score(self, parameters, X):
+    ...         return np.log(parameters["rates_"]) - X * parameters["rates_"]
+    ...     def count(self, parameters, X, posteriors):
+    ...         return {"frames": posteriors.sum(axis=0), "total": X[:, 0] @ posteriors}
+    ...     def update(self, parameters, counts):
+    ...         return {"rates_": counts["frames"] / counts["total"]}
+    >>> waits = np.random.default_rng(0).exponential(np.repeat([1, 0.1], 2000))[:, None]
+    >>> np.sort(HMM(2, emission=Exponential(), random_state=0).fit(waits).rates_).round().tolist()
+    [1.0, 10.0]
+    """
 
-    @abstractmethod
-    def observations(self, values: Any, n_features: int | None) -> np.ndarray:
-        """Return checked observations."""
-
-    @abstractmethod
-    def start(self, frames: np.ndarray, n_features: int | None, rng: np.random.Generator) -> Parameters:
-        """Return a first guess at the parameters."""
-
-    @abstractmethod
-    def checked(self, parameters: Parameters, n_features: int) -> Parameters:
-        """Return the parameters in their standard shapes, or raise an error that names a wrong one."""
-
-    def batch(self, frames: np.ndarray) -> Any:
-        """Return observations in the form that `score` takes."""
-        return frames
-
-    @abstractmethod
-    def score(self, parameters: Parameters, frames: Any, workspace: Workspace) -> Scores:
-        """Return the scores of a batch, which may lie in `workspace`."""
+    names: tuple[str, ...] = ()
+    """The parameters' names, each ending in an underscore."""
 
     @abstractmethod
-    def update(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
-        """Return re-estimates of all its parameters, fit for keeping those named by `letters`."""
-
-    def trained(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
-        """Return `parameters` with those named by `letters` re-estimated from the counts of `Scores.tally`."""
-        new = self.update(parameters, counts, letters)
-        return parameters | {name: values for name, values in new.items() if self.letters[name] in letters}
+    def start(self, X: np.ndarray, n_states: int, rng: np.random.Generator) -> Parameters:
+        """Return a first guess at every parameter, in which no two states are alike."""
 
     @abstractmethod
-    def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return an observation for each of `states`."""
+    def score(self, parameters: Parameters, X: Any) -> Any:
+        """Return the natural logarithm of each frame's likelihood in each state (T, N); -inf where impossible."""
 
+    @abstractmethod
+    def count(self, parameters: Parameters, X: Any, posteriors: np.ndarray) -> Counts:
+        """Return what `update` needs of the frames just scored, given each one's share (T, N) in each state.
 
-class Categorical(Emissions):
-    """A table of symbol probabilities."""
+        Training takes the data in batches and joins their counts with `+`: arrays add up, and lists collect.
+        """
 
-    letters: ClassVar = {"emissionprob_": "e"}
-    sized_by = "emissionprob_"
+    @abstractmethod
+    def update(self, parameters: Parameters, counts: Counts) -> Parameters:
+        """Return the parameters that the counts of all the data call for."""
 
-    def observations(self, values: Any, n_features: int | None) -> np.ndarray:
-        return as_symbols(values, n_features or MOST_TABLE_ENTRIES // self.n_states)
+    def sample(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a frame (T, D) drawn from each of `states` (T,). Only `HMM.sample` needs this."""
+        raise InputError(f"{type(self).__name__} has no method `sample`, so the model cannot draw samples")
 
-    def start(self, frames: np.ndarray, n_features: int | None, rng: np.random.Generator) -> Parameters:
-        most = MOST_TABLE_ENTRIES // self.n_states
-        if n_features is not None and n_features > most:
-            raise InputError(f"n_features is {n_features}, expected at most {most} for {self.n_states} states")
-        return {"emissionprob_": rng.dirichlet(np.ones(n_features or frames.max() + 1), self.n_states)}
+    def n_free_parameters(self, parameters: Parameters) -> int:
+        """Return how many numbers training can choose, for `HMM.aic` and `HMM.bic`. By default, all."""
+        return sum(parameters[name].size for name in self.names)
 
-    def checked(self, parameters: Parameters, n_features: int) -> Parameters:
-        table = check_shape("emissionprob_", parameters["emissionprob_"], (self.n_states, n_features))
-        check_distributions("emissionprob_", table)
+    def checked(self, parameters: Parameters) -> Parameters:
+        """Return the parameters in their standard shapes, or raise an error. By default, any will do."""
         return parameters
 
-    def score(self, parameters: Parameters, frames: np.ndarray, workspace: Workspace) -> Scores:
-        table = parameters["emissionprob_"].T.copy()
+    def observations(self, values: Any, parameters: Parameters, gaps: bool) -> np.ndarray:
+        """Return a user's data as `X`, or raise an error. `parameters` has those that are known; `gaps` allows NaN."""
+        return as_frames(values, None, gaps)
 
-        def tally(posteriors: np.ndarray) -> Parameters:
-            return {"symbols": symbol_counts(frames, posteriors, len(table), workspace)}
+    def batch(self, X: np.ndarray) -> Any:
+        """Return frames in the form that `score` and `count` take. Training prepares each batch only once."""
+        return X
 
-        return Scores(Symbols(table, frames), tally)
 
-    def update(self, parameters: Parameters, counts: Parameters, letters: str) -> Parameters:
-        return {"emissionprob_": normalise_counts(counts["symbols"], parameters["emissionprob_"])}
+def checked_scores(
+    emissions: Emissions, parameters: Parameters, batch: Any, shape: tuple[int, int]
+) -> np.ndarray | Symbols:
+    """Return the scores of a batch in a form that kernels may read."""
+    scores, name = emissions.score(parameters, batch), f"the result of {type(emissions).__name__}.score"
+    return scores if isinstance(scores, Symbols) else check_shape(name, as_floats(name, scores), shape)
 
-    def draw(self, parameters: Parameters, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return draw_from_rows(parameters["emissionprob_"], states, rng)[:, None]
+
+def score_frames(emissions: Emissions, parameters: Parameters, batch: Any, shape: tuple[int, int]) -> np.ndarray:
+    """Return them as logarithms (T, N)."""
+    scores = checked_scores(emissions, parameters, batch, shape)
+    return scores.log_emissions() if isinstance(scores, Symbols) else scores
+
+
+def checked_estimates(emissions: Emissions, method: str, estimates: Any) -> Parameters:
+    """Return the outcome of `start` or `update` as arrays."""
+    if not isinstance(estimates, dict) or estimates.keys() != set(emissions.names):
+        found, name = list(estimates) if isinstance(estimates, dict) else estimates, type(emissions).__name__
+        raise InputError(f"{name}.{method} gave {found!r:.60}, expected a dictionary of its names {emissions.names}")
+    return {name: as_floats(name, values) for name, values in estimates.items()}
+
+
+def trained(emissions: Emissions, parameters: Parameters, counts: Counts, letters: str) -> Parameters:
+    """Return `parameters` with those that start with one of `letters` re-estimated."""
+    estimates = checked_estimates(emissions, "update", emissions.update(parameters, counts))
+    return parameters | {name: values for name, values in estimates.items() if name[0] in letters}

@@ -1,7 +1,11 @@
-"""A set of Gaussians with diagonal or full covariances: their densities, re-estimation and samples."""
+"""A set of Gaussians with diagonal or full covariances: their densities, moments and samples.
+
+A missing value is integrated out. Diagonal Gaussians skip it in the kernels. Full ones take the frames that lack the
+same features together, under the marginal of the others, and count what they expect of the missing ones.
+"""
 
 import math
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,23 +15,40 @@ from cortivox.kernels.hmm.emissions import BLOCK_FRAMES, count_moments, fill_blo
 from cortivox.kernels.simd.vectors import DOUBLE_LANES
 from cortivox.models.toolkit.workspace import Workspace, aligned_empty
 
-UNSEEN_BELOW = 1e-5  # frames; a Gaussian with less keeps its parameters
-_VARIANCE_FLOOR = 1e-8  # of the data's own variance: it only stops a collapse onto one point
-_SMALL_VARIANCE = 0.1
-_LEAST_VARIANCE = 1e-12  # stands in for the variance of a feature that never changes
-_LEAST_SPREAD = 1e-9  # of such a feature's value: scores under a narrower Gaussian would be rounding noise
-_WORST_CONDITION = 1e12  # the largest eigenvalue of a covariance over its least
+UNSEEN_BELOW = 1e-5  # frames; a state or a Gaussian with less keeps its parameters
 
 
 class Frames:
     """Observations (T, D) in float64, with the transposed copy that the kernels read."""
 
-    def __init__(self, rows: np.ndarray) -> None:
+    def __init__(self, rows: np.ndarray, may_lack: bool = False) -> None:
         self.rows, self.blocks = rows, aligned_empty((-(-len(rows) // BLOCK_FRAMES), rows.shape[1], BLOCK_FRAMES))
+        self.gaps = True if may_lack and math.isnan(rows.min()) else None  # with None, kernels compile without the test
         fill_blocks(rows, self.blocks)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """1 for each value (T, D) that is there, and 0 for the others."""
+        return 1.0 - np.isnan(self.rows)
+
+    @cached_property
+    def patterns(self) -> list[tuple[np.ndarray, np.ndarray, "Frames"]]:
+        """Each set of features that frames have, the numbers of those frames, and their values."""
+        masks, labels, sizes = np.unique(~np.isnan(self.rows), axis=0, return_inverse=True, return_counts=True)
+        groups = zip(map(np.flatnonzero, masks), np.split(labels.ravel().argsort(), sizes.cumsum()[:-1]), strict=True)
+        return [(kept, rows, Frames(self.rows[rows].take(kept, axis=1))) for kept, rows in groups if len(kept)]
+
+
+class Moments(NamedTuple):
+    """Weighted sums over frames, about each Gaussian's mean."""
+
+    frames: np.ndarray  # (K,)
+    sizes: np.ndarray  # (K, D): the frames that each feature's sums cover
+    shifts: np.ndarray  # (K, D)
+    squares: np.ndarray  # (K, D) or (K, D, D)
 
 
 class Gaussians(NamedTuple):
@@ -42,54 +63,41 @@ class Gaussians(NamedTuple):
 
     def log_densities(self, frames: Frames, workspace: Workspace, log_weights: np.ndarray | float = 0.0) -> np.ndarray:
         """Return each Gaussian's log-density at `frames` (T, D), plus its `log_weights`: (T, K), in `workspace`."""
+        padded = workspace.take("densities", (len(frames.blocks) * BLOCK_FRAMES, len(self.means)))
+        out = padded[: len(frames)]
+        if self.is_full and frames.gaps:
+            out[...], spare = log_weights, Workspace()
+            for kept, rows, part in frames.patterns:
+                out[rows] = self._marginal(kept).log_densities(part, spare, log_weights)
+            return out
         if self.is_full:
             inverses = np.linalg.inv(self.factors()) * math.sqrt(0.5)
-            rows, columns = _terms(self.means.shape[1])
+            rows, columns, _ = _terms(self.means.shape[1])
             whiteners, biases = inverses[:, rows, columns], -(inverses @ self.means[..., None])[..., 0]
             diagonals = inverses.diagonal(axis1=1, axis2=2)
         else:
             whiteners = diagonals = np.sqrt(0.5 / self.covariances)
             biases = -whiteners * self.means
-        constants = np.log(diagonals / math.sqrt(math.pi)).sum(axis=1) + log_weights
-        out = workspace.take("densities", (len(frames.blocks) * BLOCK_FRAMES, len(self.means)))
-        score_gaussians(frames.blocks, np.ascontiguousarray(whiteners), np.ascontiguousarray(biases), constants, out)
-        return out[: len(frames)]
+        heights = np.log(diagonals / math.sqrt(math.pi))
+        constants = (np.zeros(len(heights)) if frames.gaps else heights.sum(axis=1)) + log_weights
+        whiteners, biases = np.ascontiguousarray(whiteners), np.ascontiguousarray(biases)
+        score_gaussians(frames.blocks, whiteners, biases, constants, frames.gaps, padded)
+        if frames.gaps:
+            out += frames.present @ heights.T
+        return out
 
-    def moments(self, frames: Frames, weights: np.ndarray) -> np.ndarray:
-        """Return what `updated` needs of `frames` (T, D) weighted by (T, K). The moments of several calls add up."""
+    def moments(self, frames: Frames, weights: np.ndarray) -> Moments:
+        """Return the moments of `frames` (T, D) weighted by (T, K). Those of several calls add up."""
         n_gaussians, n_features = self.means.shape
-        n_terms = math.comb(n_features + 1, 2) if self.is_full else n_features
-        moments = np.zeros((n_gaussians, 1 + n_features + n_terms))
-        count_moments(frames.blocks, weights, self.means, aligned_empty((moments.shape[1], DOUBLE_LANES)), moments)
-        return moments
-
-    def scaled_prior(self, moments: np.ndarray, prior: float) -> np.ndarray:
-        """Return a `prior` for `updated` that shrinks with the features that the moments show to be small."""
-        n_features, counts = self.means.shape[1], np.maximum(moments[:, :1], np.finfo(float).tiny)
-        rows, columns = _terms(n_features) if self.is_full else (np.arange(n_features),) * 2
-        shifts, squares = moments[:, 1 : 1 + n_features] / counts, moments[:, 1 + n_features :][:, rows == columns]
-        shares = small_scales(*_pooled(counts[:, 0], self.means + shifts, squares / counts - shifts**2))
-        return prior * np.sqrt(shares[rows] * shares[columns])
-
-    def updated(self, moments: np.ndarray, recentre: bool, prior: float | np.ndarray = 0.0) -> "Gaussians":
-        """Re-estimate. Covariances are taken about the new means if `recentre`, with `prior` added to their sums."""
-        n_features, seen = self.means.shape[1], moments[:, 0] >= UNSEEN_BELOW
-        if not seen.all():
-            means, covariances = self.means.copy(), self.covariances.copy()
-            some = Gaussians(means[seen], covariances[seen])
-            means[seen], covariances[seen] = some.updated(moments[seen], recentre, prior)
-            return Gaussians(means, covariances)
-        counts = moments[:, :1]
-        shifts, spreads = moments[:, 1 : 1 + n_features] / counts, (moments[:, 1 + n_features :] + prior) / counts
-        means = self.means + shifts
-        if not self.is_full:
-            variances = spreads - shifts**2 if recentre else spreads
-            return Gaussians(means, np.maximum(variances, _floors(counts[:, 0], means, variances)))
-        matrices, (rows, columns) = np.empty_like(self.covariances), _terms(n_features)
-        matrices[:, rows, columns] = matrices[:, columns, rows] = spreads
-        if recentre:
-            matrices -= shifts[:, :, None] * shifts[:, None]
-        return Gaussians(means, _raise_eigenvalues(matrices, _floors(counts[:, 0], means, matrices.diagonal(0, 1, 2))))
+        if self.is_full and frames.gaps:
+            return self._expected_moments(frames, weights)
+        sums = np.zeros((n_gaussians, 1 + n_features + (math.comb(n_features + 1, 2) if self.is_full else n_features)))
+        spare = aligned_empty((sums.shape[1], DOUBLE_LANES))
+        count_moments(frames.blocks, weights, self.means, frames.gaps, spare, sums)
+        sizes = weights.T @ frames.present if frames.gaps else sums[:, :1].repeat(n_features, axis=1)
+        squares = sums[:, 1 + n_features :]
+        squares = squares.take(_terms(n_features)[2], axis=1) if self.is_full else squares
+        return Moments(sums[:, 0], sizes, sums[:, 1 : 1 + n_features], squares)
 
     def draw(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a sample (len(chosen), D) from each of the `chosen` Gaussians."""
@@ -111,40 +119,29 @@ class Gaussians(NamedTuple):
                 f"covariance {lowest.argmin()} has the eigenvalue {lowest.min():.8g}, expected all above 0"
             ) from None
 
+    def _marginal(self, kept: np.ndarray) -> "Gaussians":
+        return Gaussians(self.means.take(kept, axis=1), self.covariances[:, kept[:, None], kept])
+
+    def _expected_moments(self, frames: Frames, weights: np.ndarray) -> Moments:
+        """A missing feature is its regression on the others, plus the variance that this leaves."""
+        totals, shifts, squares = (
+            np.zeros(len(self.means)),
+            np.zeros(self.means.shape),
+            np.zeros(self.covariances.shape),
+        )
+        for kept, rows, part in frames.patterns:
+            marginal, shared = self._marginal(kept), self.covariances[:, kept]
+            seen, slopes = marginal.moments(part, weights[rows]), np.linalg.solve(marginal.covariances, shared).mT
+            totals += seen.frames
+            shifts += (slopes @ seen.shifts[..., None])[..., 0]
+            squares += slopes @ seen.squares @ slopes.mT
+            squares += seen.frames[:, None, None] * (self.covariances - slopes @ shared)
+        return Moments(totals, totals[:, None] + np.zeros_like(shifts), shifts, (squares + squares.mT) / 2)
+
 
 @cache
-def _terms(n_features: int) -> tuple[np.ndarray, ...]:
-    """Return the rows and columns of a full covariance's terms, in the order of the kernels."""
-    return np.tril_indices(n_features)
-
-
-def small_scales(centre: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Return what an amount of variance is multiplied by for each feature: 1, unless it varies, but only a little."""
-    varies = variances > (_LEAST_SPREAD * centre) ** 2 + _VARIANCE_FLOOR * _LEAST_VARIANCE
-    return np.where(varies, np.minimum(variances / _SMALL_VARIANCE, 1), 1)
-
-
-def _pooled(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and the variance (D,) of all the Gaussians together."""
-    shares = counts / counts.sum()
-    centre = shares @ means
-    return centre, shares @ (variances + (means - centre) ** 2)
-
-
-def _floors(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Return the least variance (D,) of each feature."""
-    centre, pooled = _pooled(counts, means, variances)
-    return _VARIANCE_FLOOR * np.maximum(pooled, _LEAST_VARIANCE + (_LEAST_SPREAD * centre) ** 2)
-
-
-def _raise_eigenvalues(matrices: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    """Return covariances that are safely positive definite; they are unchanged if they all were."""
-    try:
-        np.linalg.cholesky(matrices * (1 - np.eye(len(floors)) / _WORST_CONDITION) - np.diag(floors))
-    except np.linalg.LinAlgError:
-        scales = np.outer(np.sqrt(floors), np.sqrt(floors))
-        values, vectors = np.linalg.eigh(matrices / scales)
-        values = np.maximum(values, np.maximum(values[:, -1:] / _WORST_CONDITION, 1))
-        matrices = (vectors * values[:, None]) @ vectors.mT * scales
-        return (matrices + matrices.mT) / 2
-    return matrices
+def _terms(n_features: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows and columns of a full covariance's terms in the order of the kernels, and each entry's term."""
+    (rows, columns), terms = np.tril_indices(n_features), np.empty((n_features, n_features), np.int64)
+    terms[rows, columns] = terms[columns, rows] = np.arange(len(rows))
+    return rows, columns, terms

@@ -2,68 +2,101 @@
 
 import logging
 import math
-from dataclasses import KW_ONLY, dataclass
-from numbers import Real
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from cortivox.errors import InputError
-from cortivox.models.toolkit.baum_welch import baum_welch
-from cortivox.models.toolkit.checks import check_count
-from cortivox.models.toolkit.emissions import Categorical, Emissions, Parameters
+from cortivox.errors import InputError, ModelError
+from cortivox.files import PathLike
+from cortivox.models.toolkit.baum_welch import Training
+from cortivox.models.toolkit.checks import check_choice
+from cortivox.models.toolkit.discrete_emissions import Bernoulli, Categorical, Multinomial, Poisson
+from cortivox.models.toolkit.emissions import Emissions, Parameters, score_frames
 from cortivox.models.toolkit.gaussian_emissions import Gaussian, GaussianMixture, SemiContinuous
-from cortivox.models.toolkit.hmm_training import CHAIN_LETTERS, TrainingSteps
+from cortivox.models.toolkit.hmm_training import batches_of
 from cortivox.models.toolkit.inference import forward, forward_backward, viterbi
 from cortivox.models.toolkit.markov_model import (
+    CHAIN,
+    Deferred,
     MarkovModel,
+    Parameter,
     Seed,
-    check_fitted_states,
     checked_chain,
     report_unseen,
     required,
 )
+from cortivox.models.toolkit.restarts import Restarts
+from cortivox.models.toolkit.sequences import Columns, check_columns, join_sequences
+from cortivox.models.toolkit.settings import CHOICES, Algorithm, BuiltIn, Settings, check_settings
 from cortivox.models.toolkit.trellis import sequence_bounds
-from cortivox.models.toolkit.workspace import Workspace
 
 _log = logging.getLogger(__name__)
-_ALL_LETTERS = "stemcw"
-_KINDS: dict[str, type[Emissions]] = {
-    "categorical": Categorical,
+_KINDS: dict[str, type[BuiltIn]] = {
     "gaussian": Gaussian,
     "gmm": GaussianMixture,
     "semicontinuous": SemiContinuous,
+    "categorical": Categorical,
+    "multinomial": Multinomial,
+    "bernoulli": Bernoulli,
+    "poisson": Poisson,
 }
+_OWN_KIND = "custom"  # what a file says in place of a user's object
+
+Data = ArrayLike | Sequence[ArrayLike]
+Floats = NDArray[np.float64]
+States = NDArray[np.int64]
 
 
-class _Diagonals(NamedTuple):
-    """Variances that stand for matrices until someone reads `covars_`, since those take D times the memory."""
+class HMM(Settings, MarkovModel):
+    """A hidden Markov model of N = `n_components` states, trained by Baum-Welch.
 
-    variances: np.ndarray  # (N, D)
+    Data `X` are T frames: an array or data frame (T, D) of D features, or (T,) or (T, 1) symbols. Several sequences
+    come as a list of those, or end to end with their `lengths`; results always lie end to end. Logarithms are natural.
+    The model is that of Rabiner 1989, Proceedings of the IEEE 77(2), and the names are those of hmmlearn.
 
-    def toarray(self) -> np.ndarray:
-        return self.variances[:, None] * np.eye(self.variances.shape[1])
+    Parameters
+    ----------
+    emission
+        What a state emits, or an instance of your own `Emissions`. With M = `n_mix`, its parameters are:
 
+        - "gaussian": `means_` (N, D) and `covars_`, which reads as (N, D, D) after `fit`
+        - "gmm": `weights_` (N, M), `means_` (N, M, D) and `covars_`
+        - "semicontinuous": `weights_` (N, M) over one codebook, `means_` (M, D) and `covars_`
+        - "categorical": `emissionprob_` (N, `n_features` symbols)
+        - "multinomial": `emissionprob_` (N, D), for rows of counts that each sum to `n_trials`, if that is given
+        - "bernoulli": `emissionprob_` (N, D), the probability of a 1 in each column
+        - "poisson": `lambdas_` (N, D), the mean count in each column
+    covariance_type
+        A Gaussian has D variances ("diag"), one ("spherical"), a matrix ("full"), or a share in one ("tied").
+    missing
+        With "ignore", NaN marks a value that was not observed, and it is integrated out.
+    algorithm
+        `predict` gives the best path ("viterbi"), or each frame's most probable state ("map").
+    n_iter, tol
+        Training stops after this many iterations, or when one gains less log-likelihood.
+    n_init
+        Train this many times, on threads, and keep the model with the highest likelihood.
+    params, init_params
+        The first letters of the parameters that `fit` trains, and of those that it starts afresh even if set.
+    startprob_prior, transmat_prior, emissionprob_prior, weights_prior
+        Dirichlet priors, as numbers or arrays: one less than this is added to the counts.
+    means_prior, means_weight, covars_prior, covars_weight, lambdas_prior, lambdas_weight, min_covar
+        As in hmmlearn. The defaults of `min_covar` and `covars_prior` shrink for a feature on a small scale.
 
-@dataclass(eq=False)
-class HMM(MarkovModel):
-    """A hidden Markov model of N = `n_components` states.
+    Attributes
+    ----------
+    startprob_, transmat_
+        The probability (N,) of starting in each state, and (N, N) of moving from a row's state to a column's.
+    monitor_, unseen_states_
+        How training went, and the states that the data never reached.
+    feature_names_in_
+        The columns of the data frame that `fit` was given. Later data frames must have the same.
 
-    `X` is (T, D) for D features, or (T, 1) or (T,) symbols; `lengths` splits it into sequences. The parameters are
-    `startprob_` (N,), `transmat_` (N, N) and, with M = `n_mix`, according to `emission`:
-
-    - "categorical": `emissionprob_` (N, `n_features` symbols)
-    - "gaussian": `means_` (N, D) and `covars_` (N, D, D), which may be set as (N, D) if diagonal
-    - "gmm": `weights_` (N, M), `means_` (N, M, D) and `covars_` (N, M, D), with one more axis if full
-    - "semicontinuous": `weights_` (N, M) over one codebook, `means_` (M, D) and `covars_` (M, D), likewise
-
-    `fit` starts the parameters that are unset or whose first letters are in `init_params`, and trains those in `params`
-    for `n_iter` iterations or until one gains less than `tol`. It leaves the history in `monitor_`, and in
-    `unseen_states_` the states that the data never reached. `min_covar` is added to the first variances, and
-    `covars_prior` to the sums of squares of "gaussian" emissions. They default to hmmlearn's 0.001 and 0.01, and to
-    less for a feature on a small scale.
-
+    Examples
+    --------
     >>> X = np.array([[0.1], [-0.2], [0.0], [9.8], [10.1], [10.3]])
     >>> model = HMM(2, random_state=0).fit(X)
     >>> model.means_[model.predict(X), 0].round().astype(int).tolist()
@@ -74,177 +107,173 @@ class HMM(MarkovModel):
     [(4, 1), (4,)]
     """
 
-    n_components: int = 1
-    _: KW_ONLY
-    emission: str = "gaussian"
-    covariance_type: str = "diag"
-    n_mix: int = 1
-    n_features: int | None = None
-    n_iter: int = 10
-    tol: float = 1e-2
-    params: str = _ALL_LETTERS
-    init_params: str = _ALL_LETTERS
-    min_covar: float | None = None
-    covars_prior: float | None = None
-    random_state: Seed = None
+    means_ = Parameter()
+    covars_ = Parameter()
+    weights_ = Parameter()
+    emissionprob_ = Parameter()
+    lambdas_ = Parameter()
+    monitor_: Training
+    feature_names_in_: NDArray[np.object_]
 
     _kind = "hmm"
 
-    @property
-    def covars_(self) -> np.ndarray:
-        """The covariances. Trained diagonal ones of "gaussian" emissions read as matrices, as hmmlearn's do."""
-        if "covars_" not in vars(self):
-            raise AttributeError("the model has no covars_: call fit, or set it")
-        if isinstance(stored := vars(self)["covars_"], _Diagonals):
-            vars(self)["covars_"] = stored.toarray()  # kept, so that it can be changed in place
-        return vars(self)["covars_"]
+    def fit(self, X: Data, lengths: ArrayLike | None = None) -> Self:
+        """Estimate the parameters by Baum-Welch, and return the model. Starts and moves that are zero stay zero.
 
-    @covars_.setter
-    def covars_(self, covariances: ArrayLike) -> None:
-        vars(self)["covars_"] = covariances
-
-    def fit(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Self:
-        """Estimate the parameters by Baum-Welch. Probabilities that start at zero stay zero."""
+        >>> calls = [[[1], [0], [2], [21], [19]], [[20], [np.nan], [1]]]  # two sequences, one with a gap
+        >>> model = HMM(2, emission="poisson", missing="ignore", n_init=4, random_state=0).fit(calls)
+        >>> np.sort(model.lambdas_[:, 0]).round(1).tolist()
+        [1.0, 20.0]
+        """
         emissions = self.emission_family()
-        given = self._kept_parameters(CHAIN_LETTERS | emissions.letters)
-        n_features = self._n_features(given.get(emissions.sized_by))
-        frames = emissions.observations(X, n_features)
-        bounds = sequence_bounds(lengths, len(frames))
-        start = self._checked_for(emissions, self._completed(given, emissions, frames, n_features))
-        steps = TrainingSteps(emissions, frames, bounds, start[emissions.sized_by].shape[-1], self.params)
-        fitted = baum_welch(start, steps.expect, steps.maximise, iterations=self.n_iter, tolerance=self.tol)
-        self.adopt_parameters(fitted.model)
-        self.monitor_, self.unseen_states_ = fitted.training, report_unseen(steps.visits())
+        given = self._kept_parameters((*CHAIN, *emissions.names))
+        known = self._columns() if given.keys() - set(CHAIN) else None
+        frames, lengths, columns = self._observations(emissions, given, X, lengths, known)
+        batches = batches_of(self, emissions, frames, sequence_bounds(lengths, len(frames)))
+        best = Restarts(self, self.emission_family, given, frames, batches).best(self._generator)
+        self.adopt_parameters(best.parameters)
+        self.monitor_, self.unseen_states_ = best.training, report_unseen(best.visits)
+        self._name_columns(columns or known)
         return self
 
-    def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
-        """Return the log-likelihood of `X`; -inf if no path can produce it."""
-        return forward(*self._trellis(X), lengths=lengths).log_likelihood
+    def score(self, X: Data, lengths: ArrayLike | None = None) -> float:
+        """Return the log-likelihood of `X`, summed over all paths; -inf if no path can produce it."""
+        *trellis, lengths = self._trellis(X, lengths)
+        return forward(*trellis, lengths=lengths).log_likelihood
 
-    def score_samples(self, X: ArrayLike, lengths: ArrayLike | None = None) -> tuple[float, np.ndarray]:
+    def score_samples(self, X: Data, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
         """Return the log-likelihood and each frame's state posteriors (T, N), which are zero if there is no path."""
-        result = forward_backward(*self._trellis(X), lengths=lengths)
+        *trellis, lengths = self._trellis(X, lengths)
+        result = forward_backward(*trellis, lengths=lengths)
         return result.log_likelihood, result.posteriors
 
-    def predict_proba(self, X: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
-        """Return each frame's state posteriors (T, N)."""
+    def predict_proba(self, X: Data, lengths: ArrayLike | None = None) -> Floats:
+        """Return the probability (T, N) of each state at each frame, given the whole sequence."""
         return self.score_samples(X, lengths)[1]
 
-    def decode(self, X: ArrayLike, lengths: ArrayLike | None = None) -> tuple[float, np.ndarray]:
-        """Return the log-probability of the best path and its states (T,); -inf and -1 if there is none."""
-        result = viterbi(*self._trellis(X), lengths=lengths)
+    def decode(
+        self, X: Data, lengths: ArrayLike | None = None, algorithm: Algorithm | None = None
+    ) -> tuple[float, States]:
+        """Return the log-probability of the best path and its states (T,); -inf and -1 if there is none.
+
+        With the algorithm "map", the number is how many of the states are expected to be right, as in hmmlearn.
+        """
+        if check_choice("algorithm", algorithm or self.algorithm, CHOICES["algorithm"]) == "map":
+            posteriors = self.predict_proba(X, lengths)
+            peaks = posteriors.max(axis=1)
+            return float(peaks.sum()), np.where(peaks > 0, posteriors.argmax(axis=1), -1)
+        *trellis, lengths = self._trellis(X, lengths)
+        result = viterbi(*trellis, lengths=lengths)
         return result.log_probability, result.path
 
-    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
-        """Return the states (T,) of the best path."""
+    def predict(self, X: Data, lengths: ArrayLike | None = None) -> States:
+        """Return the states (T,) that `decode` finds."""
         return self.decode(X, lengths)[1]
 
-    def log_emissions(self, X: ArrayLike) -> np.ndarray:
+    def log_emissions(self, X: Data) -> Floats:
         """Return each frame's log-likelihood in each state (T, N), as `forward` and its relatives take it."""
-        return self._trellis(X)[2]
+        return self._trellis(X, None)[2]
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[NDArray[Any], States]:
         """Return observations (n_samples, D) and their states (n_samples,), starting in `currstate` if given."""
         parameters, rng = self.checked_parameters(), self._generator(random_state)
         states = self._walk(parameters, n_samples, rng, currstate)
-        return self.emission_family().draw(parameters, states, rng), states
+        return self.emission_family().sample(parameters, states, rng), states
 
-    def aic(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
-        """Return Akaike's information criterion; lower is better."""
+    def aic(self, X: Data, lengths: ArrayLike | None = None) -> float:
+        """Return Akaike's information criterion, 2 k - 2 log-likelihood for k free parameters; lower is better."""
         return 2 * self._n_free_parameters() - 2 * self.score(X, lengths)
 
-    def bic(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
-        """Return the Bayesian information criterion; lower is better."""
-        return -2 * self.score(X, lengths) + self._n_free_parameters() * math.log(np.shape(X)[0])
+    def bic(self, X: Data, lengths: ArrayLike | None = None) -> float:
+        """Return the Bayesian information criterion, k log T - 2 log-likelihood; lower is better."""
+        *trellis, lengths = self._trellis(X, lengths)
+        log_likelihood = forward(*trellis, lengths=lengths).log_likelihood
+        return self._n_free_parameters() * math.log(len(trellis[2])) - 2 * log_likelihood
 
     def emission_family(self) -> Emissions:
         """Check the settings, which may have changed since the last call, and return the emissions that they name."""
-        for name, choices in (("emission", list(_KINDS)), ("covariance_type", ["diag", "full"])):
-            if getattr(self, name) not in choices:
-                raise InputError(f"{name} is {getattr(self, name)!r}, expected one of {', '.join(map(repr, choices))}")
-        for name in ("params", "init_params"):
-            if not isinstance(getattr(self, name), str):
-                raise InputError(f"{name} is {getattr(self, name)!r}, expected some of the letters {_ALL_LETTERS!r}")
-        for name, least in (("tol", -math.inf), ("min_covar", 0), ("covars_prior", 0)):
-            if (value := getattr(self, name)) is None and name != "tol":
-                continue
-            if not (isinstance(value, Real) and least <= float(value) < math.inf):
-                raise InputError(f"{name} is {value!r}, expected a number of at least {least}")
-        check_count("n_iter", self.n_iter, least=0)
-        kind, n_mix = _KINDS[self.emission], check_count("n_mix", self.n_mix)
-        if n_mix > 1 and "weights_" not in kind.letters:
-            raise InputError(f"n_mix is {n_mix}, expected 1 unless emission is 'gmm' or 'semicontinuous'")
-        n_states = check_count("n_components", self.n_components)
-        return kind(n_states, n_mix, self.covariance_type == "full", self.min_covar, self.covars_prior)
+        if isinstance(self.emission, Emissions):
+            emissions = copy(self.emission)
+            reserved = (*CHAIN, "monitor_", "unseen_states_", "feature_names_in_")
+            if not all(name[-1:] == "_" and name[0].islower() and name not in reserved for name in emissions.names):
+                raise InputError(f"the emissions' names are {emissions.names!r}, expected a tuple such as ('rates_',)")
+        else:
+            emissions = _KINDS[check_choice("emission", self.emission, tuple(_KINDS), ", or an Emissions object")](self)
+        check_settings(self, emissions)
+        return emissions
 
     def adopt_parameters(self, parameters: Parameters) -> None:
         """Take over parameters in the form that `checked_parameters` gives."""
         super().adopt_parameters(parameters)
-        if (self.emission, self.covariance_type) == ("gaussian", "diag"):
-            vars(self)["covars_"] = _Diagonals(parameters["covars_"].copy())
+        if self.emission == "gaussian" and self.covariance_type != "full":
+            form = Gaussian(self).covariances(parameters["means_"].shape[-1])
+            vars(self)["covars_"] = Deferred(parameters["covars_"].copy(), form)
+
+    def _has(self, name: str) -> bool:
+        own = getattr(self.emission, "names", ())
+        return name in ("monitor_", "feature_names_in_", *own) or super()._has(name)
 
     def _parameter(self, parameters: dict[str, Any], name: str) -> np.ndarray:
-        if isinstance(stored := parameters.get(name), _Diagonals) and self.covariance_type == "diag":
-            return stored.variances
+        if isinstance(deferred := parameters.get(name), Deferred) and deferred.form.type == self.covariance_type:
+            return deferred.stored
         return required(parameters, name)
 
-    def _kept_parameters(self, letters: dict[str, str]) -> Parameters:
+    def _kept_parameters(self, names: tuple[str, ...]) -> Parameters:
         """Return those of these parameters that are set and that `fit` is not to start afresh."""
         kept = {}
-        for name, letter in letters.items():
-            if name in vars(self) and letter not in self.init_params:
+        for name in filter(vars(self).__contains__, names):
+            if name[0] not in self.init_params:
                 kept[name] = self._parameter(vars(self), name)
-            elif name in vars(self) and not hasattr(self, "monitor_"):
-                _log.warning("%s is set but will be overwritten, because init_params contains %r", name, letter)
+            elif not hasattr(self, "monitor_"):
+                _log.warning("%s is set but will be overwritten, because init_params contains %r", name, name[0])
         return kept
-
-    def _n_features(self, parameter: np.ndarray | None) -> int | None:
-        """Return the number of features or symbols, if the settings or the last axis of `parameter` fix it."""
-        if self.n_features is not None:
-            return check_count("n_features", self.n_features)
-        return None if parameter is None else max(np.atleast_1d(parameter).shape[-1], 1)
-
-    def _completed(
-        self, given: Parameters, emissions: Emissions, frames: np.ndarray, n_features: int | None
-    ) -> Parameters:
-        """Return `given` with a first guess at the other parameters."""
-        lacks_emissions = not given.keys() >= emissions.letters.keys()
-        if given.keys() >= CHAIN_LETTERS.keys() and not lacks_emissions:
-            return given
-        n_states, rng = emissions.n_states, self._generator()
-        check_fitted_states(n_states)
-        uniform = np.full(n_states, 1 / n_states)
-        guess = {"startprob_": uniform, "transmat_": (uniform + rng.dirichlet(np.ones(n_states), n_states)) / 2}
-        if lacks_emissions:
-            guess |= emissions.start(frames, n_features, rng)
-        return guess | given
 
     def _checked(self, parameters: dict[str, Any]) -> Parameters:
         return self._checked_for(self.emission_family(), parameters)
 
     def _checked_for(self, emissions: Emissions, parameters: dict[str, Any]) -> Parameters:
-        chain = checked_chain(parameters, emissions.n_states)
-        arrays = {name: self._parameter(parameters, name) for name in emissions.letters}
-        return chain | emissions.checked(arrays, self._n_features(arrays[emissions.sized_by]) or 1)
+        chain = checked_chain(parameters, self.n_components)
+        return chain | emissions.checked({name: self._parameter(parameters, name) for name in emissions.names})
 
-    def _trellis(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the first three arguments of `forward`."""
+    def _observations(
+        self, emissions: Emissions, parameters: Parameters, X: Data, lengths: ArrayLike | None, known: Columns | None
+    ) -> tuple[np.ndarray, ArrayLike | None, Columns | None]:
+        gaps = self.missing == "ignore"
+        values, lengths, columns = join_sequences(X, lengths, isinstance(emissions, Categorical), gaps)
+        check_columns("X", columns, known)
+        return emissions.observations(values, parameters, gaps), lengths, columns
+
+    def _trellis(self, X: Data, lengths: ArrayLike | None) -> tuple[Any, ...]:
+        """Return the first three arguments of `forward`, and the lengths."""
         emissions = self.emission_family()
         parameters = self._checked_for(emissions, vars(self))
-        frames = emissions.observations(X, parameters[emissions.sized_by].shape[-1])
-        scores = emissions.score(parameters, emissions.batch(frames), Workspace())
-        return parameters["startprob_"], parameters["transmat_"], scores.per_frame()
+        frames, lengths, _ = self._observations(emissions, parameters, X, lengths, self._columns())
+        scores = score_frames(emissions, parameters, emissions.batch(frames), (len(frames), self.n_components))
+        return parameters["startprob_"], parameters["transmat_"], scores, lengths
 
     def _n_free_parameters(self) -> int:
-        total = 0
-        for name, values in self.checked_parameters().items():
-            width = values.shape[-1]
-            if name not in ("means_", "covars_"):
-                total += values.size - values.size // width  # each distribution sums to 1
-            elif name == "covars_" and self.covariance_type == "full":
-                total += values.size * (width + 1) // (2 * width)  # each matrix is symmetric
-            else:
-                total += values.size
-        return total
+        return self.emission_family().n_free_parameters(self.checked_parameters()) + self.n_components**2 - 1
+
+    def _columns(self) -> Columns | None:
+        return tuple(self.feature_names_in_) if "feature_names_in_" in vars(self) else None
+
+    def _name_columns(self, columns: Columns | None) -> None:
+        vars(self).pop("feature_names_in_", None)
+        if columns is not None:
+            self.feature_names_in_ = np.array(columns, object)
+
+    def _saved_settings(self) -> dict[str, Any]:
+        settings = self.get_params() | ({"emission": _OWN_KIND} if isinstance(self.emission, Emissions) else {})
+        return settings | {"feature_names_in_": self._columns()}
+
+    def _restore(self, settings: dict[str, Any], path: PathLike) -> None:
+        if settings.get("emission") == _OWN_KIND:
+            raise ModelError(f"{path}: holds emissions of your own: pass their object, as load(path, emission=...)")
+        if "n_init" not in settings and settings.get("emission") in ("gmm", "semicontinuous"):
+            settings["covars_prior"] = None  # when this file was saved, mixtures ignored it
+        columns = settings.pop("feature_names_in_", None)
+        if columns is not None and not (isinstance(columns, list) and all(isinstance(name, str) for name in columns)):
+            raise InputError(f"feature_names_in_ is {columns!r:.60}, expected a list of names")
+        self.set_params(**settings)._name_columns(tuple(columns) if columns else None)

@@ -1,14 +1,7 @@
 """Exact inference in a hidden Markov model, as plain functions over arrays.
 
-Every function takes the same arguments, for N states and T frames:
-
-- `initial` (N,): the probability of starting in each state.
-- `transitions` (N, N), dense or scipy.sparse: `transitions[i, j]` is the probability of moving from i to j.
-- `log_emissions` (T, N): the natural logarithm of each frame's likelihood in each state, -inf where impossible.
-  float32 gives float32 beliefs; anything else gives float64.
-- `lengths`: the frames of each of several sequences laid end to end. Default: one sequence.
-- `end` (N,): the probability of stopping in each state; a row of `transitions` may then sum to 1 minus its entry.
-  Default: a path may stop anywhere.
+Every function takes the arguments of `forward`. float32 emissions give float32 beliefs; anything else gives float64.
+With `end`, a row of `transitions` may sum to 1 minus its entry.
 
 Underflow never changes a result. A sequence that no path can produce has log-probability -inf, and `has_path` is false.
 """
@@ -110,6 +103,11 @@ def forward(
 ) -> ForwardResult:
     """Return the likelihood and the filtered beliefs (T, N), from arrays of shapes (N,), (N, N) and (T, N).
 
+    For N states and T frames, `initial[i]` is the probability of starting in state i, and `transitions[i, j]`, dense or
+    scipy.sparse, that of moving from i to j. `log_emissions[t, i]` is the natural logarithm of frame t's likelihood in
+    state i. `lengths` splits the frames into sequences. `end[i]` is the probability of stopping in i; by default a path
+    may stop anywhere. This is the forward procedure of Rabiner 1989, Proceedings of the IEEE 77(2), without underflow.
+
     >>> result = forward([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.8, 0.2], [0.5, 0.5]]))
     >>> round(math.exp(result.log_likelihood), 6), result.filtered.round(6).tolist()
     (0.25, [[0.8, 0.2], [0.74, 0.26]])
@@ -128,6 +126,8 @@ def backward(
     end: ArrayLike | None = None,
 ) -> BackwardResult:
     """Return the likelihood and the backward variables (T, N) in logarithms, from the arguments of `forward`.
+
+    `log_backward[t, i]` is the logarithm of beta in Rabiner 1989: the probability of the frames after t, given state i.
 
     >>> result = backward([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.5, 0.5], [0.8, 0.2]]))
     >>> np.exp(result.log_backward).round(6).tolist()
@@ -156,6 +156,9 @@ def forward_backward(
 ) -> ForwardBackwardResult:
     """Return the likelihood, the posteriors (T, N) and the transition counts (N, N), from the arguments of `forward`.
 
+    `posteriors[t, i]` is the probability of state i at frame t given the whole sequence, and `transition_counts[i, j]`
+    the expected number of moves from i to j: gamma and the sum of xi in Rabiner 1989, the E-step of Baum-Welch.
+
     >>> result = forward_backward([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.5, 0.5], [0.8, 0.2]]))
     >>> result.posteriors.round(6).tolist(), result.transition_counts.round(6).tolist()
     ([[0.74, 0.26], [0.8, 0.2]], [[0.72, 0.02], [0.08, 0.18]])
@@ -175,6 +178,9 @@ def viterbi(
     end: ArrayLike | None = None,
 ) -> ViterbiResult:
     """Return the most probable path (T,), from the arguments of `forward`. Ties go to the lowest state.
+
+    `log_probability` is the natural logarithm of the joint probability of the path and the frames (Rabiner 1989).
+    Unlike each frame's most probable state, the path never takes a move of probability 0. With no path it is -1.
 
     >>> viterbi([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.6, 0.4], [0.1, 0.9]])).path.tolist()
     [1, 1]

@@ -4,9 +4,13 @@ import math
 
 import numpy as np
 
+from cortivox.errors import InputError
+
 _BLOCK_DISTANCES = 1 << 18  # distances held at once
 _SIMILAR_SPREADS = 2
 _ROUNDING = 1e-9
+_FRAMES_PER_CLUSTER = 500  # k-means needs no more than a sample
+_BULK, _OUTLYING = 0.99, 30  # an outlier lies this many times as far from the median as that share of the frames
 
 
 def kmeans(
@@ -50,7 +54,35 @@ def kmeans_in_any_units(points: np.ndarray, n_clusters: int, rng: np.random.Gene
         errors = (points - clusters[0][clusters[1]]) / units
         return np.log(np.square(errors).mean(axis=0) + _ROUNDING).sum(where=varies)
 
-    return min(plain, (centres * units, labels), key=log_volume)
+    standardised = centres * units, labels
+    return standardised if log_volume(standardised) < log_volume(plain) - 1e-6 else plain  # the same clusters tie
+
+
+def sample_of(frames: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Return enough of `frames` (T, D) to find clusters in. Where values are missing, the fullest are filled in."""
+    size = min(len(frames), _FRAMES_PER_CLUSTER * n_clusters)
+    sample = frames[rng.choice(len(frames), size, replace=False)]
+    if not np.isnan(sample).any():
+        return sample
+    gaps = np.isnan(frames)
+    if (empty := gaps.all(axis=0)).any():
+        raise InputError(f"X has only missing values in column {empty.argmax()}, expected some to start from")
+    n_gaps = gaps.sum(axis=1)
+    fullest = np.flatnonzero(n_gaps <= np.quantile(n_gaps[n_gaps < frames.shape[1]], 0.2))
+    sample = frames[rng.choice(fullest, min(size, len(fullest)), replace=False)]
+    return np.where(np.isnan(sample), np.nanmedian(frames, axis=0), sample)
+
+
+def without_outliers(sample: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bulk of a sample, and the outliers among all the `frames` that it was drawn from."""
+    centre = np.median(sample, axis=0)
+    reach = _OUTLYING * np.quantile(abs(sample - centre), _BULK, axis=0, method="lower")
+    low, high = np.where(reach > 0, (centre - reach, centre + reach), ((-np.inf,), (np.inf,)))
+    is_bulk = ((sample >= low) & (sample <= high)).all(axis=1)
+    if is_bulk.mean() <= 1 / 2:  # so few frames that each is the farthest in some feature
+        return sample, frames[:0]
+    outliers = frames[np.unique(np.flatnonzero((frames < low) | (frames > high)) // frames.shape[1])]
+    return sample[is_bulk], np.where(np.isnan(outliers), centre, outliers)
 
 
 def _nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from cortivox.models.toolkit.markov_model import (
     report_unseen,
     required,
 )
+from cortivox.models.toolkit.sequences import join_sequences
 from cortivox.models.toolkit.trellis import safe_log, sequence_bounds
 
 
@@ -25,7 +26,9 @@ from cortivox.models.toolkit.trellis import safe_log, sequence_bounds
 class MarkovChain(MarkovModel):
     """A Markov chain whose states are observed: `X` is (T,) or (T, 1) states, and `lengths` splits it into sequences.
 
-    The parameters are `startprob_` (N,) and `transmat_` (N, N). N is `n_components`, or else follows the data.
+    `X` may also be a list of sequences. The parameters are `startprob_` (N,) and `transmat_` (N, N). N is
+    `n_components`, or else follows the data. `fit` gives the estimates of greatest likelihood, which are shares of
+    counts (Rabiner 1989, Proceedings of the IEEE 77(2)).
 
     >>> chain = MarkovChain().fit([0, 0, 1, 0, 1, 0])
     >>> chain.transmat_.round(2).tolist(), chain.predict([0, 1]).tolist()
@@ -40,6 +43,7 @@ class MarkovChain(MarkovModel):
 
     def fit(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Self:
         """Estimate the parameters by counting. A state that is never left moves anywhere with equal probability."""
+        X, lengths, _ = join_sequences(X, lengths, symbolic=True)
         if self.n_components is None:
             states = as_symbols(X, MOST_FITTED_STATES)
             size = int(states.max()) + 1
@@ -57,6 +61,7 @@ class MarkovChain(MarkovModel):
     def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """Return the log-probability of `X`; -inf if it takes an impossible step."""
         initial, transitions = self.checked_parameters().values()
+        X, lengths, _ = join_sequences(X, lengths, symbolic=True)
         starts, sources, targets = _steps(as_symbols(X, len(initial)), lengths)
         return float(safe_log(initial[starts]).sum() + safe_log(transitions[sources, targets]).sum())
 

@@ -3,25 +3,62 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from dataclasses import fields
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
 from cortivox.kernels.hmm.emissions import draw_columns
 from cortivox.models.formats.archive import load_archive, save_archive
 from cortivox.models.toolkit.checks import MOST_TABLE_ENTRIES, as_floats, check_count, check_distributions, check_shape
-from cortivox.models.toolkit.emissions import Parameters, draw_from_rows
+from cortivox.models.toolkit.covariances import Covariances
+from cortivox.models.toolkit.emissions import Parameters
 from cortivox.models.toolkit.gaussians import UNSEEN_BELOW
 
 _log = logging.getLogger(__name__)
 
+CHAIN = ("startprob_", "transmat_")
 MOST_FITTED_STATES = math.isqrt(MOST_TABLE_ENTRIES)
 
 Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+class Parameter:
+    """An attribute that `fit` sets to an array, and that a user may set to anything like one."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: object, _: type | None = None) -> NDArray[np.float64]:
+        if model is None:
+            return self  # type: ignore[return-value]
+        if self.name not in vars(model):
+            raise AttributeError(f"the model has no {self.name}: call fit, or set it")
+        if isinstance(stored := vars(model)[self.name], Deferred):
+            vars(model)[self.name] = stored.toarray()  # kept, so that it can be changed in place
+        return vars(model)[self.name]
+
+    def __set__(self, model: object, values: ArrayLike) -> None:
+        vars(model)[self.name] = values
+
+    def __delete__(self, model: object) -> None:
+        vars(model).pop(self.name, None)
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Covariances that stand for a matrix for each state until someone reads them, since those take more memory."""
+
+    stored: np.ndarray
+    form: Covariances
+
+    def toarray(self) -> np.ndarray:
+        return self.form.as_matrices(self.stored)
 
 
 class MarkovModel(ABC):
@@ -30,9 +67,22 @@ class MarkovModel(ABC):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _kind: ClassVar[str]
 
-    startprob_: np.ndarray
-    transmat_: np.ndarray
+    startprob_ = Parameter()
+    transmat_ = Parameter()
+    unseen_states_: NDArray[np.int64]
     random_state: Seed
+
+    if not TYPE_CHECKING:  # or type checkers would take any attribute for a valid one
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """Refuse a misspelt setting, which would be ignored. A subclass may have attributes of its own."""
+            if "_kind" in vars(type(self)) and not (hasattr(type(self), name) or name[0] == "_" or self._has(name)):
+                self.set_params(**{name: value})
+            super().__setattr__(name, value)
+
+    def _has(self, name: str) -> bool:
+        """Return whether `name` is one of the fitted attributes that the class itself lacks."""
+        return name == "unseen_states_"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings by name. `deep` is scikit-learn's: there are no nested estimators."""
@@ -41,7 +91,10 @@ class MarkovModel(ABC):
     def set_params(self, **settings: Any) -> Self:
         """Change settings by name."""
         if unknown := settings.keys() - self.get_params().keys():
-            raise InputError(f"{min(unknown)!r} is not a setting, expected one of {', '.join(self.get_params())}")
+            known = [*self.get_params(), *(name for name in dir(type(self)) if name[-1] == "_" != name[0])]
+            close = get_close_matches(min(unknown), known, 1)
+            hint = f"; did you mean {close[0]!r}?" if close else f", expected one of {', '.join(self.get_params())}"
+            raise InputError(f"{min(unknown)!r} is not a setting{hint}")
         vars(self).update(settings)
         return self
 
@@ -59,22 +112,29 @@ class MarkovModel(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the settings and parameters as a safetensors file. A generator given as `random_state` is left out."""
-        parameters, settings = self.checked_parameters(), self.get_params()
+        parameters, settings = self.checked_parameters(), self._saved_settings()
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None
-        settings = {name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()}
+        settings = {name: np.asarray(value).tolist() for name, value in settings.items()}
         save_archive(path, self._kind, settings, parameters)
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Read a model that `save` wrote."""
-        settings, arrays = load_archive(path, cls._kind)
+    def load(cls, path: PathLike, **settings: Any) -> Self:
+        """Read a model that `save` wrote. `settings` replace the saved ones."""
+        saved, arrays = load_archive(path, cls._kind)
+        model = cls().set_params(**settings)  # so that a wrong name is not blamed on the file
         try:
-            model = cls().set_params(**settings)
+            model._restore(saved | settings, path)
             model.adopt_parameters(model._checked(arrays))
         except InputError as error:
             raise ModelError(f"{path}: damaged model: {error}") from error
         return model
+
+    def _saved_settings(self) -> dict[str, Any]:
+        return self.get_params()
+
+    def _restore(self, settings: dict[str, Any], path: PathLike) -> None:
+        self.set_params(**settings)
 
     @abstractmethod
     def _checked(self, parameters: dict[str, Any]) -> Parameters:
@@ -104,6 +164,13 @@ class MarkovModel(ABC):
             return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
         except (TypeError, ValueError) as error:
             raise InputError(f"random_state is {seed!r}, expected a whole number from 0, or a generator") from error
+
+
+def draw_from_rows(table: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a column drawn from each of the given rows of probabilities."""
+    out = np.empty_like(rows)
+    draw_columns(table.cumsum(axis=1), rows, rng.random(len(rows)), out)
+    return out
 
 
 def required(parameters: dict[str, Any], name: str) -> np.ndarray:

@@ -30,7 +30,7 @@ class Workspace:
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """Return an uninitialised array that starts on a cache line."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory)) % 64)  # quicker than `.ctypes`
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % 64)  # quicker than `.ctypes`
 
 
 def row_width(n_states: int, dtype: DTypeLike = np.float64) -> int:

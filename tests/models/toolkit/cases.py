@@ -16,6 +16,13 @@ KINDS = {
     "semicontinuous-diag": {"emission": "semicontinuous", "n_mix": 4},
     "semicontinuous-full": {"emission": "semicontinuous", "n_mix": 4, "covariance_type": "full"},
 }
+KINDS |= {
+    f"{emission}-{shape}": {"emission": emission, "n_mix": n_mix, "covariance_type": shape}
+    for emission, n_mix in (("gaussian", 1), ("gmm", 2), ("semicontinuous", 3))
+    for shape in ("tied", "spherical")
+}
+KINDS |= {"poisson": {"emission": "poisson"}, "bernoulli": {"emission": "bernoulli"}}
+KINDS |= {"multinomial": {"emission": "multinomial", "n_trials": 6}}
 EVERY_KIND = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -24,6 +31,11 @@ def observations(kind, n_frames=601):
     states = rng.integers(3, size=n_frames).repeat(6)[:n_frames]
     if kind == "categorical":
         return (states + rng.integers(3, size=n_frames))[:, None]
+    shares = np.array([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.2, 0.1, 0.7]])[states]
+    if kind in ("poisson", "bernoulli"):
+        return rng.poisson(9 * shares) if kind == "poisson" else rng.binomial(1, shares)
+    if kind == "multinomial":
+        return rng.multinomial(6, shares)
     return rng.normal(0, 3, (3, 3))[states] + rng.normal(size=(n_frames, 3)) @ [[1, 0.5, 0], [0, 1, 0.3], [0, 0, 1]]
 
 
@@ -31,7 +43,7 @@ def parameters(model):
     return {
         name: getattr(model, name)
         for name in list(vars(model))
-        if name not in ("monitor_", "unseen_states_") and name[-1] == "_"
+        if name not in ("monitor_", "unseen_states_", "feature_names_in_") and name[-1] == "_"
     }
 
 

@@ -47,8 +47,9 @@ def test_a_large_offset_costs_no_accuracy():
 @pytest.mark.parametrize("kind", ["gaussian-diag", "gmm-diag", "gmm-full", "semicontinuous-diag"])
 def test_a_large_constant_feature_changes_no_decision(kind):
     X = observations(kind)
+    unbiased = {"covars_prior": 0} if kind == "gaussian-diag" else {}
     small, large = (np.c_[X, np.full(len(X), value)] for value in (0, 1.7e9))
-    first, second = (HMM(3, **KINDS[kind], covars_prior=0, random_state=0).fit(data) for data in (small, large))
+    first, second = (HMM(3, **KINDS[kind], **unbiased, random_state=0).fit(data) for data in (small, large))
     assert second.monitor_.stop_reason != "likelihood fell"
     assert_allclose(second.predict_proba(large), first.predict_proba(small), atol=1e-3)
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from cortivox.errors import InputError
-from cortivox.models.toolkit.emissions import Parameters, Scores
+from cortivox.models.toolkit.emissions import Emissions, Parameters, score_frames, trained
 from cortivox.models.toolkit.hmm import HMM
-from cortivox.models.toolkit.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,7 @@ class TrainedEmissions:
     owner: HMM
     parameters: Parameters
     batch: Any
+    n_frames: int
 
     @classmethod
     def of(cls, owner: HMM, values: Any) -> "TrainedEmissions":
@@ -26,22 +26,25 @@ class TrainedEmissions:
         if not isinstance(owner, HMM):
             raise InputError(f"emissions is {owner!r:.60}, expected an HMM")
         kind, parameters = owner.emission_family(), owner.checked_parameters()
-        return cls(owner, parameters, kind.batch(kind.observations(values, parameters[kind.sized_by].shape[-1])))
+        frames = kind.observations(values, parameters, owner.missing == "ignore")
+        return cls(owner, parameters, kind.batch(frames), len(frames))
 
     @property
     def log_emissions(self) -> np.ndarray:
         """The (T, V) natural logs."""
-        return self._scored.per_frame()
+        return self._scored[1]
 
     def trained(self, posteriors: np.ndarray) -> "TrainedEmissions":
         """Return the next step's emissions, given each frame's (T, V) smoothed belief in each column."""
-        kind, counts = self.owner.emission_family(), self._scored.tally(posteriors)
-        return replace(self, parameters=kind.trained(self.parameters, counts, self.owner.params))
+        kind = self._scored[0]
+        counts = kind.count(self.parameters, self.batch, posteriors)
+        return replace(self, parameters=trained(kind, self.parameters, counts, self.owner.params))
 
     def keep(self) -> None:
         """Give the HMM these parameters, as the outcome of training."""
         self.owner.adopt_parameters(self.parameters)
 
     @cached_property
-    def _scored(self) -> Scores:
-        return self.owner.emission_family().score(self.parameters, self.batch, Workspace())
+    def _scored(self) -> tuple[Emissions, np.ndarray]:
+        kind = self.owner.emission_family()
+        return kind, score_frames(kind, self.parameters, self.batch, (self.n_frames, self.owner.n_components))
