@@ -5,6 +5,7 @@ is fitted where its talker speaks alone. What is left is muted, except around th
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +14,7 @@ from cortivox.frontend.talkers import Pair, Sound, around
 
 _AUDIBLE_DB = 2.0  # above a channel's floor; a fainter leak is left alone
 _LEAK_LIKENESS = 0.2  # with less, what the channel has while another talks is a sound of its own
+_SOFT_DB, _OWN_LIKENESS = 10.0, 0.35  # a sound this near a channel's own talker, and so unlike the leak, is no leak
 _FILTER_FRAMES = 4
 _WORTHWHILE_DB = 3.0  # that subtracting must gain
 _OWN_DB, _ABOVE_LEAK_DB = 5.0, 15.0  # a channel's own speech is this far above its floor, and what is left of a leak
@@ -27,7 +29,7 @@ class Crosstalk:
 
     def __init__(self, sounds: Mapping[int, Sound], pairs: Mapping[tuple[int, int], Pair]) -> None:
         self._sounds, self._pairs = dict(sounds), pairs
-        self._leaks: dict[tuple[int, int], np.ndarray] = {}  # the frames of the target that show each best
+        self._leaks: dict[tuple[int, int], tuple[int, np.ndarray]] = {}  # the lag, and the frames that show it best
         # The leak with the most evidence goes first: once it is gone, it cannot pass for one in the other direction.
         for source, target in sorted(pairs, key=lambda both: -pairs[both].solo.sum()):
             self._subtract(source, target)
@@ -44,7 +46,7 @@ class Crosstalk:
 
     def samples(self) -> dict[int, np.ndarray]:
         """Return the samples of each channel. One into which nothing leaks is left as it is."""
-        foreign: dict[int, np.ndarray] = {}
+        foreign: dict[int, Any] = {}
         for (_, target), pair in self._clean_pairs.items():  # the first keeps what both have, such as an announcement
             if (is_lasting := around(pair.shared, _MARGIN_FRAMES).mean(axis=1) > _LASTING).any():
                 foreign[target] = foreign.get(target, False) | around(is_lasting, 2 * _MARGIN_FRAMES).any(axis=1)
@@ -61,16 +63,18 @@ class Crosstalk:
             lag, likeness = cause.delay_in(effect, loud)
             if likeness > _LEAK_LIKENESS:
                 self._sounds[target] = _subtracted(cause, effect, lag, solo, loud)
-                self._leaks[source, target] = np.roll(loud, lag)
+                self._leaks[source, target] = lag, np.roll(loud, lag)
 
     def _could_be_leak(self, source: int, target: int) -> np.ndarray:
-        rest = self._sounds[target]
+        """Return the frames that are as faint as what is left of the leak, unless they may be the target's talker."""
+        cause, rest, (lag, loud) = self._sounds[source], self._sounds[target], self._leaks[source, target]
         above_floor = 10 * np.log10(np.maximum(10 ** ((rest.levels - rest.floor) / 10) - 1, 0.1)) + rest.floor
-        excess = above_floor - self._sounds[source].echo
-        usual = min(
-            np.quantile(excess[self._leaks[source, target]], _LEAK_QUANTILE), -self._pairs[source, target].ahead
-        )
-        return excess < usual + _ABOVE_LEAK_DB
+        excess = above_floor - cause.echo
+        usual = min(np.quantile(excess[loud], _LEAK_QUANTILE), -self._pairs[source, target].ahead - _SOFT_DB)
+        own = rest.levels[self._pairs[target, source].solo]
+        is_strong = rest.levels > (np.median(own) - _SOFT_DB if len(own) > _MARGIN_FRAMES else np.inf)
+        is_unlike = around(rest.likeness_to(cause, -lag), _MARGIN_FRAMES).mean(axis=1) < _OWN_LIKENESS
+        return (excess < usual + _ABOVE_LEAK_DB) & ~(is_strong & is_unlike)
 
 
 def _subtracted(source: Sound, target: Sound, n_frames_late: int, solo: np.ndarray, loud: np.ndarray) -> Sound:

@@ -22,7 +22,7 @@ def word_set(text: str) -> frozenset[str]:
 CONJUNCTIONS = word_set(
     "and but or so because although though if when whenever while which who where that until unless since whether"
 )
-_PREPOSITIONS = word_set("about after at before between by during for from in into like of on over to with")
+_PREPOSITIONS = word_set("about after as at before between by during for from in into like of on over to with")
 LEADERS = CONJUNCTIONS | _PREPOSITIONS | word_set("a an the my your his our their any some very i we they he she")
 _PARTICLES = word_set("al bin da de del della der di du el la le of van von")
 _NUMBER = re.compile(
