@@ -71,11 +71,13 @@ class StreamedInput:
         self._channels.update(signals)
         results = []
         for channel in sorted(self._streams.keys() | signals.keys()):
-            start, stream = self._streams.pop(channel, None) or (now, self._open_stream(sample_rate=self._rate))
+            start, stream = self._streams.get(channel) or (now, self._open_stream(sample_rate=self._rate))
             ended = stream.feed(signals[channel]) if channel in signals else stream.finish()
             results += [self._placed(result, start, channel) for result in ended]
             if channel in signals:
                 self._streams[channel] = start, stream
+            else:
+                del self._streams[channel]
         for result in sorted(results, key=lambda result: result.offset):
             _show_guess("")
             self._write(result)

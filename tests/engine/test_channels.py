@@ -78,6 +78,14 @@ def test_a_call_is_aligned_through_its_overlap():
     assert '"channel 2 - words"' in result.format("textgrid") and '"channel 1 - phones"' in result.format("textgrid")
 
 
+def test_a_short_reply_is_aligned_on_its_channel():
+    start = 0.3 + len(sentence(8)) / RATE
+    reply = np.where(np.arange(9 * RATE) < (start + 0.5) * RATE, placed(9, (start, 1)), 0)  # "please"
+    text = f"{words_of(8)}?\nPlease.\n{words_of(2)}."
+    result = Aligner().align(side_by_side(placed(9, (0, 8), (5, 2)), reply), text, RATE)
+    assert turns(result) == [(1, f"{words_of(8)}?"), (2, "please"), (1, words_of(2))]
+
+
 def test_the_command_line_has_channels_and_tracks(call):
     lines = [line.split() for line in run("transcribe", call, "-f", "ctm").stdout.splitlines()]
     assert " ".join(line[4] for line in lines if line[1] == "2") == words_of(4)

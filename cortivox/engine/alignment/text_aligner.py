@@ -1,7 +1,7 @@
 """Aligning one recording with its text: find the words of each utterance, time their phones, and judge the whole."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
@@ -10,13 +10,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cortivox.engine.alignment.runs import believed_of_channels, without_strays
+from cortivox.engine.alignment.runs import believed_of_channels, runs_of, without_strays
 from cortivox.engine.alignment.script import Script
 from cortivox.engine.alignment.tracker import Finder, Followed, Tracker
 from cortivox.engine.alignment.transcript import Transcript, Turn
 from cortivox.engine.alignment.verdict import Verdict
-from cortivox.engine.batch.pipeline import Channels, Job
-from cortivox.engine.inputs.sources import Cut, Source, Sources
+from cortivox.engine.batch.pipeline import Channels
+from cortivox.engine.inputs.sources import Sources
 from cortivox.engine.results import AnyWord, Phone, Word
 from cortivox.engine.results.finishing import Draft, Hypothesis
 from cortivox.engine.scoring.scorer import Scorer
@@ -51,10 +51,23 @@ class _Timed(NamedTuple):
     channel: int | None = None
 
 
-class _Part(NamedTuple):
-    """What one utterance of a recording holds of one turn of the transcript."""
+class _Share(NamedTuple):
+    """What one utterance of a recording has in one turn of the transcript.
+
+    The text of a call is followed twice: through all channels, which finds the short replies, and through each channel
+    `alone`, which is not thrown by overlap.
+    """
 
     turn: int
+    channel: int
+    alone: int | None  # the channel again, or None for all
+    start: float
+
+
+class _Part(NamedTuple):
+    """What a share holds."""
+
+    share: _Share
     words: list[_Timed]
     sound_seconds: float  # of everything but pauses and noises
 
@@ -83,28 +96,29 @@ class TextAligner:
         if not any(scripts):
             cause = "has no words that the dictionary can pronounce" if transcript.tokens else "is empty"
             raise InputError(f"{name}: its text {cause}")
-        sides = channels.each(partial(self._parts, turns, scripts))
-        sound_seconds = sum(part.sound_seconds for parts in sides.values() for part in parts)
-        return self._judged(name, transcript, _believed_by_token(scripts, sides), sound_seconds)
+        parts = self._parts(turns, scripts, channels)
+        sound_seconds = sum(part.sound_seconds for part in parts if part.share.alone is None)
+        return self._judged(name, transcript, _believed_by_token(scripts, parts, channels), sound_seconds)
 
-    def _parts(self, turns: list[Turn], scripts: list[Script], job: Job) -> list[_Part]:
-        source, tracker_of = job.source, cache(lambda turn: Tracker(self._finder, scripts[turn]))
+    def _parts(self, turns: list[Turn], scripts: list[Script], channels: Channels) -> list[_Part]:
+        source, tracker_of = channels.source, cache(lambda turn, _: Tracker(self._finder, scripts[turn]))
 
-        def scored(share: tuple[int, Cut]) -> tuple[int, float, Scorer, tuple[Scorer, np.ndarray]]:
-            (turn, cut), scorer = share, source.scorers.take()
-            return turn, cut.start, scorer, self.sources.audio.scored(scorer, cut.signal)
+        def scored(item: tuple[_Share, np.ndarray]) -> tuple[_Share, Scorer, tuple[Scorer, np.ndarray]]:
+            (share, signal), scorer = item, source.scorers.take()
+            return share, scorer, self.sources.audio.scored(scorer, signal)
 
-        def followed() -> Iterator[tuple[int, float, np.ndarray, Followed]]:
-            shares = (share for share in _shares(job.cuts(), turns, source) if scripts[share[0]])
-            for turn, start, taken, (scorer, signal) in job.map(scored, shares):
-                path = tracker_of(turn).follow(scorer, signal)
+        def followed() -> Iterator[tuple[_Share, np.ndarray, Followed]]:
+            shares = (item for item in _shares(channels, turns) if scripts[item[0].turn])
+            for share, taken, (scorer, signal) in channels.map(scored, shares):
+                path = tracker_of(share.turn, share.alone).follow(scorer, signal)
                 source.scorers.give_back(taken)
-                yield turn, start, signal, path
+                yield share, signal, path
 
-        return list(job.map(partial(self._timed, scripts), followed()))
+        return list(channels.map(partial(self._timed, scripts), followed()))
 
-    def _timed(self, scripts: list[Script], followed: tuple[int, float, np.ndarray, Followed]) -> _Part:
-        turn, start, signal, (sounds, found) = followed
+    def _timed(self, scripts: list[Script], followed: tuple[_Share, np.ndarray, Followed]) -> _Part:
+        share, signal, (sounds, found) = followed
+        turn, start = share.turn, share.start
         names, step = self._finder.phones.names, self.sources.audio.step_seconds
         exact = self._boundaries.phone_edges(sounds, signal, start) if found else None
         times = exact or [[round(start + step * edge, 4) for edge in (sound.start, sound.end)] for sound in sounds]
@@ -114,7 +128,7 @@ class TextAligner:
             phones = tuple(map(Phone, map(names.__getitem__, word.phones), edges, edges[1:])) if exact else ()
             said = scripts[turn].words[word.arc]
             words.append(_Timed(said, word.place, edges[0], edges[-1], word.phones, phones, word.continues, confidence))
-        return _Part(turn, words, sum(edges[-1] - edges[0] for edges in times))
+        return _Part(share, words, sum(edges[-1] - edges[0] for edges in times))
 
     def _judged(
         self, name: str, transcript: Transcript, by_token: dict[int, list[_Timed]], sound_seconds: float
@@ -145,28 +159,33 @@ class TextAligner:
         return Draft([[Hypothesis(tuple(words))]], fields=fields)
 
 
-def _shares(cuts: Iterable[Cut], turns: list[Turn], source: Source) -> Iterator[tuple[int, Cut]]:
+def _shares(channels: Channels, turns: list[Turn]) -> Iterator[tuple[_Share, np.ndarray]]:
     """Yield the part of each utterance that lies in each turn. Speakers who overlap both get that sound."""
-    starts, ends = np.array([turn[1:] for turn in turns]).T
-    for cut in cuts:
+    (starts, ends), rate = np.array([turn[1:] for turn in turns]).T, channels.source.rate
+    for channel, cut in channels.in_order():
         for turn in np.flatnonzero((starts < cut.end) & (ends > cut.start)).tolist():
             times = max(starts[turn], cut.start), min(ends[turn], cut.end)
-            first, stop = (round((time - cut.start) * source.rate) for time in times)
-            if stop - first >= min(_SHORTEST_SECONDS * source.rate, len(cut.signal)):
-                yield turn, Cut(cut.start + first / source.rate, cut.start + stop / source.rate, cut.signal[first:stop])
+            first, stop = (round((time - cut.start) * rate) for time in times)
+            if stop - first >= min(_SHORTEST_SECONDS * rate, len(cut.signal)):
+                for alone in (None, channel) if len(channels.heard) > 1 else (None,):
+                    yield _Share(turn, channel, alone, cut.start + first / rate), cut.signal[first:stop]
 
 
-def _believed_by_token(scripts: list[Script], sides: dict[int | None, list[_Part]]) -> dict[int, list[_Timed]]:
+def _believed_by_token(scripts: list[Script], parts: list[_Part], channels: Channels) -> dict[int, list[_Timed]]:
     by_turn: dict[int, dict[int | None, list[_Timed]]] = defaultdict(lambda: defaultdict(list))
-    for channel, parts in sides.items():
-        for part in parts:
-            by_turn[part.turn][channel] += (word._replace(channel=channel) for word in part.words)
+    for share, words, _ in parts:
+        by_turn[share.turn][share.alone] += (word._replace(channel=channels.label(share.channel)) for word in words)
     by_token: dict[int, list[_Timed]] = {}
-    for turn, channels in by_turn.items():
+    for turn, passes in by_turn.items():
         script = scripts[turn]
-        heard = without_strays(believed_of_channels(channels.values(), len(script)), script.sentences)
+        heard = without_strays(believed_of_channels(map(_by_start, passes.values()), len(script)), script.sentences)
         by_token |= {script.token_numbers[place]: list(said) for place, said in groupby(heard, attrgetter("place"))}
     return by_token
+
+
+def _by_start(words: list[_Timed]) -> list[_Timed]:
+    """Put a short reply between the runs of the long utterance that it interrupts."""
+    return [word for run in sorted(runs_of(words), key=lambda run: run[0].start) for word in run]
 
 
 def _word(written: str, said: list[_Timed], line: int, shown: str | None, speaker: str | None) -> AnyWord:

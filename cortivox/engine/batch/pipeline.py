@@ -18,7 +18,7 @@ import numpy as np
 from cortivox.engine.batch.corpus import STANDARD_INPUT, Utterance, find_utterances
 from cortivox.engine.batch.parallel import Item, Value, helped_map, job_count, ordered_map, short_together
 from cortivox.engine.batch.recipe import Recipe
-from cortivox.engine.inputs.channels import ChannelQueue
+from cortivox.engine.inputs.channels import ChannelQueue, by_start
 from cortivox.engine.inputs.sources import Cut, Reader, Source, Sources
 from cortivox.engine.results import Result
 from cortivox.engine.results.finishing import Draft, finished
@@ -48,47 +48,62 @@ class _Run:
         if self.stop and self.stop.is_set():
             raise CancelledError
 
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        """Yield `function(item)` for each item, in order, with the help of any thread that has no input of its own."""
+
+        def unless_cancelled(item: Item) -> Value:
+            self.check()
+            return function(item)
+
+        if self.threads is None:
+            return map(unless_cancelled, items)
+        return helped_map(unless_cancelled, items, self.threads, self.jobs)
+
 
 class Job:
     """One channel of an input in progress, or the mix of its channels."""
 
     def __init__(self, utterance: Utterance, source: Source, cuts: Iterator[Cut], run: _Run) -> None:
-        self.utterance, self.source, self._cuts, self._run = utterance, source, cuts, run
+        self.utterance, self.source, self._cuts, self.map = utterance, source, cuts, run.map
         self.n_threads = run.jobs  # of the whole run
 
     def cuts(self) -> Iterator[Cut]:
         """Yield the utterances, timed in the whole recording."""
         return self._cuts
 
-    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-        """Yield `function(item)` for each item, in order, with the help of any thread that has no input of its own."""
-
-        def unless_cancelled(item: Item) -> Value:
-            self._run.check()
-            return function(item)
-
-        if self._run.threads is None:
-            return map(unless_cancelled, items)
-        return helped_map(unless_cancelled, items, self._run.threads, self._run.jobs)
-
 
 class Channels:
-    """One input in progress."""
+    """One input in progress. A task takes its utterances either from `each` or from `in_order`."""
 
     def __init__(self, utterance: Utterance, source: Source, reader: Reader, run: _Run) -> None:
-        self.utterance, self._source, self._reader, self._run = utterance, source, reader, run
-        self._queue = ChannelQueue(source.channel_cuts(self._blocks(), utterance))
+        self.utterance, self.source, self.map = utterance, source, run.map
+        self.heard: set[int] = set()  # the channels that have had an utterance so far
+        self._reader, self._run, self._queue = reader, run, ChannelQueue(self._cuts())
         self._seconds_done = self.fraction_done = 0.0
 
     def each(self, work: Callable[[Job], Value]) -> dict[int | None, Value]:
-        """Return what `work` makes of each channel that is decoded by itself, or under None, of the only signal."""
+        """Return what `work` makes of each channel that is decoded by itself, by its `label`."""
         with self._queue as queue:
-            values = [work(Job(self.utterance, self._source, self._reported(cuts), self._run)) for cuts in queue]
+            values = [work(Job(self.utterance, self.source, self._reported(cuts), self._run)) for cuts in queue]
         self._report()
-        wanted, has_several = self.utterance.selection.channel, self._reader.n_channels > 1
-        if len(values) > 1 or (has_several and wanted == "separate" and queue.channels):
-            return dict(zip(queue.channels, values, strict=True))
-        return {int(wanted) if has_several and not isinstance(wanted, str) else None: values[0]}
+        return dict(zip(map(self.label, queue.channels or [1]), values, strict=True))
+
+    def in_order(self) -> Iterator[tuple[int, Cut]]:
+        """Yield the utterances of all channels as they start, each with its channel."""
+        with self._queue:
+            yield from by_start(self._cuts(), lambda: self._reader.n_channels > 1)
+
+    def label(self, channel: int) -> int | None:
+        """Return the channel that results name, once all is read: none, unless it was decoded by itself."""
+        wanted = self.utterance.selection.channel
+        if self._reader.n_channels > 1 and not isinstance(wanted, str):
+            return int(wanted)
+        return channel if len(self.heard) > 1 or (self._reader.n_channels > 1 and wanted == "separate") else None
+
+    def _cuts(self) -> Generator[tuple[int, Cut], None, None]:
+        for channel, cut in self.source.channel_cuts(self._blocks(), self.utterance):
+            self.heard.add(channel)
+            yield channel, cut
 
     def _blocks(self) -> Iterator[np.ndarray]:
         for block in self._reader:

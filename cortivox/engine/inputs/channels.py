@@ -1,7 +1,8 @@
-"""Giving a task the channels of a recording one after another, although they are read side by side."""
+"""Putting the utterances of channels that are read side by side in order: by channel, or by their start."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import Self
 
@@ -11,6 +12,17 @@ from cortivox.engine.inputs.sources import Cut
 from cortivox.errors import AudioError
 
 _HELD_BYTES = 32 << 20  # of waiting utterances, which is 9 minutes; more go to a temporary file
+_DISORDER_SECONDS = 75  # how much later an utterance may be found than one that follows it: a window and its own length
+
+
+def by_start(cuts: Iterator[tuple[int, Cut]], has_channels: Callable[[], bool]) -> Iterator[tuple[int, Cut]]:
+    """Yield utterances, each with its channel, in order of their start. Those of mono audio are not held back."""
+    held: list[tuple[float, int, int, Cut]] = []
+    for number, (channel, cut) in enumerate(cuts):
+        heapq.heappush(held, (cut.start, number, channel, cut))
+        while held and (not has_channels() or held[0][0] < cut.start - _DISORDER_SECONDS):
+            yield heapq.heappop(held)[2:]
+    yield from (entry[2:] for entry in sorted(held))
 
 
 class ChannelQueue:
@@ -19,7 +31,7 @@ class ChannelQueue:
     The channel of the first utterance is passed on as it is read, so one channel alone costs nothing.
     """
 
-    def __init__(self, cuts: Iterator[tuple[int, Cut]]) -> None:
+    def __init__(self, cuts: Generator[tuple[int, Cut], None, None]) -> None:
         self.channels: list[int] = []  # those that have been passed on
         self.waiting_seconds = 0.0
         self._cuts = cuts
@@ -31,6 +43,7 @@ class ChannelQueue:
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
+        self._cuts.close()  # and with it the recording
 
     def __iter__(self) -> Iterator[Iterator[Cut]]:
         """Yield the utterances of each channel, and at least once. Each must be used up before the next is taken."""

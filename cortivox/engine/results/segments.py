@@ -65,7 +65,7 @@ def interleaved(words: Sequence[Word[Time]]) -> Sequence[Word[Time]]:
     has_sentences = is_punctuated(words)
     apart = ([word for word in words if word.channel == channel] for channel in sorted(channels, key=lambda n: n or 0))
     groups = [group for own in apart for group in _groups(own, has_sentences)]
-    return [word for group in sorted(groups, key=lambda group: group[0].start or 0) for word in group]
+    return [word for group in sorted(groups, key=lambda group: span_of(group) or (0, 0)) for word in group]
 
 
 def _groups(words: Sequence[Word[Time]], has_sentences: bool) -> Iterator[Sequence[Word[Time]]]:
@@ -96,7 +96,7 @@ def _shortened(words: Sequence[Word[Time]]) -> Iterator[Sequence[Word[Time]]]:
     start: float | None = None
     for index, word in enumerate(words):
         start = word.start if start is None else start
-        if index > first and start is not None and (word.end or start) - start > _LONGEST_SECONDS:
+        if index > first and start is not None and word.end is not None and word.end > start + _LONGEST_SECONDS:
             cut = max(range(first + 1 + (index - first) // 3, index + 1), key=merit)
             yield words[first:cut]
             first, start = cut, words[cut].start
