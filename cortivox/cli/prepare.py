@@ -63,6 +63,7 @@ def _transcribe(model: Settings, language: Settings) -> None:
     recognizer.transcribe(builtin_sample_path(), alternatives=2, jobs=2).format("jsonl")
     recognizer.transcribe(_speech(_TELEPHONE_RATE), _TELEPHONE_RATE)
     recognizer.transcribe(np.stack([np.pad(speech, (0, len(speech))), np.pad(speech, (len(speech), 0))]), _RATE)
+    recognizer.transcribe(np.stack([speech, -speech], axis=1), _RATE, channel="mix")
     recognizer.transcribe(np.tile(speech, _REPEATS if model["preset"] == "accurate" else 2), _RATE)
     _feed(recognizer.stream(_RATE))
 

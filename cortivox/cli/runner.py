@@ -70,7 +70,7 @@ class Batch:
         is_one_file = len(utterances) == 1 and utterances[0].path in [str(path) for path in inputs]
         self.formats = formats_of(output, formats)
         writers = [Writer(name, with_id=not is_one_file, with_times=with_times) for name in self.formats]
-        read = chain(files_behind([*inputs, *named_files()], utterances), _piped_in(inputs))
+        read: Iterator[Path | int] = chain(files_behind([*inputs, *named_files()], utterances), _piped_in(inputs))
         request = Request(utterances, writers, _settings(), read, skip_existing, overwrite)
         self._output = hold(destination_of(output, request, has_named_format=bool(formats)))
         self._sample_rate, self._jobs, self._scheduler = sample_rate, jobs, scheduler
@@ -141,7 +141,7 @@ class Batch:
         self._counts["failed" if result.error else "done"] += 1
         self._audio_seconds += result.duration
         self._n_words += len(result.words)
-        self._n_wrong_words += sum(1 - word.confidence for word in result.words)
+        self._n_wrong_words += sum(1 - (word.confidence or 0) for word in result.words)
 
     @contextmanager
     def _reporting(self) -> Iterator[Meter]:

@@ -81,7 +81,7 @@ class Provenance:
         if any(entry.settings != self.settings for entry in entries):
             return "was made by another command, or with another model or other options"
         sources = Counter(map(self._source, utterances))
-        unmatched = Counter(entry.source for entry in entries) - sources
+        unmatched = Counter[str | None](entry.source for entry in entries) - sources
         if unmatched.total() > sources[None]:  # a recording that is gone keeps its result
             return "was made from another recording or transcript, or before that changed"
         return None
