@@ -36,7 +36,7 @@ class Folder(Destination):
         self._recorded: defaultdict[str, list[Entry]] = defaultdict(list)
         for entry in self._journal.entries:
             self._recorded[entry.key].append(entry)
-        self._n_unrecorded = 0
+        self._n_unrecorded, self._replaced = 0, dict[str, Entry]()
 
         writers = [replace(writer, with_id=False) for writer in request.writers]
         wanted = [
@@ -58,7 +58,13 @@ class Folder(Destination):
                 file.write(text)
                 file.flush()
                 # Before the file takes its place, so that none is ever there without its entry.
-                self._journal.append(self._provenance.entry(name, self.pending[index], text))
+                self._journal.append(entry := self._provenance.entry(name, self.pending[index], text))
+            if name in self._recorded:
+                self._replaced[name] = entry
+
+    def close(self, has_ended: bool) -> None:
+        if self._replaced:
+            self._journal.rewrite(e for e in self._journal.entries if self._replaced.get(e.key, e) is e)
 
     def _is_taken(self, name: str) -> bool:
         return os.path.exists(self._path / name) and not is_stream(self._path / name)  # noqa: PTH110 (never raises)
