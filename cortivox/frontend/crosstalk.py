@@ -19,7 +19,7 @@ _FILTER_FRAMES = 4
 _WORTHWHILE_DB = 3.0  # that subtracting must gain
 _OWN_DB, _ABOVE_LEAK_DB = 5.0, 15.0  # a channel's own speech is this far above its floor, and what is left of a leak
 _LEAK_QUANTILE = 0.1  # low, since the channel's own talker may have spoken in most of the frames
-_MARGIN_FRAMES = 9  # kept on either side of it
+_MARGIN_FRAMES = 13  # kept on either side of it
 _FEWEST_FRAMES = 4
 _LASTING = 0.8  # the share of frames, within those margins
 
@@ -84,7 +84,7 @@ def _subtracted(source: Sound, target: Sound, n_frames_late: int, solo: np.ndarr
     delayed = np.pad(source.samples, (max(lag, 0), max(-lag, 0)))[max(-lag, 0) :][:n_samples]
     window, firsts = np.hanning(length).astype(np.float32), (np.flatnonzero(solo)[::2] * hop + lag).clip(0, n_samples)
     causes, effects = (
-        np.fft.rfft(sliding_window_view(np.pad(samples, length // 2), length)[firsts] * window)
+        np.fft.rfft(sliding_window_view(np.pad(samples, length // 2), length)[firsts] * window, norm="forward")
         for samples in (delayed, target.samples)
     )
     products, powers, errors = effects * causes.conj(), np.abs(causes) ** 2, np.abs(effects)

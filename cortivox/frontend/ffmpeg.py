@@ -20,6 +20,7 @@ _OPTIONS = {
 _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _GUESSED_LENGTH = ("aac", "ac3", "dts", "eac3", "mpeg", "mpegts", "amr")  # from the bit rate, for want of an index
 _STAMPED = ("asf", "avi", "flv", "matroska", "mov", "mpeg", "mxf", "ogg")  # for the rest, FFmpeg makes stamps up
+_MOST_PLANES = 7  # that PyAV can be trusted to count
 _JITTER_SECONDS = 0.1  # time stamps are often off by less, and mean nothing by it
 _SILENCE_SECONDS, _SILENCE_PER_SOUND = 7200, 10  # all that gaps may add: this long, and so many times the sound
 
@@ -134,9 +135,11 @@ def _drained(queue: Any, stamp: float) -> Iterator[_Run]:
         frame.pts, names = None, [channel.name for channel in frame.layout.channels]
         # Lossless formats give any six channels the names of surround sound, so there the sound itself must tell.
         centre = names.index("FC") if len(names) > 4 and "FC" in names and frame.format.name == "fltp" else None
-        if frame.format.name != "flt" and (frame.format.name != "fltp" or len(names) > 1):
-            (frame,) = av.AudioResampler("flt").resample(frame)
-        yield _Run(stamp, frame.to_ndarray().reshape(frame.samples, -1), frame.sample_rate, centre)
+        if frame.format.name == "fltp" and len(names) <= _MOST_PLANES:
+            frames = np.stack(list(frame.to_ndarray()), axis=1)  # a resampler takes ten times as long
+        else:
+            frames = av.AudioResampler("flt").resample(frame)[0].to_ndarray().reshape(frame.samples, -1)
+        yield _Run(stamp, frames, frame.sample_rate, centre)
 
 
 def _decoded_frames(container: Any, track: Any, signal: Signal) -> Iterator[Any]:
