@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import platform
 import re
-import resource
 import statistics
 import subprocess
 import sys
@@ -78,6 +77,8 @@ def peak_megabytes() -> float:
     """Return the most memory that this process has had resident."""
     if sys.platform == "linux":  # getrusage would include the peak of the parent before it started this process
         return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+    import resource  # which Windows lacks; the tests import this module there too
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 

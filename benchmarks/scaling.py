@@ -3,7 +3,6 @@
 import gc
 import logging
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -135,6 +134,8 @@ def _command_cost(job: Command, arguments: Arguments, cap: int) -> Cost:
     line = [sys.executable, "-m", "cortivox", *job.words(arguments)]
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     _, _, wall = timed(lambda: subprocess.run(line, text=True, check=True, timeout=cap, **streams))
+    import resource  # which Windows lacks; the tests import this module there too
+
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1024 if sys.platform == "linux" else 1) / 1e6)
 
