@@ -28,6 +28,8 @@ if TYPE_CHECKING:  # these bring SciPy, which a short run can do without
     from cortivox.engine.alignment.text_aligner import Boundaries
     from cortivox.engine.cortical.beliefs import SpeechBeliefs
 
+_FOR_SUMS = 1.2, 1.5  # times the beam and the room for HMMs: sums need the best path's competitors too
+
 
 class SenoneBackend(GraphBackend):
     """Besides the three tasks, it has the cortical search and can learn a recording's voice."""
@@ -80,8 +82,8 @@ class SenoneBackend(GraphBackend):
         if config.search == "cortical" or preset.cortical:
             from cortivox.engine.cortical.search import CorticalSearch
 
-            acoustics = self.acoustics(preset.search)
-            return partial(CorticalSearch, vocabulary.graph, acoustics, preset.search, vocabulary.is_closed)
+            settings = (preset if preset.cortical or vocabulary.is_closed else preset.widened(*_FOR_SUMS)).search
+            return partial(CorticalSearch, vocabulary.graph, self.acoustics(settings), settings, vocabulary.is_closed)
         return partial(self.new_search, preset, vocabulary.graph)
 
     def _decoder(self, preset: Preset, vocabulary: Vocabulary, config: DecoderConfig) -> GraphDecoder:

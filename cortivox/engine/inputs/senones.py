@@ -60,6 +60,7 @@ class SenoneSource(AudioSource):
         preset = self._preset
         streams: list[tuple[Scorer, float]] = [(one, preset.quantiser_weight / len(networks)) for one in networks]
         if preset.codebook_weight:
-            gaussians = GaussianScorer(self._model, preset.search.frames_per_step, preset.adapt, live, known)
+            stride, beam = preset.search.frames_per_step, preset.codebook_beam if networks else None
+            gaussians = GaussianScorer(self._model, stride, preset.adapt, live, known, beam)
             streams.append((gaussians, preset.codebook_weight))
         return ScoreSum(*streams)

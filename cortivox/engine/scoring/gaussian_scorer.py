@@ -17,7 +17,7 @@ class GaussianScorer:
     By default it waits for the end of each utterance, fits itself to all of it and carries nothing over. If `live`, it
     scores samples as they come. It then fits itself to the last seconds that it heard, earlier utterances included:
     after the first second, whenever it has heard half as much again, and later every few seconds. It fits nothing
-    to a speaker who is `known`.
+    to a speaker who is `known`. With a `beam`, it adds to other scores only where those are within it of their best.
     """
 
     def __init__(
@@ -27,7 +27,9 @@ class GaussianScorer:
         adapt: bool = True,
         live: bool = False,
         known: Speaker | None = None,
+        beam: float | None = None,
     ) -> None:
+        self._beam = beam
         self._settings, self._scale, self._adapter = model.features, model.scale, adapter_for(model)
         self._stride, self._adapt, self._live, self._known = stride, adapt, live, known
         self.speaker: Speaker | None = None
@@ -70,7 +72,11 @@ class GaussianScorer:
         while len(rows):
             speaker, features = self._waiting.pop(0)
             count = min(len(rows), len(features))
-            speaker.codebook.fill(features[:count], rows[:count], weight * self._scale * speaker.band.sharpness, add)
+            given = features[:count], rows[:count], weight * self._scale * speaker.band.sharpness
+            if add and self._beam:
+                speaker.codebook.refine(*given, self._beam)
+            else:
+                speaker.codebook.fill(*given, add)
             if count < len(features):
                 self._waiting.insert(0, (speaker, features[count:]))
             rows = rows[count:]

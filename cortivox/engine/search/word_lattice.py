@@ -15,6 +15,8 @@ from cortivox.models.word_graph import WordGraph
 
 _MAX_EXPANSIONS_PER_PATH = 20_000
 _LEAST_POSTERIOR = 1e-4
+_HISTOGRAM_BINS = 64
+_SPARE_RECORDS, _RECORDS_PER_STEP_AND_NAT = 100, 0.2  # a lattice's density, for each nat of its beam
 
 
 class Ending(NamedTuple):
@@ -42,6 +44,7 @@ class WordLattice:
         records = ending.records
         self._graph, self._records, self._phones, self._ending = graph, records, acoustics.phones, ending
         junctions = (records["boundary"][-1] + 1, len(acoustics.phones) + 2)
+        most = _SPARE_RECORDS + int(_RECORDS_PER_STEP_AND_NAT * junctions[0] * beam / weights.language_weight)
         room, n_links = 4096 + 32 * junctions[0], -1
         while n_links < 0:
             self._lattice = layout.Lattice(
@@ -51,10 +54,11 @@ class WordLattice:
                 junction_slacks=np.full(junctions, layout.IMPOSSIBLE),
                 junction_margins=np.full(junctions, layout.IMPOSSIBLE),
                 junction_states=np.full(junctions, NO_STATE, np.int32),
+                histogram=np.zeros(_HISTOGRAM_BINS, np.int32),
                 counts=np.zeros(2, np.int64),
             )
             scale = 1 / float(weights.language_weight)
-            n_links = build_lattice(graph.kernel, weights, records, ending.costs, self._lattice, float(beam), scale)
+            n_links = build_lattice(graph.kernel, weights, records, ending.costs, self._lattice, float(beam), most, scale)
             room, beam = 2 * room, 0.6 * beam
         self._links = self._lattice.links[:n_links]
         self._competitors = (self._lattice.edges["posterior"] > _LEAST_POSTERIOR).nonzero()[0]

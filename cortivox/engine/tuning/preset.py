@@ -23,6 +23,7 @@ class Preset:
     codebook_weight: float = 1.0
     quantiser_weight: float = 0.0
     detector_weight: float = 0.0  # of the speech detector's doubt, which goes to the scores of silence and noise
+    codebook_beam: float | None = None  # Gaussians are scored only for the phones that the quantiser puts within it
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
     tempo: float = 1.0  # stretches the steps of a quantiser that scores alone
     adapt: bool = True  # whether the codebook's features are fitted to each utterance

@@ -92,20 +92,26 @@ def _nearest(gaussians: Gaussians, book: int, stream: int, columns: np.ndarray, 
     return costs, indices
 
 
+@step
+def quantise_vector(gaussians: Gaussians, book: int, columns: np.ndarray, frame: int, found: Codewords) -> None:
+    """Find one codebook's codewords for a vector of frames."""
+    offset = splat(np.float32(0))
+    for stream in range(gaussians.constants.shape[1]):
+        costs, indices = _nearest(gaussians, book, stream, columns, frame)
+        offset -= costs[0]
+        for rank in range(TOP):
+            share = exp32(maximum(costs[0] - costs[rank], _LEAST_LOG_SHARE))
+            store(found.shares, (book, stream, rank, frame), share)
+            store(found.indices, (book, stream, rank, frame), indices[rank])
+    store(found.offsets, (book, frame), offset)
+
+
 @kernel
 def quantise(gaussians: Gaussians, books: np.ndarray, columns: np.ndarray, found: Codewords) -> None:
     """Find the codewords of `books` (uint32) for `columns` (n_features, n_frames). Lanes are frames."""
     for book in books:
         for frame in range(0, columns.shape[1], LANES):
-            offset = splat(np.float32(0))
-            for stream in range(gaussians.constants.shape[1]):
-                costs, indices = _nearest(gaussians, book, stream, columns, frame)
-                offset -= costs[0]
-                for rank in range(TOP):
-                    share = exp32(maximum(costs[0] - costs[rank], _LEAST_LOG_SHARE))
-                    store(found.shares, (book, stream, rank, frame), share)
-                    store(found.indices, (book, stream, rank, frame), indices[rank])
-            store(found.offsets, (book, frame), offset)
+            quantise_vector(gaussians, book, columns, frame, found)
 
 
 @step
@@ -125,6 +131,33 @@ def _multiply_stream(
         store(products, place, mixture * load(products, place) if stream else mixture)
 
 
+@step
+def mix_book(
+    weights: np.ndarray,
+    spans: np.ndarray,
+    found: Codewords,
+    at: tuple[int, int],
+    products: np.ndarray,
+    row: np.ndarray,
+    offset_and_scale: tuple[float, float],
+    add: bool,
+) -> None:
+    """Score the senones of one codebook, from the codewords `at` that book and a frame. See `mix_all`."""
+    (book, frame), (offset, scale), lanes = at, offset_and_scale, lane_numbers(splat(np.int32(0)))
+    first, end, start, stride = spans[book, 0], spans[book, 1], spans[book, 2], spans[book, 3]
+    left = first & -LANES
+    width = ((end + LANES - 1) & -LANES) - left
+    for stream in range(found.shares.shape[1]):
+        _multiply_stream(weights, start + stream * stride, width, found, (book, stream, frame), products)
+    for senone in range(left, end, LANES):
+        score = (log32(load(products, senone - left)) + offset) * scale
+        if add or senone < first:
+            held = load(row, senone)
+            score = where(lanes < end - senone, score + held, held) if add else score
+            score = where(lanes < first - senone, held, score)
+        store(row, senone, score)
+
+
 @kernel
 def mix_all(
     weights: np.ndarray,
@@ -141,22 +174,10 @@ def mix_all(
     its table [stream][Gaussian][senone] in the flat `weights`. Tables are widened to the whole vectors of a row that
     they touch, so no load or store straddles two. `products` is scratch as long as a row.
     """
-    lanes = lane_numbers(splat(np.int32(0)))
     for book in range(len(spans)):
-        first, end, start, stride = spans[book, 0], spans[book, 1], spans[book, 2], spans[book, 3]
-        left = first & -LANES
-        width = ((end + LANES - 1) & -LANES) - left
         for frame in range(len(rows)):
-            for stream in range(found.shares.shape[1]):
-                _multiply_stream(weights, start + stream * stride, width, found, (book, stream, frame), products)
             offset = found.offsets[book, frame]
-            for senone in range(left, end, LANES):
-                score = (log32(load(products, senone - left)) + offset) * scale
-                if add or senone < first:
-                    held = load(rows, (frame, senone))
-                    score = where(lanes < end - senone, score + held, held) if add else score
-                    score = where(lanes < first - senone, held, score)
-                store(rows, (frame, senone), score)
+            mix_book(weights, spans, found, (book, frame), products, rows[frame], (offset, scale), add)
 
 
 @kernel

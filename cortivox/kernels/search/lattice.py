@@ -67,6 +67,21 @@ def _find_slacks(graph: Graph, records: np.ndarray, endings: np.ndarray, lattice
 
 
 @step
+def _limit_density(edges: np.ndarray, histogram: np.ndarray, beam: float, most: int) -> None:
+    """Narrow the beam until about `most` records are inside it. Unclear speech has very many near the best path."""
+    last = len(histogram) - 1
+    for edge in edges[1:]:
+        if edge.slack >= 0:
+            histogram[int(min(max(beam - edge.slack, 0) / beam, 1) * last)] += 1
+    count, bins = histogram[0], 1
+    while bins <= last and count + histogram[bins] <= most:
+        count, bins = count + histogram[bins], bins + 1
+    if bins < last:
+        for edge in edges[1:]:
+            edge.slack -= beam * (1 - bins / last)
+
+
+@step
 def _split_score(graph: Graph, weights: Weights, records: np.ndarray, edges: np.ndarray, index: int) -> None:
     """Part a record's gain into its language and acoustic shares."""
     record, edge, before = records[index], edges[index], edges[records[index].previous]
@@ -181,13 +196,16 @@ def build_lattice(
     endings: np.ndarray,
     lattice: Lattice,
     beam: float,
+    most: int,
     scale: float,
 ) -> int:
     """Fill the lattice with the paths within `beam` of the best; return its number of links, or -1 if they do not fit.
 
-    `endings` is the cost of stopping after each of the last records, which share one boundary.
+    `endings` is the cost of stopping after each of the last records, which share one boundary. About `most`
+    records are kept at most.
     """
     _find_slacks(graph, records, endings, lattice, beam)
+    _limit_density(lattice.edges, lattice.histogram, beam, most)
     counts = lattice.counts
     counts[0], counts[1] = END_STATE + 1, 0
     _new_state(lattice.states, START_STATE, records[0].history, NO_STATE)

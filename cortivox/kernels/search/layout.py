@@ -197,4 +197,5 @@ class Lattice(NamedTuple):
     junction_slacks: np.ndarray  # (n_boundaries, n_phones + 2) float32 largest slack of a record that starts there
     junction_margins: np.ndarray  # likewise, of its slack less the score that it starts from
     junction_states: np.ndarray  # likewise, int32 first state
+    histogram: np.ndarray  # int32 zeros
     counts: np.ndarray  # (2,) int64 states and links in use

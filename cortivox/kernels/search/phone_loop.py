@@ -8,16 +8,8 @@ import numpy as np
 
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.search.layout import ANY_PHONE, IMPOSSIBLE, LEAVE, MOVE, SKIP, STAY, Acoustics, Lookahead, Scores
-from cortivox.kernels.simd.vectors import LANES, lane, lane_numbers, largest, load, maximum, splat, store, where
-
-
-@step
-def _range_best(rows: np.ndarray, row: int, first: int, stop: int) -> np.float32:
-    best = splat(IMPOSSIBLE)
-    for start in range(first, stop, LANES):
-        values = load(rows, (row, start))
-        best = maximum(best, where(lane_numbers(values) < stop - start, values, IMPOSSIBLE))
-    return largest(best)
+from cortivox.kernels.simd.ranges import largest_in_range
+from cortivox.kernels.simd.vectors import LANES, lane, load, maximum, splat, store
 
 
 @kernel
@@ -31,7 +23,7 @@ def find_best_senones(
         best = IMPOSSIBLE
         for phone in range(garbage):
             for state in range(n_states):
-                value = _range_best(scores.rows, row, ranges[phone, state, 0], ranges[phone, state, 1])
+                value = largest_in_range(scores.rows, row, ranges[phone, state, 0], ranges[phone, state, 1])
                 states[row, phone, state + 1] = value
                 best = max(best, value)
         for phone in range(garbage):

@@ -18,6 +18,7 @@ from cortivox.kernels.gaussians.codebook import (
     quantise,
 )
 from cortivox.kernels.gaussians.lazy import BLOCK, LazyScores
+from cortivox.kernels.gaussians.selection import Selection, add_selected
 from cortivox.kernels.simd.vectors import LANES, aligned_zeros, padded
 
 MAX_STREAMS = 4
@@ -116,6 +117,27 @@ class Codebook:
             else:
                 scores = self.mix(found, np.arange(self.n_senones))[: len(block)] * np.float32(scale)
                 block[:, : self.n_senones] = block[:, : self.n_senones] + scores if add else scores
+
+    def refine(self, features: np.ndarray, rows: np.ndarray, scale: float, beam: float) -> None:
+        """Add as `fill` does, up to a constant, where the scores that `rows` hold make a codebook likely.
+
+        That is within `beam` of a row's best. The senones of the other codebooks all get one low score.
+        """
+        if not self._is_wide or len(rows) != len(features) or rows.shape[1] < padded(self.n_senones):
+            return self.fill(features, rows, scale, add=True)
+        self._check_features(features)
+        n_books, n_frames = len(self.means), padded(len(rows), LANES)
+        work = Selection(
+            bests=np.empty(n_books, np.float32),
+            counts=np.zeros(n_books, np.uint32),
+            frames=np.empty((n_books, n_frames), np.uint32),
+            peaks=np.empty(n_frames, np.float32),
+            columns=aligned_zeros((len(self.streams), n_frames)),
+            found=self.new_codewords(n_frames),
+            products=aligned_zeros(rows.shape[1]),
+        )
+        ordered = np.ascontiguousarray(features.take(self.stream_order, axis=1), np.float32)
+        return add_selected(self.gaussians, *self._tables, ordered, rows, float(scale), np.float32(beam), work)
 
     def quantise(self, features: np.ndarray, senones: np.ndarray | None = None) -> Codewords:
         """Return each frame's nearest Gaussians in every codebook, or only in those of `senones`."""

@@ -41,6 +41,22 @@ def test_scores_match_the_formula(layout, n_gaussians):
     np.testing.assert_allclose(rows[:, : codebook.n_senones], 1 + expected / 2, atol=1e-4)
 
 
+def test_refining_scores_only_the_codebooks_that_other_scores_make_likely():
+    codebook = random_codebook(LAYOUTS["per phone"], 18)
+    n_senones, books = codebook.n_senones, codebook.books
+    held = np.random.default_rng(3).normal(0, 2, (len(FEATURES), padded(n_senones))).astype(np.float32)
+    rows, in_parts = held.copy(), held.copy()
+    codebook.refine(FEATURES, rows, 0.5, beam=1.0)
+    for before, after, scores in zip(held[:, :n_senones], rows, plain_scores(codebook, FEATURES), strict=True):
+        is_likely, added = np.isin(books, books[before >= before.max() - 1]), after[:n_senones] - before
+        assert np.ptp((added - scores / 2)[is_likely]) < 1e-3
+        assert not added[~is_likely].any()
+    assert 0.05 < (rows == held)[:, :n_senones].mean() < 0.8
+    for part in np.split(np.arange(len(FEATURES)), [1, 8, 41]):
+        codebook.refine(FEATURES[part], in_parts[part[0] : part[-1] + 1], 0.5, beam=1.0)
+    np.testing.assert_array_equal(in_parts, rows)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_chunking_gives_the_same_bits(layout):
     codebook = random_codebook(LAYOUTS[layout], 18)
