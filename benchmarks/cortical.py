@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import click
 import numpy as np
 from scipy import sparse
 
+from benchmarks.confidence import area_under_curve, right_words
 from benchmarks.measure import data_folder, machine, print_table, race, timed
 from cortivox import CBHMM, Layer, Recognizer, forward, forward_backward
 from cortivox.engine.alignment.forced import ForcedAligner, all_rows
@@ -20,7 +23,8 @@ from cortivox.frontend.audio import read_samples
 from cortivox.models.cortical.inference.synchronous import Coupling, SynchronousRecursion
 from cortivox.models.cortical.matrices import pooled
 
-PARTS = ("flat", "search", "modes", "frames")
+OPEN_SETS = ("librispeech-dev-clean", "librispeech-dev-other", "consultations", "meetings")
+PARTS = ("open", "flat", "search", "modes", "frames")
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 COUPLINGS = {
     "fused": Coupling("fused"),
@@ -68,7 +72,7 @@ class Task(NamedTuple):
 @click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, help="Default: all.")
 @click.option("--every", type=click.IntRange(1), default=1, help="Take every Nth recording.")
 def command(model: str, parts: tuple[str, ...], every: int) -> None:
-    """Measure the cortical decoder on an4/test and fsdd/test."""
+    """Measure the cortical decoder on open speech, and on an4/test and fsdd/test."""
     parts, backend = parts or PARTS, SenoneBackend(model)
     tasks = [
         _task("fsdd", backend, {"phrases": DIGITS}, every),
@@ -76,6 +80,9 @@ def command(model: str, parts: tuple[str, ...], every: int) -> None:
     ]
     names = [task.name for task in tasks]
     click.echo(f"{machine()}; model {model}")
+    if "open" in parts:
+        header = ["set", "search", "word errors %", "µs per 10 ms", "area under ROC curve"]
+        print_table("Open speech", header, (row for name in OPEN_SETS for row in _open_speech(model, name, every)))
     if "flat" in parts:
         header = ["model", "leaves", "call", "gated µs/frame", "flattened µs/frame", "ratio", "largest difference"]
         cases = [("random, 100 words", *random_case(100)), ("random, 333 words", *random_case(333))]
@@ -93,6 +100,21 @@ def command(model: str, parts: tuple[str, ...], every: int) -> None:
     if "frames" in parts:
         title = "Steps whose likeliest phone is the forced alignment's, %"
         print_table(title, ["belief", *names], _side_by_side([_frame_accuracies(task) for task in tasks]))
+
+
+def _open_speech(model: str, name: str, every: int) -> Iterator[tuple[Any, ...]]:
+    utterances = read_corpus(data_folder(name))[::every]
+    texts = [utterance.text or "" for utterance in utterances]
+    for search in ("viterbi", "cortical"):
+        transcribe = partial(Recognizer(model, search=search).transcribe_many, jobs=1)
+        list(transcribe([replace(utterances[0], end=5.0)]))
+        results, seconds, _ = timed(partial(list, transcribe(utterances)))
+        errors = count_errors(texts, [result.text for result in results]).rate
+        heard = zip(texts, results, strict=True)
+        right = [mark for text, result in heard for mark in right_words(text, [word.word for word in result.words])]
+        confidences = np.array([word.confidence for result in results for word in result.words])
+        cost = 1e4 * seconds / sum(result.duration for result in results)
+        yield name, search, 100 * errors, cost, f"{area_under_curve(confidences, np.array(right)):.3f}"
 
 
 def _task(name: str, backend: SenoneBackend, language: dict[str, Any], every: int) -> Task:

@@ -53,15 +53,16 @@ _FAST = _quantiser_alone(
     detector_weight=_DETECTOR_WEIGHT,
 )
 _BALANCED = Preset(
-    _SEARCH,
-    Calibration(0.824, {log_odds: 0.36, fit: 0.482, log_length: 0.247, language: 0.12}, {log_odds: 0.194, fit: 0.753}),
+    replace(_SEARCH, beam=51, word_beam=0.8, max_active=600, phone_change=-7.5, lookahead_steps=10, block_steps=12),
+    _CONFIDENCE,
     codebook_weight=0.25,
     quantiser_weight=0.85,
+    codebook_beam=5.0,
     detector_weight=_DETECTOR_WEIGHT,
     adapt=False,
 )
 _ACCURATE = Preset(
-    replace(_SEARCH, language_weight=4.1, word_penalty=-7, beam=74, word_beam=1, max_active=2500),
+    replace(_SEARCH, language_weight=4.1, word_penalty=-7, beam=70, max_active=1600, phone_change=-7.5),
     Calibration(
         2.903, {log_odds: 0.382, fit: 0.304, log_length: 0.224, language: 0.075}, {log_odds: -0.127, fit: 1.513}
     ),
@@ -69,6 +70,7 @@ _ACCURATE = Preset(
     quantiser_weight=0.85,
     detector_weight=_DETECTOR_WEIGHT,
     warps=(0.94, 1.0, 1.06),
+    cortical=True,
     first_pass=_quantiser_alone(
         replace(_SEARCH, language_weight=3.3, beam=38, min_active=30, max_active=250, lattice_beam=20), _CONFIDENCE
     ),

@@ -28,7 +28,7 @@ class Sums:
         n_steps, widest, room = len(trellis.stops) - 2, int(np.diff(trellis.stops).max()), 1
         while True:
             later, earlier = (_new_beliefs(room * _BELIEFS_PER_CELL * widest) for _ in range(2))
-            later.labels[: len(labels)], later.lanes[: len(labels)], later.count[0] = labels, lanes, len(labels)
+            later.labels[: len(labels)], later.lanes[: len(labels)], later.used[0] = labels, lanes, len(labels)
             smoother = _new_smoother(widest, (n_steps, len(acoustics.phones)), room * _WORDS_PER_STEP * (n_steps + 1))
             if smooth_cells(trellis, self._moves, smoother, later, earlier, np.float32(LEAST_BELIEF)):
                 break

@@ -58,7 +58,9 @@ class WordLattice:
                 counts=np.zeros(2, np.int64),
             )
             scale = 1 / float(weights.language_weight)
-            n_links = build_lattice(graph.kernel, weights, records, ending.costs, self._lattice, float(beam), most, scale)
+            n_links = build_lattice(
+                graph.kernel, weights, records, ending.costs, self._lattice, float(beam), most, scale
+            )
             room, beam = 2 * room, 0.6 * beam
         self._links = self._lattice.links[:n_links]
         self._competitors = (self._lattice.edges["posterior"] > _LEAST_POSTERIOR).nonzero()[0]

@@ -53,7 +53,7 @@ class Beliefs(NamedTuple):
 
     labels: np.ndarray  # BELIEF
     lanes: np.ndarray  # (n_beliefs, HMM_LANES) float32 probabilities, by state
-    count: np.ndarray  # (1,) int64
+    used: np.ndarray  # (1,) int64
 
 
 class Smoother(NamedTuple):
@@ -127,8 +127,8 @@ def filter_cells(trellis: Trellis, moves: np.ndarray, n_cells: int, scale: np.fl
 @step
 def _add_belief(beliefs: Beliefs, latest: np.ndarray, first: int, label: tuple[int, int, int], lanes: Vector) -> None:
     """Add to the belief with this cell, word and end. The cells of its boundary begin with `first`."""
-    place, count = np.uint32(label[0] - first), beliefs.count[0]
-    index = np.int64(latest[place])
+    place, count = np.uint32(label[0] - first), beliefs.used[0]
+    index: Index = np.int64(latest[place])
     known = beliefs.labels[index]
     if index < count and known.cell == label[0] and known.word == label[1] and known.end == label[2]:
         lanes += _lanes(beliefs.lanes, index)
@@ -136,7 +136,7 @@ def _add_belief(beliefs: Beliefs, latest: np.ndarray, first: int, label: tuple[i
         index = latest[place] = min(count, len(beliefs.labels) - 1)
         new = beliefs.labels[index]
         new.cell, new.word, new.end = label
-        beliefs.count[0] = index + 1
+        beliefs.used[0] = index + 1
     store(beliefs.lanes, (index, 0), lanes)
 
 
@@ -224,11 +224,11 @@ def smooth_cells(
     """
     for start in range(len(smoother.states) - 1, -1, -1):
         whole = np.float32(0)
-        for index in range(later.count[0]):
+        for index in range(later.used[0]):
             belief = total(_lanes(later.lanes, index))
             whole += belief if belief > least else np.float32(0)
-        earlier.count[0] = 0
-        for index in range(later.count[0]):
+        earlier.used[0] = 0
+        for index in range(later.used[0]):
             label, lanes = later.labels[index], _lanes(later.lanes, index)
             if total(lanes) > least:
                 lanes, at = lanes / whole, (start, trellis.cells[label.cell].phone, 0)
@@ -236,7 +236,7 @@ def smooth_cells(
                 _step_back(trellis, moves, smoother, earlier, label, lanes, start)
         if start:
             _end_words(trellis, moves, smoother, earlier, start, least)
-        if earlier.count[0] == len(earlier.labels) or smoother.counts[_WORDS] == len(smoother.words):
+        if earlier.used[0] == len(earlier.labels) or smoother.counts[_WORDS] == len(smoother.words):
             return False
         later, earlier = earlier, later
     return True

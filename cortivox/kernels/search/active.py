@@ -171,7 +171,7 @@ def prune_hmms(active: Active, paths: Paths, weights: Weights) -> None:
         slots[index] = slots[kept]
         slots[kept] = slot
         kept = np.uint32(kept + np.uint32(active.hmms[slot].priority > cutoff))
-    n_dropped = max(0, np.int64(kept) - (_TIES_PER_ACTIVE * weights.max_active + _FEWEST_TIES))
+    n_dropped = max(0, int(np.int64(kept)) - (_TIES_PER_ACTIVE * weights.max_active + _FEWEST_TIES))
     progress.n_active = kept = np.uint32(kept - n_dropped)
     paths.counts[ACTIVE_HMMS] += kept
     paths.counts[DROPPED_HMMS] += n_dropped

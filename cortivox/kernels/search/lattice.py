@@ -72,7 +72,8 @@ def _limit_density(edges: np.ndarray, histogram: np.ndarray, beam: float, most: 
     last = len(histogram) - 1
     for edge in edges[1:]:
         if edge.slack >= 0:
-            histogram[int(min(max(beam - edge.slack, 0) / beam, 1) * last)] += 1
+            depth = max(beam - edge.slack, 0) / beam * last
+            histogram[int(depth) if depth < last else last] += 1
     count, bins = histogram[0], 1
     while bins <= last and count + histogram[bins] <= most:
         count, bins = count + histogram[bins], bins + 1
