@@ -1,6 +1,7 @@
 """What the protocols share: the recognisers, the threads that run them, admission, and the counts of it all."""
 
 import asyncio
+import gc
 import io
 import threading
 import time
@@ -28,6 +29,7 @@ Value = TypeVar("Value")
 Work = Literal["recordings", "streams"]
 
 _KEPT_VARIANTS = 8
+_KEPT_PROMPTS = 2  # each has its own copy of the graph of words
 _SURE_OF_LENGTH_SECONDS = 10  # of decoded audio, after which the length that a header states is believed
 
 
@@ -42,13 +44,15 @@ class Service:
 
     def __init__(self, settings: dict[str, Any], wake_words: tuple[str, ...], jobs: int | None, limits: Limits) -> None:
         self.limits, self.wake_words, self._jobs = limits, wake_words, job_count(jobs)
-        self.recognizer, self._settings = Recognizer(**settings), settings
+        self.recognizer = Recognizer(**settings)
         self.model_name = getattr(settings.get("model"), "name", None) or str(settings.get("model", "en-us"))
         self._threads: dict[Work, ThreadPoolExecutor]
         self._threads = {"streams": ThreadPoolExecutor(self._jobs), "recordings": ThreadPoolExecutor(2 * self._jobs)}
         self._builder = ThreadPoolExecutor(1)  # a large phrase list delays only other new lists
-        self._variant = lru_cache(_KEPT_VARIANTS)(self._new_variant)
-        self._spotter = lru_cache(_KEPT_VARIANTS)(KeywordSpotter)
+        self._of_language = _kept(_KEPT_VARIANTS, lambda code: Recognizer(**dict(settings, language=code)))
+        self._of_phrases = _kept(_KEPT_VARIANTS, lambda phrases: self.recognizer.with_grammar(word_loop(phrases)))
+        self._with_words = _kept(_KEPT_PROMPTS, lambda base, words: base.with_words([(word,) for word in words]))
+        self._spotter = _kept(_KEPT_VARIANTS, KeywordSpotter)
         self._waits: set[asyncio.Timeout] = set()
         self._is_stopping = False
         self.running = Counter[Work]()
@@ -80,6 +84,7 @@ class Service:
             stream.finish()
         rare_words("warm")
         __import__("av")
+        gc.freeze()  # all this stays, so no collection need search it
 
     @contextmanager
     def admitted(self, work: Work, protocol: str) -> Iterator[None]:
@@ -161,14 +166,11 @@ class Service:
         self._latency.labels(work).observe(time.perf_counter() - began)
         return value
 
-    def _new_variant(self, language: str, prompt: str, phrases: tuple[str, ...]) -> Recognizer:
+    def _variant(self, language: str, prompt: str, phrases: tuple[str, ...]) -> Recognizer:
         if phrases:
-            return self.recognizer.with_grammar(word_loop(phrases))
-        if prompt:
-            base, words = self._variant(language, "", ()) if language else self.recognizer, rare_words(prompt)
-            return base.with_words([(word,) for word in words]) if words else base
-        settings: dict[str, Any] = self._settings | {"language": language}
-        return Recognizer(**settings)
+            return self._of_phrases(phrases)
+        base = self._of_language(language) if language else self.recognizer
+        return self._with_words(base, words) if (words := rare_words(prompt)) else base
 
     def _transcribe(self, recognizer: Recognizer, file: Any, jobs: int, abandoned: threading.Event) -> Result:
         done, longest = np.zeros(2), self.limits.audio_seconds
@@ -186,3 +188,13 @@ class Service:
         if result.error:
             raise AudioError(result.error)
         return result
+
+
+def _kept(count: int, make: Callable[..., Value]) -> Callable[..., Value]:
+    """Remember the latest values. They are large and refer to themselves, so those dropped are collected at once."""
+
+    def made(*key: Any) -> Value:
+        gc.collect()
+        return make(*key)
+
+    return lru_cache(count)(made)

@@ -1,6 +1,9 @@
+import asyncio
+import gc
 import io
 import socket
 import threading
+import weakref
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -65,6 +68,17 @@ def test_a_prompt_adds_its_rare_words_to_that_request_alone(client, expected):
     assert transcribed(client, file, prompt=prompt).text == "she bought a large bag of fresh ORANGES"
     assert transcribed(client, file).text == "she bought a large bag of fresh oranges"
     assert transcribed(client, prompt=str(SAMPLES / "sample.txt")).text == expected.text
+
+
+def test_the_recognisers_of_old_prompts_are_freed(server):
+    gc.disable()
+    try:
+        variants = [weakref.ref(asyncio.run(server.service.recognizer_for(prompt=f"Zorb{end}"))) for end in "aeiou"]
+        decoders = [item for item in gc.get_objects() if type(item) is type(server.service.recognizer._decoder)]
+    finally:
+        gc.enable()
+    assert [bool(variant()) for variant in variants] == [False, False, False, True, True]
+    assert sum(word.word.startswith("zorb") for one in decoders for word in one.vocabulary.added) <= 3
 
 
 @pytest.mark.parametrize(
