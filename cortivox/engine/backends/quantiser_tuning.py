@@ -54,7 +54,7 @@ _FAST = _quantiser_alone(
 )
 _BALANCED = Preset(
     replace(_SEARCH, beam=51, word_beam=0.8, max_active=600, phone_change=-7.5, lookahead_steps=10, block_steps=12),
-    _CONFIDENCE,
+    Calibration(0.824, {log_odds: 0.36, fit: 0.482, log_length: 0.247, language: 0.12}, {log_odds: 0.194, fit: 0.753}),
     codebook_weight=0.25,
     quantiser_weight=0.85,
     codebook_beam=5.0,
