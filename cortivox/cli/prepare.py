@@ -12,6 +12,7 @@ from cortivox.cli import options
 from cortivox.cli.messages import tell
 from cortivox.errors import CortivoxError
 from cortivox.models.builtin import builtin_sample_path
+from cortivox.models.pretrained.names import is_parakeet
 
 if TYPE_CHECKING:
     import numpy as np
@@ -51,6 +52,9 @@ def command(preset: str | None, lm: Path | None, **given: Any) -> None:
                 task(model, language)
             except CortivoxError as error:
                 left_out.add(str(error))
+    if is_parakeet(given["model"]):  # its checks and word times use the built-in model, but not on every recording
+        _spot({}, {})
+        _align({}, {})
     for reason in sorted(left_out):
         tell(f"Left out: {reason}")
     tell(f"Prepared. The cache is in {install_used_entries()}.")

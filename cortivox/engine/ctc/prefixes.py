@@ -14,6 +14,7 @@ from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.ctc.units import DELIMITER, OPENER
 from cortivox.models.word_graph import WordGraph
 
+_MOST_TOKENS = 16  # of one row, so that scores which say nothing do not take long
 _RIVALS_BEAM, _RIVALS_TOKEN_BEAM = 25.0, 14.0  # clear speech has no close rivals
 _RIVALS_PER_READING, _MOST_RIVALS = 3, 256
 
@@ -84,7 +85,8 @@ class PrefixSearch:
     def _new_prefixes(self, width: int, beam: float, token_beam: float, keeps_rivals: bool) -> Prefixes:
         old, new, drafts, trail = (np.zeros(size, PREFIX) for size in (width, width, 2, width))
         old[0] = (0, 0, 0, 0, 0, self._graph.start, ROOT, 0, BLANK_PHONE, NO_TOKEN, NO_WORD, NO_TOKEN)
-        return Prefixes(old, new, drafts, trail, np.array([1, 0, 0]), float(beam), float(token_beam), keeps_rivals)
+        counts, likely = np.array([1, 0, 0], np.int64), np.zeros(_MOST_TOKENS, np.int64)
+        return Prefixes(old, new, drafts, trail, counts, likely, float(beam), float(token_beam), keeps_rivals)
 
     def _searched(self, prefixes: Prefixes, rows: np.ndarray, first_row: int) -> tuple[Prefixes, np.ndarray]:
         used, doubts = prefixes.counts[2], np.empty(len(rows))

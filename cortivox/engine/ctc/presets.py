@@ -6,6 +6,7 @@ No cost is charged by the frame, so free speech needs the same weights whatever 
 from dataclasses import dataclass, replace
 
 from cortivox.engine.ctc.prefixes import SpellingCosts
+from cortivox.engine.search.paths import Span
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.spotting import detection as hit
 from cortivox.engine.tuning.calibration import Calibration, fit, language, log_misfit, log_odds
@@ -48,17 +49,29 @@ _CONFIDENCE = Calibration(1.68, {log_odds: 0.32, log_misfit: -0.57, language: 0.
 _SHARED = CTCPreset(_SEARCH, _CONFIDENCE, rejection=Rejection(tolerance=0.5, allowance=12))
 
 
-def _free_speech(language_weight: float, word_penalty: float, spelling: SpellingCosts) -> dict[str, CTCPreset]:
+def _free_speech(
+    language_weight: float, word_penalty: float, spelling: SpellingCosts, confidence: Calibration[Span]
+) -> dict[str, CTCPreset]:
     weighted = replace(_SEARCH, language_weight=language_weight, word_penalty=word_penalty)
     return {
-        name: replace(_SHARED, search=replace(weighted, beam=beam, max_active=room), spelling=spelling, token_beam=cut)
+        name: replace(
+            _SHARED,
+            confidence=confidence,
+            search=replace(weighted, beam=beam, max_active=room),
+            spelling=spelling,
+            token_beam=cut,
+        )
         for name, beam, room, cut in (("fast", 8, 6, 6), ("balanced", 12, 16, 8), ("accurate", 16, 48, 10))
     }
 
 
-CTC_PRESETS = _free_speech(0.55, 0.6, _SPELLING)
+CTC_PRESETS = _free_speech(
+    0.55, 0.6, _SPELLING, Calibration(3.786, {log_odds: 0.309, log_misfit: -1.004, language: 0.129})
+)
 # A network of subwords has learnt the language, so n-grams only break its ties, and a word is repaid its usual cost.
-_SUBWORD_PRESETS = _free_speech(0.1, 0.68, SpellingCosts(word=10, letter=1, added=30))
+_SUBWORD_PRESETS = _free_speech(
+    0.1, 0.62, SpellingCosts(word=10, letter=1, added=30), Calibration(2.2, {log_odds: 0.43, language: 0.117})
+)
 
 # A grammar's only path may lie far below what the network heard, and keywords are measured against free pauses.
 _COMMANDS = replace(

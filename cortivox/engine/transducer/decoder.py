@@ -72,6 +72,10 @@ class TransducerDecoder(Decoder):
         """Return the readings of a passage, best first."""
         encoded = self._encoded(passage)
         best = self.search.paths(encoded, self.preset.beam)[0]
+        if passage.begins and not self._own_words(passage, best) and any(missed_speech(passage, [])):
+            best = self.search.paths(encoded, _RETRIES[-1])[
+                0
+            ]  # before the context is given up, and the language with it
         recovered = list(self._recovered(passage, self._own_words(passage, best)))
         readings: dict[str, tuple[list[Written], float]] = {}
         for path in [best, *self._rivals(encoded, n_best)]:

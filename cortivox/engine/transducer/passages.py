@@ -11,6 +11,8 @@ from cortivox.frontend.samples import NO_SAMPLES
 
 SHORT_SECONDS = 4.0  # less speech than this is too little to tell its language
 _USUAL_SECONDS = 20.0  # attention costs more for each second of a longer passage
+_PAUSE_SECONDS = 0.125  # around what follows a context, or a closely trimmed word would be lost
+_SHORTEST_WORD = 0.01  # seconds
 
 
 class Passage:
@@ -21,8 +23,10 @@ class Passage:
 
     def __init__(self, cuts: Sequence[Cut], rate: int, context: np.ndarray = NO_SAMPLES) -> None:
         self.cuts, self.rate, self.begins = cuts, rate, len(context) / rate
-        self.samples = np.concatenate([context, *(cut.signal for cut in cuts)])
-        self.edges = [count / rate for count in accumulate((len(cut.signal) for cut in cuts), initial=len(context))]
+        pause = np.zeros(round(_PAUSE_SECONDS * rate) if len(context) else 0, np.float32)
+        self.samples = np.concatenate([context, pause, *(cut.signal for cut in cuts), pause])
+        counts = accumulate((len(cut.signal) for cut in cuts), initial=len(context) + len(pause))
+        self.edges = [count / rate for count in counts]
 
     def between(self, start: float, end: float) -> np.ndarray:
         """Return the samples between two times."""
@@ -36,7 +40,8 @@ class Passage:
         """Return the times of a word in the recording. It stays within one utterance."""
         number = self.utterance_of(start, end)
         cut, shift = self.cuts[number], self.cuts[number].start - self.edges[number]
-        return round(max(start + shift, cut.start), 6), round(min(end + shift, cut.end), 6)
+        start = max(min(start + shift, cut.end - _SHORTEST_WORD), cut.start)
+        return round(start, 6), round(min(max(end + shift, start + _SHORTEST_WORD), cut.end), 6)
 
 
 def passages(cuts: Iterable[Cut], rate: int) -> Iterator[Passage]:

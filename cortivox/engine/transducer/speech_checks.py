@@ -15,7 +15,7 @@ from cortivox.engine.transducer.words import Written
 from cortivox.engine.tuning.calibration import Calibration
 
 _LONG_GAP = 1.2  # seconds without a word
-_LEAST_SPEECH, _LEAST_LONE_SPEECH = 0.6, 0.15  # seconds in a gap beside words, and in a passage without any
+_LEAST_SPEECH, _LEAST_LONE_SPEECH = 0.6, 0.1  # seconds in a gap beside words, and in a passage without any
 _SURELY_SPEECH = 0.9
 _WORD_EDGE = 0.25  # seconds by which a word's sound may outlast its tokens
 _ECHO = 2 * _WORD_EDGE

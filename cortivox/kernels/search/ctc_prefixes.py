@@ -53,6 +53,7 @@ class Prefixes(NamedTuple):
     drafts: np.ndarray  # (2,) PREFIX workspace
     trail: np.ndarray  # PREFIX, one for each token that a hypothesis wrote
     counts: np.ndarray  # (3,) int64 in use of `old`, `new` and `trail`
+    likely: np.ndarray  # (most tokens of a row,) int64 workspace
     beam: float
     token_beam: float
     keeps_rivals: bool  # otherwise, of two texts with the same future only the better goes on
@@ -179,6 +180,20 @@ def _keep_best(prefixes: Prefixes, beam: float) -> None:
     counts[1] = 0
 
 
+@step
+def _likely_phones(scores: np.ndarray, beam: float, likely: np.ndarray) -> int:
+    """List the phones within the beam, or the best of them if they are too many, and return their number."""
+    count = 0
+    for phone in range(len(scores)):
+        if scores[phone] >= -beam and (count < len(likely) or scores[phone] > scores[likely[count - 1]]):
+            count = min(count + 1, len(likely))
+            place = count - 1
+            while place and scores[likely[place - 1]] < scores[phone]:
+                likely[place], place = likely[place - 1], place - 1
+            likely[place] = phone
+    return count
+
+
 @kernel
 def advance(lexis: Lexis, prefixes: Prefixes, rows: np.ndarray, first_row: int, doubts: np.ndarray) -> None:
     """Search rows of phone scores whose best is 0. The trail needs room for `width` tokens a row.
@@ -188,9 +203,8 @@ def advance(lexis: Lexis, prefixes: Prefixes, rows: np.ndarray, first_row: int, 
     draft = prefixes.drafts[0]
     for row in range(len(rows)):
         mass, best = 0.0, _best_score(prefixes.old, prefixes.counts[0])
-        for phone in range(rows.shape[1]):
-            if rows[row, phone] < -prefixes.token_beam:
-                continue
+        for rank in range(_likely_phones(rows[row], prefixes.token_beam, prefixes.likely)):
+            phone = prefixes.likely[rank]
             mass += math.exp(rows[row, phone])
             for place in range(prefixes.counts[0]):
                 if prefixes.old[place].score + rows[row, phone] < best - prefixes.beam:
