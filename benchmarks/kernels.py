@@ -75,7 +75,7 @@ def draw_chart(outcomes: dict[str, list[Outcome]], path: Path) -> None:
         axes.set(title=title, ylabel="times as fast as the peer" if has_peers else "frames a microsecond", yscale="log")
         axes.set_xlabel("seconds of speech" if "seconds" in rows[0].job else "states")
         axes.set_xscale("log", base=2)
-        axes.set_ylim(bottom=0.8 if has_peers else None)
+        axes.set_ylim(bottom=0.5 if has_peers else None)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")

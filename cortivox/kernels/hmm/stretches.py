@@ -62,6 +62,8 @@ _POWER_OF_TWO = (
     *(0.0001540353042477256, 0.0013333558200794447, 0.009618129107618665, 0.05550410866465167),
     *(0.24022650695910075, 0.6931471805599462, 1.0),
 )
+_STICKY = 0.95  # a chain that keeps a state with this probability may never forget
+_TRIAL_SHARE, _LONGEST_TRIAL = 8, 1 << 14
 _TRACES = 8  # parts of the best path that are followed side by side
 
 
@@ -290,6 +292,20 @@ def _sweep(work: Work, start: int, stop: int, best: bool) -> bool:
 
 
 @step
+def _settle(work: Work, start: int, stop: int, best: bool) -> bool:
+    """Sweep a sequence. A sticky chain is tried on its beginning first, which makes giving up cheap."""
+    n_states, until = _n_states(work), stop
+    for state in range(n_states):
+        if work.reverse[state * (n_states + 1)] > (math.log(_STICKY) if best else _STICKY):
+            until = start + min(max((stop - start) // _TRIAL_SHARE, LEAST_FRAMES), _LONGEST_TRIAL)
+    while _sweep(work, start, until, best):
+        if until == stop:
+            return True
+        until = stop
+    return False
+
+
+@step
 def _sum(values: np.ndarray, start: int, stop: int) -> float:
     whole, sums = stop - (stop - start) % LANES, splat(0.0)
     for place in range(start, whole, LANES):
@@ -306,7 +322,7 @@ def filter_paths(fields: tuple[Any, ...], bounds: np.ndarray, log_likelihoods: n
     work = Work(*fields)
     for sequence in range(len(log_likelihoods)):
         start, stop, ending = bounds[sequence], bounds[sequence + 1], 0.0
-        if not _sweep(work, start, stop, False):
+        if not _settle(work, start, stop, False):
             return False
         for state in range(_n_states(work)):
             ending += work.beliefs[(stop - 1) * _n_states(work) + state] * work.end[state]
@@ -356,7 +372,7 @@ def best_paths(fields: tuple[Any, ...], bounds: np.ndarray, path: np.ndarray, lo
     work = Work(*fields)
     for sequence in range(len(log_probabilities)):
         start, stop = bounds[sequence], bounds[sequence + 1]
-        if not _sweep(work, start, stop, True):
+        if not _settle(work, start, stop, True):
             return False
         path[stop - 1], ending = _best_source(work, stop - 1, work.end, 0)
         log_probabilities[sequence] = _sum(work.evidence, start, stop) + ending

@@ -51,6 +51,12 @@ def test_ties_go_to_the_lowest_state(n_states, no_other_kernel):
 
 
 @SIZES
+def test_a_sticky_chain_forgets_if_its_frames_tell_the_states_apart(n_states, no_other_kernel):
+    initial, moves, frames = random_problem(n_states, 1000, spread=20)
+    assert_exact(initial, 0.02 * moves + 0.98 * np.eye(n_states), frames, np.ones(n_states))
+
+
+@SIZES
 @pytest.mark.parametrize("leaving", [0.3, 1e-2, 1e-9, 1e-200, 0])
 @pytest.mark.parametrize("spread", [0.01, 1, 400])
 def test_chains_that_forget_slowly_or_never(n_states, leaving, spread):
