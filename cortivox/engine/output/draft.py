@@ -63,15 +63,15 @@ class Draft:
 
     def _take_over(self, earlier: Path, waiting: list[Entry]) -> None:
         with earlier.open("rb") as file:
-            file.seek(len(self._header))
-            for entry in waiting:
+            size = earlier.stat().st_size
+            for entry in waiting if file.read(len(self._header)) == self._header else ():
                 if checksum(file.read(entry.size)) != entry.checksum:
                     break
                 self.entries.append(entry)
                 self._starts.append(file.tell())
-            n_surplus = file.seek(0, 2) - self._starts[-1]
+        n_surplus = size - self._starts[-1]
         is_cut_short = len(self.entries) == len(waiting) - 1 and n_surplus < waiting[-1].size
-        if self.entries and (n_surplus == 0 or is_cut_short):
+        if not size or (self.entries and (n_surplus == 0 or is_cut_short)):
             self.path = earlier
         elif self.entries:
             with earlier.open("rb") as source, open_like(self.path, self._output) as copy:

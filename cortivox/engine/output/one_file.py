@@ -137,14 +137,15 @@ class OneFile(Destination):
         n_wanted = Counter(self._key(_name(self._writer.origin_of(each))) for each in self._request.utterances)
         made_good = {key for key, n in n_new.items() if n >= min(n_wanted[key], len(published[key]) or n_wanted[key])}
         keys = {key for key in self._chosen if key not in work or key in made_good}
-        replaced = work & keys if self._keeps_lines else work
+        replaced = work & keys if self._keeps_lines and (has_ended or not self._may_replace) else work
         return keys if not replaced or (has_ended and replaced <= made_good) else set()
 
     def _publish(self, keys: set[str]) -> None:
         numbers = sorted(number for key in keys for number in self._chosen[key])
         new = [self._draft.entries[number]._replace(draft="", replaces=False) for number in numbers]
         new = [entry for entry in new if entry.source]
-        others = [entry for entry in self._journal.entries if not entry.draft and self._key(entry.key) not in keys]
+        done = {self._key(entry.key) for entry in new}
+        others = [entry for entry in self._journal.entries if not entry.draft and self._key(entry.key) not in done]
         with saving(self._path) as file:
             if self._keeps_lines:
                 file.writelines(line.removesuffix(b"\n") + b"\n" for key, _, line in self._lines() if key not in keys)

@@ -160,7 +160,8 @@ class History:
         if set(run.written).difference(failing) and chance() < 0.5:
             again = self.check(Run(self, names, run.model, resumes=True, overwrite=run.overwrite))
             assert not set(again.pending) & set(run.written).difference(failing)
-            assert not (again.is_refused and (run.resumes or run.overwrite or (before and not self.is_folder)))
+            may_go_on = run.resumes or run.overwrite or (before and not self.is_folder)
+            assert not (again.is_refused and may_go_on and not failing)  # a failed input may keep an outdated result
 
     def check(self, run, disk=None):
         before, all_before, had_comment = self.results(), files(), self.has_comment()
@@ -190,6 +191,7 @@ def test_no_history_loses_a_result_or_passes_an_old_one_off_as_current(tmp_path,
     for seed in range(part, N_HISTORIES, 4):
         (tmp_path / str(seed)).mkdir()
         monkeypatch.chdir(tmp_path / str(seed))
+        print("seed", seed)
         history = History(seed)
         for _ in range(8):
             history.step()
