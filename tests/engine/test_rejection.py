@@ -81,6 +81,14 @@ def test_a_spoken_number_of_a_range_is_an_integer(recognizer):
     }
 
 
+def test_slots_and_rejected_guesses_keep_the_spelling_of_added_words(recognizer):
+    grammar = "public <a> = turn on the (kitchen light) {what} {kind=kitchen light};"
+    result = recognizer.with_words(["Kitchen Light"]).with_grammar(grammar).transcribe(COMMAND)
+    assert result.slots == {"what": "Kitchen Light", "kind": "kitchen light"}
+    strict = Recognizer(phrases=["turn off the kitchen light"], words=["Kitchen Light"], sensitivity=0.01)
+    assert strict.transcribe(COMMAND).rejected.text == "turn off the Kitchen Light"
+
+
 def test_a_command_is_taken_and_other_speech_is_not(recognizer):
     assert recognizer.transcribe(COMMAND).text == WORDS
     results = list(recognizer.transcribe_many([SAMPLES / "corpus"], alternatives=3))

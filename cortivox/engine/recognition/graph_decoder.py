@@ -65,7 +65,7 @@ class GraphDecoder(Decoder):
                 Word(span.word or "", clock.time(span.start), clock.time(span.end), probability)
                 for span, probability in zip(spoken, confidence.together(spoken), strict=True)
             )
-            match = self.vocabulary.match([word.word for word in words]) if words else None
+            match = self.vocabulary.match([word.word for word in words], self.spellings.in_text) if words else None
             hypotheses.append(Hypothesis(self.spellings.in_words(words), path.score, match))
         return hypotheses
 
@@ -87,7 +87,7 @@ class GraphDecoder(Decoder):
         rejection, guess = self.preset.rejection, " ".join(span.word for span in path.spans if span.word)
         if guess:
             confidence, reason = rejection.verdict(path)
-            return Rejection(guess, reason, confidence)
+            return Rejection(self.spellings.in_text(guess), reason, confidence)
         return Rejection("", "mismatch", 0.0) if rejection.finds_speech(path) else None
 
     def _new_scorer(self, source: Source) -> Scorer:

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -77,7 +77,7 @@ class OpenVocabulary:
         pronunciations = {word.word: word.pronunciations for word in self.added}
         return with_words(graph, unigrams_of(self.added), pronunciations.__getitem__, phones)
 
-    def match(self, words: Sequence[str]) -> Match | None:
+    def match(self, words: Sequence[str], spelled: Callable[[str], str] = str) -> Match | None:
         """Free speech has no rule."""
         return None
 

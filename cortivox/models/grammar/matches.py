@@ -1,14 +1,14 @@
 """From a path through a grammar to what it means: its rule, its tags and the values of its slots."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from cortivox.models.grammar.network import Match, Meaning
 
 _SIGN = re.compile("[=:]")
 
 
-def match_of(path: Iterable[tuple[Meaning, int]], words: Sequence[str]) -> Match:
+def match_of(path: Iterable[tuple[Meaning, int]], words: Sequence[str], spelled: Callable[[str], str]) -> Match:
     """Combine the meanings of a path's arcs, each given with the number of `words` that are said by its end."""
     rule = phrase = None
     tags: list[str] = []
@@ -23,7 +23,7 @@ def match_of(path: Iterable[tuple[Meaning, int]], words: Sequence[str]) -> Match
             numbers[start, end] = meaning.number
         for tag in meaning.tags:
             first = open_items.pop()
-            slots |= _slot(tag, numbers.get((first, end), " ".join(words[first:end])))
+            slots |= _slot(tag, numbers.get((first, end), spelled(" ".join(words[first:end]))))
         tags += meaning.tags
         start = end
     return Match(rule, tuple(tags), phrase, slots)

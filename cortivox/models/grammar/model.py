@@ -3,7 +3,7 @@
 import heapq
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -77,15 +77,18 @@ class SpokenGrammar:
         arcs = ((source, word, to, cost) for (source, word), steps in self._steps.items() for to, cost, _ in steps)
         self.automaton: WordAutomaton = without_empty_arcs(arcs, START, FINAL, network.source)
 
-    def match(self, words: Sequence[str]) -> Match | None:
-        """Return the meaning of the likeliest path that says `words`, or None if the grammar does not allow them."""
+    def match(self, words: Sequence[str], spelled: Callable[[str], str] = str) -> Match | None:
+        """Return the meaning of the likeliest path that says `words`, or None if the grammar does not allow them.
+
+        The words that fill a slot go through `spelled`.
+        """
         age = count(0, -1)  # among equals the newest goes first, which follows the path that was written first
         queue: list[tuple[float, int, int, int, Any]] = [(0.0, next(age), 0, START, None)]
         settled = set()
         while queue:
             cost, _, position, state, trail = heapq.heappop(queue)
             if (position, state) == (len(words), FINAL):
-                return match_of(_unwound(trail), words)
+                return match_of(_unwound(trail), words, spelled)
             if (position, state) in settled:
                 continue
             settled.add((position, state))
