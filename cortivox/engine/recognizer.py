@@ -26,7 +26,6 @@ from cortivox.engine.results import Result
 from cortivox.engine.results.finishing import Draft
 from cortivox.engine.stream import Stream
 from cortivox.engine.tuning.preset import Preset, PresetName
-from cortivox.engine.tuning.rejection import threshold_for
 from cortivox.errors import InputError
 from cortivox.frontend.audio import Audio, Channel, Selection, read_samples
 from cortivox.models.formats.word_list import WordList, joined_lists
@@ -86,8 +85,6 @@ class Recognizer(Pipeline[Result]):
         preset: PresetName | Preset = "balanced",
         cortical_mode: CorticalMode = "gated",
     ) -> None:
-        threshold_for(sensitivity)
-        self._backend = load_backend(model, dictionary, preset, language)
         config = _Config(
             model=model,
             language=language,
@@ -101,6 +98,7 @@ class Recognizer(Pipeline[Result]):
             search=search,
             cortical_mode=cortical_mode,
         )
+        self._backend = load_backend(model, dictionary, preset, language)
         self._configure(config)
 
     def with_grammar(self, grammar: GrammarSource = None, *, phrases: Phrases = None) -> Self:

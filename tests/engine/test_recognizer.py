@@ -11,7 +11,7 @@ import pytest
 import soundfile
 import soxr
 
-from cortivox import CortivoxError, Recognizer, build_lm
+from cortivox import CortivoxError, InputError, Recognizer, build_lm
 from cortivox.engine.alignment.forced import all_rows
 from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import read_corpus
@@ -231,3 +231,14 @@ def test_a_foreign_model_asks_for_its_own_files_and_decodes_with_them(shared_dat
         model, dictionary=model / "lm" / "mandarin_notone.dic", lm=model / "lm" / "gigatdt.5000.DMP"
     )
     assert "自己" in recognizer.transcribe(shared_data / "audio-formats" / "speech_recognition" / "chinese.flac").text
+
+
+@pytest.mark.parametrize("name", ["search", "cortical_mode", "sensitivity"])
+def test_a_wrong_setting_is_refused_before_any_model_is_opened(name, tmp_path):
+    with pytest.raises(InputError, match=f"{name} is 'quick'"):
+        Recognizer(tmp_path / "missing", **{name: "quick"})
+
+
+def test_further_words_must_be_a_list():
+    with pytest.raises(InputError, match="expected a word"):
+        Recognizer(phrases=["stop"]).with_words(5)

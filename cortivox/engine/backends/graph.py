@@ -65,8 +65,6 @@ class GraphBackend(Backend, ABC):
         return self._keyword_search(keywords, step_seconds)
 
     def decoder(self, config: DecoderConfig) -> GraphDecoder:
-        if config.search not in ("viterbi", "cortical"):
-            raise InputError(f"search is {config.search!r}, expected 'viterbi' or 'cortical'")
         vocabulary = vocabulary_of(self.lang, config, self.speech.unlisted_probability, self.hears_nothing)
         preset = self._preset_for(vocabulary, config) if vocabulary.is_closed else self.speech
         return self._decoder(preset, vocabulary, config)

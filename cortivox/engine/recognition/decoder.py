@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from cortivox.engine.batch.parallel import Map
 from cortivox.engine.inputs.sources import Clock, Cut, Source, Sources
 from cortivox.engine.results.finishing import Hypothesis
+from cortivox.engine.tuning.rejection import threshold_for
+from cortivox.errors import InputError
 from cortivox.files import PathLike
 from cortivox.models.formats.word_list import WordList
 from cortivox.models.grammar.model import Grammar
@@ -33,6 +35,12 @@ class DecoderConfig:
     sensitivity: float = 0.5
     search: SearchName = "viterbi"
     cortical_mode: CorticalMode = "gated"
+
+    def __post_init__(self) -> None:
+        threshold_for(self.sensitivity)
+        for name, choices in ("search", get_args(SearchName)), ("cortical_mode", get_args(CorticalMode)):
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} is {value!r}, expected {' or '.join(map(repr, choices))}")
 
 
 class OnlineDecoder(ABC):

@@ -65,9 +65,9 @@ def read_word_list(words: WordList, pronouncer: Pronouncer | None, phones: Colle
 def joined_lists(*lists: WordList | None) -> list[Any]:
     """Return one word list that stands for several of any form."""
     items: list[Any] = []
-    for words in lists:
+    for words in (words for words in lists if words is not None):
         words = Path(words).absolute() if isinstance(words, str | os.PathLike) else words
-        items += () if words is None else [words] if isinstance(words, Path | Mapping) else words
+        items += words if isinstance(words, Iterable) and not isinstance(words, Mapping) else [words]
     return items
 
 
