@@ -121,3 +121,11 @@ def test_a_wrong_call_is_refused(arguments):
 def test_every_preset_times_clear_speech_alike(preset):
     found, usual = (json.loads(aligned(TEXT, "-f", "jsonl", *more))["words"] for more in (["--preset", preset], []))
     assert [word["start"] for word in found] == pytest.approx([word["start"] for word in usual], abs=0.02)
+
+
+def test_textgrids_beside_a_corpus_can_be_made_again_unless_they_are_its_text():
+    Path("a.txt").write_text(TEXT, "utf-8")
+    call = ".", "-f", "textgrid", "-o", "./"
+    assert [align(*call, *flags).exit_code for flags in ([], [], ["--overwrite"])] == [0, 2, 0]
+    Path("a.txt").unlink()
+    assert "is also an input" in align(*call, "--overwrite").stderr

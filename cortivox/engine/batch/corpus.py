@@ -50,8 +50,8 @@ def files_behind(paths: Iterable[PathLike], utterances: Iterable[Utterance]) -> 
     for utterance in utterances:
         if utterance.path and not utterance.error:
             yield Path(utterance.path)
-            if utterance.text is not None:
-                yield from map(Path(utterance.path).with_suffix, TRANSCRIPT_SUFFIXES)
+            if utterance.text is not None and (transcript := _transcript_beside(utterance.path)):
+                yield transcript
 
 
 def read_corpus(path: PathLike) -> list[Utterance]:
@@ -126,13 +126,16 @@ def with_transcript(utterance: Utterance) -> Utterance:
     """Return the utterance with the text of the .txt or .lab file beside it, or with an error."""
     if utterance.error:
         return utterance
-    beside = (Path(utterance.usable_path).with_suffix(suffix) for suffix in TRANSCRIPT_SUFFIXES)
-    if (transcript := next(filter(Path.is_file, beside), None)) is None:
+    if (transcript := _transcript_beside(utterance.usable_path)) is None:
         return replace(utterance, error=f"{utterance.path}: has no .txt or .lab file beside it, nor a .TextGrid")
     try:
         return replace(utterance, text=read_text(transcript).strip())
     except InputError as error:
         return replace(utterance, error=str(error))
+
+
+def _transcript_beside(recording: str) -> Path | None:
+    return next(filter(os.path.isfile, map(Path(recording).with_suffix, TRANSCRIPT_SUFFIXES)), None)
 
 
 def _listed_utterances(listing: Path) -> list[Utterance]:
