@@ -68,6 +68,8 @@ class StreamedInput:
 
     def _advance(self, signals: Signals, now: float) -> None:
         """Feed each channel's stream, and finish those that have no signal any more."""
+        if len(self._channels) == 1 and signals.keys() - self._channels:  # the talker so far was one side of a call
+            self.held[:] = [_moved(result, 0.0, *self._channels) for result in self.held]
         self._channels.update(signals)
         results = []
         for channel in sorted(self._streams.keys() | signals.keys()):

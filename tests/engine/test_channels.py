@@ -4,6 +4,7 @@ import csv
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,6 +106,12 @@ def test_a_streamed_call_has_a_stream_for_each_side(call):
     expected, piped = [(str(channel), text) for channel, text in TURNS], saved(side_by_side(ANN, BOB))
     assert streamed(call)[0] == expected == streamed("-", "--channel", "separate", input=piped)[0]
     assert "--channel separate" in streamed("-", input=piped)[1]
+
+
+def test_a_streamed_call_names_the_side_that_spoke_alone_at_first(call):
+    soundfile.write(call, side_by_side(placed(45, (35, 1)), placed(45, (1, 2), (39, 4))), RATE)
+    run("transcribe", call, "--stream", "-o", "call.csv")
+    assert [row["channel"] for row in csv.DictReader(Path("call.csv").read_text().splitlines())] == ["2", "1", "2"]
 
 
 def test_a_kaldi_call_gives_the_ctm_that_sclite_wants(call, tmp_path):
