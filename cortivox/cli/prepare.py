@@ -3,25 +3,23 @@
 import compileall
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+import numpy as np
 
 import cortivox
 from cortivox.cli import options
 from cortivox.cli.messages import tell
+from cortivox.engine.batch.warm_up import RATE, sample_speech, warm_up_recognizer, warm_up_stream
 from cortivox.errors import CortivoxError
 from cortivox.models.builtin import builtin_sample_path
 from cortivox.models.pretrained.names import is_parakeet
-
-if TYPE_CHECKING:
-    import numpy as np
 
 Settings = dict[str, Any]
 
 _TEXT = "turn on the kitchen light"
 _UNLISTED = "zorblatt"  # a word that is pronounced by rule
-_RATE, _TELEPHONE_RATE = 16000, 8000
 _REPEATS = 30  # enough speech for a second pass
 
 
@@ -61,15 +59,9 @@ def command(preset: str | None, lm: Path | None, **given: Any) -> None:
 
 
 def _transcribe(model: Settings, language: Settings) -> None:
-    import numpy as np
-
-    recognizer, speech = cortivox.Recognizer(**model, **language), _speech()
-    recognizer.transcribe(builtin_sample_path(), alternatives=2, jobs=2).format("jsonl")
-    recognizer.transcribe(_speech(_TELEPHONE_RATE), _TELEPHONE_RATE)
-    recognizer.transcribe(np.stack([np.pad(speech, (0, len(speech))), np.pad(speech, (len(speech), 0))]), _RATE)
-    recognizer.transcribe(np.stack([speech, -speech], axis=1), _RATE, channel="mix")
-    recognizer.transcribe(np.tile(speech, _REPEATS if model["preset"] == "accurate" else 2), _RATE)
-    _feed(recognizer.stream(_RATE))
+    recognizer = cortivox.Recognizer(**model, **language)
+    warm_up_recognizer(recognizer)
+    recognizer.transcribe(np.tile(sample_speech(), _REPEATS if model["preset"] == "accurate" else 2), RATE)
 
 
 def _add_words(model: Settings, language: Settings) -> None:
@@ -79,13 +71,13 @@ def _add_words(model: Settings, language: Settings) -> None:
 def _follow_grammar(model: Settings, _language: Settings) -> None:
     recognizer = cortivox.Recognizer(**model, phrases=[_TEXT, _UNLISTED])
     recognizer.transcribe(builtin_sample_path(), alternatives=2)
-    _feed(recognizer.stream(_RATE))
+    warm_up_stream(recognizer.stream(RATE))
 
 
 def _spot(model: Settings, _language: Settings) -> None:
     spotter = cortivox.KeywordSpotter([_TEXT, _UNLISTED], **model)
     spotter.spot(builtin_sample_path())
-    _feed(spotter.stream(_RATE))
+    warm_up_stream(spotter.stream(RATE))
 
 
 def _align(model: Settings, _language: Settings) -> None:
@@ -99,16 +91,3 @@ def _run_cortically(model: Settings, _language: Settings) -> None:
     recognizer.transcribe(builtin_sample_path())
     recognizer.beliefs(builtin_sample_path())
     recognizer.beliefs(builtin_sample_path(), text=_TEXT)
-
-
-def _speech(rate: int = _RATE) -> "np.ndarray":
-    return cortivox.read_samples(builtin_sample_path(), rate)
-
-
-def _feed(stream: Any) -> None:
-    import numpy as np
-
-    for chunk in np.array_split(np.pad(_speech(), _RATE), 20):
-        stream.feed(chunk)
-        getattr(stream, "partial", None)
-    stream.finish()

@@ -2,10 +2,8 @@
 
 import asyncio
 import gc
-import io
 import threading
 import time
-import wave
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -18,6 +16,7 @@ import numpy as np
 import prometheus_client as prometheus
 
 from cortivox.engine.batch.parallel import job_count
+from cortivox.engine.batch.warm_up import RATE, warm_up_recognizer, warm_up_stream
 from cortivox.engine.recognizer import Recognizer
 from cortivox.engine.results import Result
 from cortivox.engine.spotter import KeywordSpotter
@@ -69,19 +68,9 @@ class Service:
 
     def warm_up(self) -> None:
         """Load, or compile, all that a first request would."""
-        rate, file = 44100, io.BytesIO()
-        seconds = np.arange(3 * rate) / rate
-        pcm = (8000 * np.sin(2 * np.pi * 3 * seconds).clip(0) * (seconds * 140 % 1 - 0.5)).astype("<i2").tobytes()
-        with wave.open(file, "wb") as wav:
-            wav.setparams((1, 2, rate, 0, "NONE", ""))
-            wav.writeframes(pcm)
-        file.seek(0)
-        self.recognizer.transcribe(file).format("srt")
-        for listener in (self.recognizer, self._spotter(self.wake_words)):
-            stream = listener.stream(rate)
-            stream.feed(pcm)
-            getattr(stream, "partial", None)
-            stream.finish()
+        warm_up_recognizer(self.recognizer)
+        if self.wake_words:
+            warm_up_stream(self._spotter(self.wake_words).stream(RATE))
         rare_words("warm")
         __import__("av")
         gc.freeze()  # all this stays, so no collection need search it
