@@ -40,6 +40,7 @@ _PORT = click.IntRange(0, 65535)
 @options.language
 @options.dictionary
 @options.vocabulary
+@options.sensitivity
 @options.preset
 @options.search
 @options.jobs

@@ -10,15 +10,22 @@ from cortivox.models.ngram.model import NGramModel, read_ngrams
 
 _WORD = re.compile(r"[^\W\d_](?:[\w'’&.-]*\w)")
 _COMMON = math.log(3e-5)  # some 2,500 words are likelier than this
+_OPENING_WORD = re.compile(r"(?:^|(?<=[.!?] ))[^\w\s]{0,3}\w+ ")
+_RARE_LENGTH = 7  # letters
 
 
-def rare_words(prompt: str) -> tuple[str, ...]:
+def rare_words(prompt: str, is_english: bool = True) -> tuple[str, ...]:
     """Return the words of a prompt that are worth adding. Common ones need no help, and would take on its capitals.
+
+    Only English has a list of common words. Elsewhere, names and long words are kept, unless they open a sentence.
 
     >>> rare_words("The next patient, Zoë Kravitz, takes 20 metformin.")
     ('Zoë', 'Kravitz', 'metformin')
+    >>> rare_words("Das ist ein Gespräch mit Zoë. Sie nimmt metformin.", is_english=False)
+    ('Gespräch', 'Zoë', 'metformin')
     """
-    words = dict.fromkeys(_WORD.findall(prompt))
+    listed = _WORD.findall(prompt if is_english else _OPENING_WORD.sub("", " ".join(prompt.split())))
+    words = dict.fromkeys(word for word in listed if is_english or not word.islower() or len(word) >= _RARE_LENGTH)
     return tuple(word for word in words if _english().log_prob([word.lower().replace("’", "'")]) < _COMMON)
 
 

@@ -51,7 +51,7 @@ class Service:
         self._of_language = _kept(_KEPT_VARIANTS, lambda code: Recognizer(**dict(settings, language=code)))
         self._of_phrases = _kept(_KEPT_VARIANTS, lambda phrases: self.recognizer.with_grammar(word_loop(phrases)))
         self._with_words = _kept(_KEPT_PROMPTS, lambda base, words: base.with_words([(word,) for word in words]))
-        self._spotter = _kept(_KEPT_VARIANTS, KeywordSpotter)
+        self._spotter = _kept(_KEPT_VARIANTS, partial(KeywordSpotter, sensitivity=settings.get("sensitivity", 0.5)))
         self._waits: set[asyncio.Timeout] = set()
         self._is_stopping = False
         self.running = Counter[Work]()
@@ -159,7 +159,8 @@ class Service:
         if phrases:
             return self._of_phrases(phrases)
         base = self._of_language(language) if language else self.recognizer
-        return self._with_words(base, words) if (words := rare_words(prompt)) else base
+        words = rare_words(prompt, is_english=not base.languages or any(code[:2] == "en" for code in base.languages))
+        return self._with_words(base, words) if words else base
 
     def _transcribe(self, recognizer: Recognizer, file: Any, jobs: int, abandoned: threading.Event) -> Result:
         done, longest = np.zeros(2), self.limits.audio_seconds

@@ -1,5 +1,6 @@
 """Who may use the server, what it tells of itself, how it starts and stops, and its page."""
 
+import asyncio
 import json
 import os
 import re
@@ -143,3 +144,11 @@ def test_the_page_shows_the_words_of_a_file_and_of_the_microphone(server, tmp_pa
         page.screenshot(path=tmp_path / "page.png")
         page.click("#speak")
         playwright.expect(page.locator("#speak")).to_have_text("Speak", timeout=60_000)
+
+
+def test_the_sensitivity_holds_for_phrase_lists_and_wake_words(start_server):
+    assert "--sensitivity" in CliRunner().invoke(cli, ["serve", "--help"]).stdout
+    with start_server(sensitivity=0.0) as server:
+        listed = asyncio.run(server.service.recognizer_for(phrases=("turn off the kitchen light",)))
+        spotter = asyncio.run(server.service.spotter_for(("kitchen light",)))
+    assert listed.transcribe(COMMAND).rejected and not spotter.spot(COMMAND).words
