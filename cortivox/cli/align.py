@@ -122,7 +122,7 @@ class _Report:
         self._by_rule: Counter[str] = Counter()
 
     def note(self, result: "AnyResult") -> None:
-        from cortivox.engine.alignment.verdict import POOR_FIT
+        from cortivox.engine.alignment.text_fit import POOR_FIT
 
         if result.error:
             self._failed.append(str(result.id))

@@ -14,7 +14,7 @@ import numpy as np
 from cortivox.errors import AudioError, InputError
 from cortivox.files import PathLike
 from cortivox.frontend.containers import decode
-from cortivox.frontend.reading import BLOCK_FRAMES, Signal
+from cortivox.frontend.reading import BLOCK_FRAMES, ReadState
 from cortivox.frontend.samples import NO_SAMPLES, SampleConverter, checked_rate, dialogue_shares
 
 Audio = PathLike | BinaryIO | np.ndarray
@@ -76,36 +76,36 @@ class Recording:
         self._audio, self._keeps_channels = audio, keeps_channels
         self._target_rate = target_rate
         self._given_rate = None if sample_rate is None else checked_rate(sample_rate)
-        self._signal = Signal(start, selection.track)
+        self._state = ReadState(start, selection.track)
         self._end = end
         self._whole: np.ndarray | None = None  # all the frames of an array
 
     @property
     def source_rate(self) -> float:
         """The recording's own sample rate, known from the first block on."""
-        return self._signal.sample_rate
+        return self._state.sample_rate
 
     @property
     def expected_duration(self) -> float | None:
         """The seconds that the whole pass should give, if the header says."""
-        end = self._end or self._signal.stated_seconds
-        return end - self._signal.start if end else None
+        end = self._end or self._state.stated_seconds
+        return end - self._state.start if end else None
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """One line for each fault that was read past."""
-        return tuple(f"{self.name}: {fault}" for fault in dict.fromkeys(self._signal.faults))
+        return tuple(f"{self.name}: {fault}" for fault in dict.fromkeys(self._state.faults))
 
     def __iter__(self) -> Iterator[np.ndarray]:
         is_file = isinstance(self._audio, str | os.PathLike) or hasattr(self._audio, "read")
         try:
             blocks = self._wanted_part(self._file_frames() if is_file else self._array_frames())
-            for _, alike in groupby(blocks, lambda frames: (self.source_rate, frames.shape[1], self._signal.centre)):
+            for _, alike in groupby(blocks, lambda frames: (self.source_rate, frames.shape[1], self._state.centre)):
                 yield from filter(len, self._converted(alike))
-            if is_file and self._signal.start and not self.n_channels:
-                raise AudioError(f"ends before the segment that should start at {self._signal.start:g} s")
-            if self._end is not None and (seconds := self._signal.seconds) < self._end - _OVERSHOOT_SECONDS:
-                self._signal.faults.append(
+            if is_file and self._state.start and not self.n_channels:
+                raise AudioError(f"ends before the segment that should start at {self._state.start:g} s")
+            if self._end is not None and (seconds := self._state.seconds) < self._end - _OVERSHOOT_SECONDS:
+                self._state.faults.append(
                     f"ends at {seconds:g} s, before the segment that should end at {self._end:g} s"
                 )
         except OSError as error:
@@ -124,7 +124,7 @@ class Recording:
             numbers = {1: "only channel 1", 2: "channels 1 and 2"}.get(n_channels, f"channels 1 to {n_channels}")
             raise AudioError(f"has no channel {channel}; it has {numbers}")
         columns = slice(None) if isinstance(channel, str) else [min(channel, n_channels) - 1]
-        centre = self._signal.centre if channel == "auto" else None
+        centre = self._state.centre if channel == "auto" else None
         shares = None if centre is None else dialogue_shares(n_channels, centre)
         keeps_channels = self._keeps_channels and channel != "mix" and centre is None
         converter = SampleConverter(self.source_rate, self._target_rate, shares, keeps_channels)
@@ -139,12 +139,12 @@ class Recording:
     def _array_frames(self) -> Iterator[np.ndarray]:
         if self._given_rate is None:
             raise InputError("audio must be a path, a binary file, or an array together with sample_rate=")
-        signal = self._signal
-        signal.check_track(["only 1"])
+        state = self._state
+        state.check_track(["only 1"])
         self._whole = frames = SampleConverter(self._given_rate, self._target_rate).as_frames(self._audio)
-        signal.sample_rate, signal.stated_seconds = self._given_rate, len(frames) / self._given_rate
-        while len(block := frames[signal.position : signal.position + BLOCK_FRAMES]):
-            signal.position += len(block)
+        state.sample_rate, state.stated_seconds = self._given_rate, len(frames) / self._given_rate
+        while len(block := frames[state.position : state.position + BLOCK_FRAMES]):
+            state.position += len(block)
             yield block
 
     def _file_frames(self) -> Iterator[np.ndarray]:
@@ -156,16 +156,16 @@ class Recording:
                 if "\0" in path:
                     raise AudioError("is not a valid file name")
                 file = stack.enter_context(Path(path).open("rb"))
-            yield from decode(file, path, Path(self.name).suffix.lower(), self._given_rate, self._signal)
+            yield from decode(file, path, Path(self.name).suffix.lower(), self._given_rate, self._state)
 
     def _wanted_part(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         for block in blocks:
-            first = round(self._signal.start * self.source_rate)
+            first = round(self._state.start * self.source_rate)
             stop = None if self._end is None else round(self._end * self.source_rate)
-            offset = self._signal.position - len(block)
+            offset = self._state.position - len(block)
             if len(wanted := block[max(first - offset, 0) : None if stop is None else max(stop - offset, 0)]):
                 yield wanted
-            if stop is not None and self._signal.position >= stop:
+            if stop is not None and self._state.position >= stop:
                 return
 
 

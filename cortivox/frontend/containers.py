@@ -16,7 +16,7 @@ import soundfile
 from cortivox.errors import AudioError
 from cortivox.frontend.chains import is_sound, links, outgrown_data
 from cortivox.frontend.pcm import headerless_blocks, pcm_blocks
-from cortivox.frontend.reading import BLOCK_FRAMES, CUT_SHORT, Signal, UnknownFormatError
+from cortivox.frontend.reading import BLOCK_FRAMES, CUT_SHORT, ReadState, UnknownFormatError
 from cortivox.frontend.samples import MAX_CHANNELS
 
 HEADERLESS_SUFFIXES = frozenset({".raw", ".pcm"})
@@ -24,22 +24,8 @@ CONTAINER_SUFFIXES = frozenset(
     {".wav", ".wave", ".w64", ".rf64", ".aif", ".aifc", ".aiff", ".au", ".caf", ".sph", ".flac", ".ape", ".wv"}
     | {".mp2", ".mp3", ".aac", ".ac3", ".m4a", ".m4b", ".amr", ".oga", ".ogg", ".opus", ".spx", ".wma", ".mka"}
     | {".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
-    | {
-        ".3g2",
-        ".asf",
-        ".bwf",
-        ".dts",
-        ".eac3",
-        ".ec3",
-        ".f4v",
-        ".m2t",
-        ".m2ts",
-        ".mpga",
-        ".mxf",
-        ".ts",
-        ".vob",
-        ".weba",
-    }
+    | {".3g2", ".asf", ".bwf", ".dts", ".eac3", ".ec3", ".f4v", ".m2t", ".m2ts", ".mpga", ".mxf", ".ts", ".vob"}
+    | {".weba"}
 )
 
 _HEAD_BYTES = 12
@@ -53,11 +39,11 @@ _LONG_OPUS_FRAMES = 1 << 20  # enough to make up for loading PyAV
 
 
 def decode(
-    file: BinaryIO, path: str | None, suffix: str, raw_rate: float | None, signal: Signal
+    file: BinaryIO, path: str | None, suffix: str, raw_rate: float | None, state: ReadState
 ) -> Iterator[np.ndarray]:
-    """Yield blocks of shape (frames, channels), keeping `signal` up to date.
+    """Yield blocks of shape (frames, channels), keeping `state` up to date.
 
-    Decoding begins at or before `signal.start`. Data without a header are 16-bit PCM if `raw_rate` is given.
+    Decoding begins at or before `state.start`. Data without a header are 16-bit PCM if `raw_rate` is given.
     """
     if isinstance(file, TextIOBase):
         raise AudioError("must be opened in binary mode")
@@ -66,21 +52,21 @@ def decode(
     head = source.read(_HEAD_BYTES)
     has_magic = head.startswith(_LIBSNDFILE_MAGIC) or _FFMPEG_MAGIC.match(head)
     if raw_rate and not has_magic and suffix not in CONTAINER_SUFFIXES:
-        yield from headerless_blocks(file, head, raw_rate, signal)
+        yield from headerless_blocks(file, head, raw_rate, state)
     elif not head:
         raise AudioError("is empty")
     elif not has_magic and suffix in HEADERLESS_SUFFIXES:
         raise AudioError("has no header; give its sample rate with --rate (sample_rate= in Python)")
     elif not rewindable:
-        yield from _pipe_blocks(source, signal)
+        yield from _pipe_blocks(source, state)
     else:
         try:
-            yield from _file_blocks(file, path, head, signal)
+            yield from _file_blocks(file, path, head, state)
         except UnknownFormatError:
             if not raw_rate:
                 raise
             file.seek(0)
-            yield from headerless_blocks(file, b"", raw_rate, signal)
+            yield from headerless_blocks(file, b"", raw_rate, state)
 
 
 class _Replay:
@@ -98,42 +84,42 @@ class _Replay:
         return data
 
 
-def _pipe_blocks(source: Any, signal: Signal) -> Iterator[np.ndarray]:
+def _pipe_blocks(source: Any, state: ReadState) -> Iterator[np.ndarray]:
     """Decode 16-bit WAV as it arrives. Other formats may need to seek, so they go through a temporary file."""
     header = None
     source.seen.seek(0)
     with suppress(wave.Error, EOFError, RuntimeError), wave.open(source, "rb") as reader:
         header = reader.getparams()
     if header and header.sampwidth == 2:
-        signal.check_track(["only 1"])
-        signal.change_rate(header.framerate)
-        n_bytes, stop = 2 * header.nchannels * header.nframes, signal.position + header.nframes
+        state.check_track(["only 1"])
+        state.change_rate(header.framerate)
+        n_bytes, stop = 2 * header.nchannels * header.nframes, state.position + header.nframes
         is_stated = 0 < n_bytes < _PLACEHOLDER_SIZE
-        yield from pcm_blocks(source.file, b"", header.nchannels, signal, n_bytes if is_stated else math.inf)
-        signal.faults += [CUT_SHORT] if is_stated and signal.position < stop else []
+        yield from pcm_blocks(source.file, b"", header.nchannels, state, n_bytes if is_stated else math.inf)
+        state.faults += [CUT_SHORT] if is_stated and state.position < stop else []
         rest = _Replay(source.file)
         if (following := rest.read(9)).startswith(b"RIFF"):
-            yield from _copied_blocks(rest, signal)
+            yield from _copied_blocks(rest, state)
         elif is_sound(following):
-            yield from pcm_blocks(source.file, following, header.nchannels, signal)
+            yield from pcm_blocks(source.file, following, header.nchannels, state)
     else:
-        yield from _copied_blocks(source, signal)
+        yield from _copied_blocks(source, state)
 
 
-def _copied_blocks(source: _Replay, signal: Signal) -> Iterator[np.ndarray]:
+def _copied_blocks(source: _Replay, state: ReadState) -> Iterator[np.ndarray]:
     with tempfile.TemporaryFile() as copy:
         copy.write(source.seen.getvalue())
         shutil.copyfileobj(source.file, copy)
-        yield from _file_blocks(copy, None, source.seen.getvalue()[:_HEAD_BYTES], signal)
+        yield from _file_blocks(copy, None, source.seen.getvalue()[:_HEAD_BYTES], state)
 
 
-def _file_blocks(file: BinaryIO, path: str | None, head: bytes, signal: Signal) -> Iterator[np.ndarray]:
+def _file_blocks(file: BinaryIO, path: str | None, head: bytes, state: ReadState) -> Iterator[np.ndarray]:
     for link, has_tracks in links(file, head):
         try:
-            yield from _link_blocks(link, path if link is file else None, head, has_tracks, signal)
+            yield from _link_blocks(link, path if link is file else None, head, has_tracks, state)
         except UnknownFormatError as error:
-            if signal.position:
-                signal.faults.append(CUT_SHORT)
+            if state.position:
+                state.faults.append(CUT_SHORT)
             elif head.startswith(_LIBSNDFILE_MAGIC) or _FFMPEG_MAGIC.match(head):
                 raise AudioError("is damaged, or in an encoding that cannot be decoded") from error
             else:
@@ -141,9 +127,9 @@ def _file_blocks(file: BinaryIO, path: str | None, head: bytes, signal: Signal) 
 
 
 def _link_blocks(
-    file: BinaryIO, path: str | None, head: bytes, has_tracks: bool, signal: Signal
+    file: BinaryIO, path: str | None, head: bytes, has_tracks: bool, state: ReadState
 ) -> Iterator[np.ndarray]:
-    zero, first, is_empty = signal.seconds, signal.position, False
+    zero, first, is_empty = state.seconds, state.position, False
     outgrown = outgrown_data(file) if head.startswith(b"RIFF") else None
     file.seek(0)
     if head.startswith(_LIBSNDFILE_MAGIC) and not has_tracks:
@@ -155,30 +141,30 @@ def _link_blocks(
                 with _ForwardSoundFile(
                     outgrown, "r", sound.samplerate, sound.channels, sound.subtype, "LITTLE", "RAW"
                 ) as raw:
-                    yield from _libsndfile_blocks(raw, signal)
+                    yield from _libsndfile_blocks(raw, state)
                 return
-            signal.faults += (
+            state.faults += (
                 ["holds more audio than its header says, which was left out"] if outgrown and not is_empty else []
             )
-            if not _suits_ffmpeg(sound, signal):
-                n_frames = yield from _libsndfile_blocks(sound, signal)
+            if not _suits_ffmpeg(sound, state):
+                n_frames = yield from _libsndfile_blocks(sound, state)
                 if n_frames:  # it finds none in a file that was never closed
-                    signal.faults += [CUT_SHORT] if _is_cut_short(sound, file, n_frames) else []
+                    state.faults += [CUT_SHORT] if _is_cut_short(sound, file, n_frames) else []
                     return
     from cortivox.frontend.ffmpeg import ffmpeg_blocks  # loading PyAV takes longer than reading most files
 
     file.seek(0)
     try:
-        yield from ffmpeg_blocks(file, signal, zero)
+        yield from ffmpeg_blocks(file, state, zero)
     except UnknownFormatError:
-        if not is_empty or signal.position > first:
+        if not is_empty or state.position > first:
             raise
 
 
-def _suits_ffmpeg(sound: soundfile.SoundFile, signal: Signal) -> bool:
+def _suits_ffmpeg(sound: soundfile.SoundFile, state: ReadState) -> bool:
     """FFmpeg names the channels of surround sound, and decodes Opus faster, but cannot seek to a sample."""
     is_long_opus = sound.subtype == "OPUS" and sound.channels > 1 and sound.frames > _LONG_OPUS_FRAMES
-    return sound.format == "OGG" and (sound.channels > 2 or (is_long_opus and not signal.start))
+    return sound.format == "OGG" and (sound.channels > 2 or (is_long_opus and not state.start))
 
 
 class _ForwardSoundFile(soundfile.SoundFile):
@@ -188,23 +174,23 @@ class _ForwardSoundFile(soundfile.SoundFile):
         return False
 
 
-def _libsndfile_blocks(sound: soundfile.SoundFile, signal: Signal) -> Generator[np.ndarray, None, int]:
+def _libsndfile_blocks(sound: soundfile.SoundFile, state: ReadState) -> Generator[np.ndarray, None, int]:
     """Yield blocks, and return the number of the frame that follows them."""
     if sound.channels > MAX_CHANNELS:
         raise AudioError(f"has {sound.channels} channels; the limit is {MAX_CHANNELS}")
-    signal.check_track(["only 1"])
-    signal.change_rate(sound.samplerate)
-    first, signal.centre = signal.position, None
+    state.check_track(["only 1"])
+    state.change_rate(sound.samplerate)
+    first, state.centre = state.position, None
     if sound.frames < _UNKNOWN_FRAMES:
-        signal.stated_seconds = (first + sound.frames) / sound.samplerate
-        if (n_unwanted := round(signal.start * sound.samplerate) - first) > 0:
+        state.stated_seconds = (first + sound.frames) / sound.samplerate
+        if (n_unwanted := round(state.start * sound.samplerate) - first) > 0:
             with suppress(soundfile.SoundFileError):
-                signal.position += sound.seek(min(n_unwanted, sound.frames))
+                state.position += sound.seek(min(n_unwanted, sound.frames))
     dtype = "int16" if sound.subtype == "PCM_16" else "float32"
     while len(block := sound.read(BLOCK_FRAMES, dtype, always_2d=True)):
-        signal.position += len(block)
+        state.position += len(block)
         yield block
-    return signal.position - first
+    return state.position - first
 
 
 def _is_cut_short(sound: soundfile.SoundFile, file: BinaryIO, n_frames: int) -> bool:

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from cortivox.errors import AudioError
-from cortivox.frontend.reading import BLOCK_FRAMES, CUT_SHORT, Signal, UnknownFormatError
+from cortivox.frontend.reading import BLOCK_FRAMES, CUT_SHORT, ReadState, UnknownFormatError
 
 # Only formats that hold their own data, and no protocol: a playlist must not reach other files or the network.
 _OPTIONS = {
@@ -38,8 +38,8 @@ class _Run(NamedTuple):
         return len(self.frames) / self.sample_rate
 
 
-def ffmpeg_blocks(file: BinaryIO, signal: Signal, zero: float) -> Iterator[np.ndarray]:
-    """Yield what follows `signal.position` in a file that begins `zero` seconds into the recording."""
+def ffmpeg_blocks(file: BinaryIO, state: ReadState, zero: float) -> Iterator[np.ndarray]:
+    """Yield what follows `state.position` in a file that begins `zero` seconds into the recording."""
     try:
         container = av.open(file, "r", container_options=_OPTIONS, **_LENIENT)
     except (av.FFmpegError, OSError) as error:
@@ -47,33 +47,33 @@ def ffmpeg_blocks(file: BinaryIO, signal: Signal, zero: float) -> Iterator[np.nd
             "is not audio in a known format (for headerless 16-bit PCM, give the sample rate with --rate)"
         ) from error
     with container:
-        track, origin = _chosen_track(container, signal), (container.start_time or 0) / av.time_base
+        track, origin = _chosen_track(container, state), (container.start_time or 0) / av.time_base
         if track.duration and track.time_base:
             start = origin if track.start_time is None else float(track.start_time * track.time_base)
-            signal.stated_seconds = zero + start - origin + float(track.duration * track.time_base)
+            state.stated_seconds = zero + start - origin + float(track.duration * track.time_base)
         now = zero
-        for run in _in_time(_runs(container, track, signal), origin, signal):
+        for run in _in_time(_runs(container, track, state), origin, state):
             now += run.seconds
-            signal.change_rate(run.sample_rate)
-            if (n_new := min(round(now * run.sample_rate) - signal.position, len(run.frames))) > 0:
-                signal.position, signal.centre = signal.position + n_new, run.centre
+            state.change_rate(run.sample_rate)
+            if (n_new := min(round(now * run.sample_rate) - state.position, len(run.frames))) > 0:
+                state.position, state.centre = state.position + n_new, run.centre
                 yield run.frames[-n_new:]
-        if now == zero and (signal.faults or signal.stated_seconds):
+        if now == zero and (state.faults or state.stated_seconds):
             raise AudioError("is damaged: none of its audio can be decoded")
-        if container.format.name not in _GUESSED_LENGTH and now < 0.98 * (signal.stated_seconds or 0) - 0.2:
-            signal.faults += [] if any(fault.startswith("is ") for fault in signal.faults) else [CUT_SHORT]
+        if container.format.name not in _GUESSED_LENGTH and now < 0.98 * (state.stated_seconds or 0) - 0.2:
+            state.faults += [] if any(fault.startswith("is ") for fault in state.faults) else [CUT_SHORT]
 
 
-def _chosen_track(container: Any, signal: Signal) -> Any:
+def _chosen_track(container: Any, state: ReadState) -> Any:
     if not (tracks := container.streams.audio):
         raise AudioError("has no audio track")
     names = [_described(track, number) for number, track in enumerate(tracks, 1)]
-    signal.check_track(names)
+    state.check_track(names)
     is_default = [bool(track.disposition & av.stream.Disposition.default) for track in tracks]
-    index = signal.track - 1 if signal.track else int(np.argmax(is_default))
-    if len(tracks) > 1 and not signal.track:
+    index = state.track - 1 if state.track else int(np.argmax(is_default))
+    if len(tracks) > 1 and not state.track:
         read = names.pop(index)
-        signal.faults.append(f"audio track {read} was read; --track chooses another: {'; '.join(names)}")
+        state.faults.append(f"audio track {read} was read; --track chooses another: {'; '.join(names)}")
     return tracks[index]
 
 
@@ -84,7 +84,7 @@ def _described(track: Any, number: int) -> str:
     return f"{number} ({', '.join(' '.join(fact.split())[:60] for fact in facts if fact)})"
 
 
-def _in_time(runs: Iterator[_Run], origin: float, signal: Signal) -> Iterator[_Run]:
+def _in_time(runs: Iterator[_Run], origin: float, state: ReadState) -> Iterator[_Run]:
     """Keep runs at their time stamps: fill gaps with silence, and trim a little overlap.
 
     A stamp that goes far back, or wildly ahead, starts a new clock. One that the next does not bear out is ignored.
@@ -96,7 +96,7 @@ def _in_time(runs: Iterator[_Run], origin: float, signal: Signal) -> Iterator[_R
         if following:
             gap = min(gap, following.stamp - run.seconds - now, key=abs)
         if gap > allowance:
-            signal.faults.append("has time stamps that leap ahead by hours; those gaps were left out")
+            state.faults.append("has time stamps that leap ahead by hours; those gaps were left out")
         elif gap > _JITTER_SECONDS:
             allowance -= gap
             silence, n_silent = np.zeros((BLOCK_FRAMES, run.frames.shape[1]), np.float32), round(gap * run.sample_rate)
@@ -107,12 +107,12 @@ def _in_time(runs: Iterator[_Run], origin: float, signal: Signal) -> Iterator[_R
         allowance += _SILENCE_PER_SOUND * run.seconds
 
 
-def _runs(container: Any, track: Any, signal: Signal) -> Iterator[_Run]:
+def _runs(container: Any, track: Any, state: ReadState) -> Iterator[_Run]:
     """Gather a codec's small frames into large ones. This loop is all that Python does for each, so it does little."""
     queue, tick = av.AudioFifo(), float(track.time_base or 0)
     stamp = expected = (container.start_time or 0) / av.time_base
     is_stamped = container.format.name.startswith(_STAMPED)
-    for frame in _decoded_frames(container, track, signal):
+    for frame in _decoded_frames(container, track, state):
         time = frame.pts * tick if is_stamped and frame.pts is not None else expected
         frame.pts = None
         if abs(time - expected) > _JITTER_SECONDS or queue.samples >= BLOCK_FRAMES:
@@ -142,7 +142,7 @@ def _drained(queue: Any, stamp: float) -> Iterator[_Run]:
         yield _Run(stamp, frames, frame.sample_rate, centre)
 
 
-def _decoded_frames(container: Any, track: Any, signal: Signal) -> Iterator[Any]:
+def _decoded_frames(container: Any, track: Any, state: ReadState) -> Iterator[Any]:
     n_bad, ends_badly = 0, False
     try:
         for packet in container.demux(track):
@@ -154,6 +154,6 @@ def _decoded_frames(container: Any, track: Any, signal: Signal) -> Iterator[Any]
     except (av.FFmpegError, OSError, IndexError):
         n_bad, ends_badly = n_bad + 1, True
     if n_bad > ends_badly:
-        signal.faults.append(f"is damaged; {n_bad} of its packets could not be decoded and were left out")
+        state.faults.append(f"is damaged; {n_bad} of its packets could not be decoded and were left out")
     elif ends_badly:
-        signal.faults.append(CUT_SHORT)
+        state.faults.append(CUT_SHORT)

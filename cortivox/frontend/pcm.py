@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from cortivox.errors import AudioError
-from cortivox.frontend.reading import BLOCK_FRAMES, Signal
+from cortivox.frontend.reading import BLOCK_FRAMES, ReadState
 
 _JUDGED_SAMPLES = 8192
 _N_JUDGEMENTS = 20  # a live stream is not stopped later than that
@@ -17,25 +17,25 @@ _LARGEST_MEAN_STEP = 19_000  # random bytes have 21,845
 
 
 def pcm_blocks(
-    file: BinaryIO, data: bytes, n_channels: int, signal: Signal, n_bytes: float = math.inf
+    file: BinaryIO, data: bytes, n_channels: int, state: ReadState, n_bytes: float = math.inf
 ) -> Iterator[np.ndarray]:
     """Yield the frames of `data` and of up to `n_bytes` that follow it in the file."""
     read_available = getattr(file, "read1", file.read)
     while True:
         if n_frames := len(data) // (2 * n_channels):
-            signal.position += n_frames
+            state.position += n_frames
             yield np.frombuffer(data, "<i2", n_frames * n_channels).reshape(n_frames, n_channels)
         if not n_bytes or not (more := read_available(int(min(2 * BLOCK_FRAMES, n_bytes)))):
             return
         data, n_bytes = data[2 * n_channels * n_frames :] + more, n_bytes - len(more)
 
 
-def headerless_blocks(file: BinaryIO, data: bytes, sample_rate: float, signal: Signal) -> Iterator[np.ndarray]:
+def headerless_blocks(file: BinaryIO, data: bytes, sample_rate: float, state: ReadState) -> Iterator[np.ndarray]:
     """Yield the frames of mono PCM, unless its first sounds show that the data are something else."""
-    signal.check_track(["only 1"])
-    signal.change_rate(sample_rate)
+    state.check_track(["only 1"])
+    state.change_rate(sample_rate)
     unjudged, n_judged = np.empty(0, np.int32), 0
-    for block in pcm_blocks(file, data, 1, signal):
+    for block in pcm_blocks(file, data, 1, state):
         unjudged = np.append(unjudged, block) if n_judged < _N_JUDGEMENTS else unjudged[:0]
         while len(unjudged) >= _JUDGED_SAMPLES and n_judged < _N_JUDGEMENTS:
             samples, unjudged = np.split(unjudged, [_JUDGED_SAMPLES])

@@ -13,7 +13,7 @@ class UnknownFormatError(AudioError):
 
 
 @dataclass
-class Signal:
+class ReadState:
     """The part of a recording that is wanted, and what decoding finds out about it, as of the latest block."""
 
     start: float = 0.0

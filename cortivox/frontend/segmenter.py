@@ -40,11 +40,6 @@ class Piece(NamedTuple):
     samples: np.ndarray
     final: bool
 
-    def cut_at(self, cuts: list[int]) -> "list[Piece]":
-        """Return the parts of a whole utterance between some of its samples, each as an utterance."""
-        parts = zip([0, *cuts], np.split(self.samples, cuts), strict=True)
-        return [Piece(self.start_sample + first, samples, True) for first, samples in parts]
-
 
 class Segmenter:
     """Finds the utterances of one signal, whatever its level and however it is split among calls to `feed`.

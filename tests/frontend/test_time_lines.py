@@ -12,7 +12,7 @@ from cortivox import AudioError, InputError
 from cortivox.engine.batch.corpus import find_utterances
 from cortivox.frontend.audio import Recording, read_samples
 from cortivox.frontend.ffmpeg import _in_time, _Run
-from cortivox.frontend.reading import Signal
+from cortivox.frontend.reading import ReadState
 from tests.frontend.media import RATE, placed, sentence, start_of, write_media
 from tests.frontend.test_audio import Pipe, saved
 
@@ -66,7 +66,7 @@ def test_a_clock_that_starts_again_goes_on(tmp_path):
 )
 def test_time_stamps_are_followed_within_reason(stamps, seconds):
     runs = (_Run(stamp, np.ones((10, 1), np.float32), 10, None) for stamp in stamps)
-    assert sum(run.seconds for run in _in_time(runs, 0, Signal())) == pytest.approx(
+    assert sum(run.seconds for run in _in_time(runs, 0, ReadState())) == pytest.approx(
         seconds, rel=0.2 * (seconds > 9) + 1e-9
     )
 

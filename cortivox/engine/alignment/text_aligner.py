@@ -12,9 +12,9 @@ import numpy as np
 
 from cortivox.engine.alignment.runs import believed_of_channels, runs_of, without_strays
 from cortivox.engine.alignment.script import Script
-from cortivox.engine.alignment.tracker import Finder, Followed, Tracker
+from cortivox.engine.alignment.text_fit import TextFit
+from cortivox.engine.alignment.tracker import Followed, ScriptFinder, Tracker
 from cortivox.engine.alignment.transcript import Transcript, Turn
-from cortivox.engine.alignment.verdict import Verdict
 from cortivox.engine.batch.pipeline import Channels
 from cortivox.engine.inputs.sources import Sources
 from cortivox.engine.results import AnyWord, Phone, Word
@@ -79,7 +79,7 @@ class TextAligner:
         self,
         sources: Sources,
         pronouncer: Pronouncer,
-        finder: Finder,
+        finder: ScriptFinder,
         boundaries: Boundaries,
         confidence: Callable[[Span], float],
     ) -> None:
@@ -139,7 +139,7 @@ class TextAligner:
         words = [_word(token.written, by_token.get(n, []), line, shown, who) for n, (token, line, shown, who) in layout]
         heard = [word for said in by_token.values() for word in said]
         word_seconds = sum(word.end - word.start for word in heard)
-        verdict = Verdict(
+        fit = TextFit(
             n_tokens=len(words),
             n_heard=len(by_token),
             n_phones=sum(len(word.phones) for word in heard),
@@ -147,12 +147,12 @@ class TextAligner:
             word_seconds=word_seconds,
             other_seconds=max(sound_seconds - word_seconds, 0.0),
         )
-        warnings = verdict.check(name)
+        warnings = fit.check(name)
         if n_rough := sum(word.start is not None and not word.phones for word in words):
             warnings += (f"{name}: {n_rough:,} words have rough times and no phones, which did not fit between them",)
         fields = {
             "warnings": warnings,
-            "confidence": verdict.confidence,
+            "confidence": fit.confidence,
             "by_rule": tuple(self._pronouncer.by_rule(word.word for word in heard)),
             "cues": transcript.retimed_cues(words),
         }

@@ -45,7 +45,7 @@ class Followed(NamedTuple):
     words: list[Found]
 
 
-class Finder:
+class ScriptFinder:
     """What the searches of all recordings share. Threads may share it."""
 
     def __init__(
@@ -97,7 +97,7 @@ class Tracker:
     has held for a while, the old place is tried before it.
     """
 
-    def __init__(self, finder: Finder, script: Script) -> None:
+    def __init__(self, finder: ScriptFinder, script: Script) -> None:
         self._finder, self._script = finder, script
         self._home = _Mark()
         self._lead: _Mark | None = None

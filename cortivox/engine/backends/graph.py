@@ -77,11 +77,13 @@ class GraphBackend(Backend, ABC):
 
     def text_aligner(self, words: WordList | None) -> "TextAligner":
         from cortivox.engine.alignment.text_aligner import TextAligner
-        from cortivox.engine.alignment.tracker import Finder
+        from cortivox.engine.alignment.tracker import ScriptFinder
 
         preset, pronouncer = self.alignment, self.lang.pronouncer_with(self.lang.added_words(words))
         new_search = partial(self.new_search, preset)
-        finder = Finder(self.lang.phones, pronouncer.pronunciations, self._script_costs, preset.search, new_search)
+        finder = ScriptFinder(
+            self.lang.phones, pronouncer.pronunciations, self._script_costs, preset.search, new_search
+        )
         return TextAligner(self.sources(preset), pronouncer, finder, self.boundaries(), preset.confidence)
 
     def _preset_for(self, grammar: Vocabulary, config: DecoderConfig) -> Preset:

@@ -11,7 +11,7 @@ _LEAST_CONFIDENCE, _GOOD_CONFIDENCE = 0.5, 0.8
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TextFit:
     """What was found of a text in one recording."""
 
     n_tokens: int
