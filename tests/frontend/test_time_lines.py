@@ -2,6 +2,7 @@
 
 import io
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,6 +143,13 @@ def test_a_folder_gives_the_formats_of_cameras_and_broadcasts(tmp_path):
     found = list(find_utterances(tmp_path))
     assert [utterance.id for utterance in found] == list("abcd")
     assert all(start_of(FIRST, read(utterance.path)[0]) < 0.1 for utterance in found)
+
+
+def test_dts_is_read():
+    """PyAV cannot write it: ffmpeg -f lavfi -i sine=440:r=16000:d=0.3 -c:a dca -strict -2 -b:a 192k tone.dts"""
+    samples, warnings = read(Path(__file__).with_name("tone.dts"))
+    assert len(samples) == pytest.approx(0.3 * RATE, abs=512) and not warnings
+    assert np.abs(np.fft.rfft(samples, RATE)).argmax() == 440
 
 
 PCM = (FIRST * 32767).astype("<i2")
