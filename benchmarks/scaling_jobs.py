@@ -184,6 +184,7 @@ _COMMANDS = [
     Command("transcribe {clip} --grammar {grammar}"),
     Command("transcribe {clip} --lm {arpa}", 1 / 3),
     Command("transcribe {clip} --words {new_words}"),
+    Command("transcribe {recording} --search cortical", 1 / 6),
     Command("transcribe {recording} --search cortical --phrases {few_phrases}", 1 / 6),
     Command("align {recording} {transcript} --format textgrid"),
     Command("align {recording} {transcript} --clips clips --overwrite"),

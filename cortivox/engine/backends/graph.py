@@ -90,8 +90,8 @@ class GraphBackend(Backend, ABC):
         preset = self.commands
         rejection, search = replace(preset.rejection, threshold=threshold_for(config.sensitivity)), preset.search
         if UNKNOWN in grammar.automaton.words:
-            if config.search == "cortical":
-                raise InputError(f"the cortical search cannot hear {UNKNOWN}; use the beam search")
+            if config.search == "cortical" and config.cortical_mode != "gated":
+                raise InputError(f"the mode {config.cortical_mode} cannot hear {UNKNOWN}; use gated")
             search = replace(search, garbage_cost=rejection.tolerance)  # it takes over from words that fit too badly
         return replace(preset, rejection=rejection, search=search)
 

@@ -20,6 +20,7 @@ from cortivox.models.automaton import WordAutomaton
 from cortivox.models.cortical.cbhmm import CBHMM, check_mode
 from cortivox.models.cortical.results import LayerBeliefs
 from cortivox.models.cortical.speech.words import PAUSE_NAME
+from cortivox.models.grammar.network import UNKNOWN
 
 MAX_SECONDS = 600
 _MOST_ARCS, _MOST_SLOTS = 2_000, 80_000  # of a vocabulary whose beliefs skip nothing
@@ -73,6 +74,8 @@ def _believer(decoder: GraphDecoder, acoustics: Acoustics, mode: str) -> Believe
     Another mode then runs on a loop of the words that those believe in.
     """
     vocabulary, settings = decoder.vocabulary, decoder.preset.search
+    if vocabulary.is_closed and UNKNOWN in vocabulary.automaton.words:
+        raise InputError(f"beliefs cannot show {UNKNOWN}, which has no phones")
     if sum(ngram_counts(vocabulary)) <= _MOST_ARCS and len(vocabulary.automaton.labels) <= _MOST_ARCS:
         layers = full_layers(vocabulary, settings, mode)
         if mode != "gated":

@@ -14,6 +14,7 @@ from cortivox.models.word_graph import WordGraph
 
 _FIRST_CELLS = 1 << 14
 _FEW_WORDS = 3000
+_NARROWEST_BEAM = 1.0  # of a lattice that only has to describe the best path
 
 
 class CorticalSearch(BeamSearch):
@@ -44,11 +45,12 @@ class CorticalSearch(BeamSearch):
 
     def _first_path(self, ending: Ending) -> Path:
         sums = Sums(self.finished_trellis(), self._graph, self._acoustics, self._settings.language_weight)
-        spans = super()._first_path(ending).spans if self._keeps_best_path else self._likeliest_words(sums)
-        return Path(self._with_beliefs(spans, sums), ending.score, ending.complete)
+        path = self._lattice(ending, _NARROWEST_BEAM).best_path()
+        spans = path.spans if self._keeps_best_path else self._likeliest_words(sums, path)
+        return path._replace(spans=self._with_beliefs(spans, sums))
 
-    def _likeliest_words(self, sums: Sums) -> list[Span]:
-        """Return words alone, without the pauses between them."""
+    def _likeliest_words(self, sums: Sums, best: Path) -> list[Span]:
+        """Return words without the pauses between them. Each fits the sound as the best path does during its span."""
         graph, candidates = self._graph, self._candidates(sums.words)
         chain, last = [], choose_words(candidates, np.empty(self._n_rows + 1, np.int32))
         while last != NO_CANDIDATE:
@@ -56,9 +58,10 @@ class CorticalSearch(BeamSearch):
             last = candidates["previous"].item(last)
         chosen = candidates.take(chain[::-1])
         follow_words(graph.kernel, graph.start, chosen)
-        fits = np.append(0, sums.fits.cumsum(dtype=np.float64)).tolist()
+        ends, gains = ([0, *(getattr(span, field) for span in best.spans)] for field in ("end", "acoustic"))
+        fits = np.interp(np.arange(self._n_rows + 1), ends, np.cumsum(gains)).tolist()
         return [
-            Span(*graph.spoken(spoken), start, end, history, 1.0, min(fits[end] - fits[start], 0.0), language)
+            Span(*graph.spoken(spoken), start, end, history, 1.0, fits[end] - fits[start], language)
             for spoken, _, start, end, _, history, *_, language in chosen.tolist()
         ]
 

@@ -17,7 +17,6 @@ class Sums:
     Attributes:
         words: an OCCURRENCE for each pronunciation, start and end that is believed in.
         states: (n_steps, n_phones, HMM_LANES) the smoothed belief in each state of each phone, from lane 1.
-        fits: (n_steps,) by how much the believed states trail the best senone, on average.
     """
 
     def __init__(self, trellis: Trellis, graph: WordGraph, acoustics: Acoustics, language_weight: float) -> None:
@@ -35,7 +34,7 @@ class Sums:
             room *= 4
         words = smoother.words[: smoother.counts[1]]
         self.words = words.compress(words["word"] != NO_WORD)  # cut off before it had a name
-        self.states, self.fits = smoother.states, smoother.fits / scale
+        self.states = smoother.states
 
     def _last_beliefs(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the beliefs in the last cells, given that the utterance ends there, if any path can."""
@@ -64,6 +63,5 @@ def _new_smoother(n_cells: int, steps_and_phones: tuple[int, int], n_words: int)
         ended=np.empty(n_cells, np.int32),
         states=np.zeros((*steps_and_phones, HMM_LANES), np.float32),
         words=np.empty(n_words, OCCURRENCE),
-        fits=np.zeros(steps_and_phones[0], np.float32),
         counts=np.zeros(2, np.int64),
     )

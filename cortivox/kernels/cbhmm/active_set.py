@@ -36,7 +36,6 @@ from cortivox.kernels.simd.vectors import (
     splat_like,
     store,
     total,
-    where,
     with_lane,
 )
 
@@ -64,7 +63,6 @@ class Smoother(NamedTuple):
     ended: np.ndarray  # int32: the cells that have such a belief
     states: np.ndarray  # (n_steps, n_phones, HMM_LANES) float32: the smoothed state layer
     words: np.ndarray  # OCCURRENCE: the smoothed word layer, without its pauses
-    fits: np.ndarray  # (n_steps,) float32: the expected emission, scaled
     counts: np.ndarray  # (2,) int64 in use of `ended` and `words`
 
 
@@ -164,11 +162,8 @@ def _step_back(
 ) -> None:
     """Pass one belief to the cells at the boundary `start` that its paths came from."""
     cell, entry, first = trellis.cells[np.uint32(label.cell)], trellis.lanes[label.cell, 0], trellis.stops[start]
-    staying, moving, skipping, peak = _ways_in(trellis, moves, cell, entry)
-    reaching = maximum(staying + moving + skipping, _TINY)
-    emissions = _lanes(trellis.lanes, label.cell) - (peak + log32(reaching))
-    smoother.fits[start] += total(where(lanes > 0, lanes * emissions, 0))
-    lanes = lanes / reaching
+    staying, moving, skipping, _ = _ways_in(trellis, moves, cell, entry)
+    lanes = lanes / maximum(staying + moving + skipping, _TINY)
     before = lanes * staying + rotate(lanes * moving, -1) + rotate(lanes * skipping, -2)
     if cell.earlier > 0:
         _add_belief(earlier, smoother.latest, first, (cell.earlier, label.word, label.end), with_lane(before, 0, 0))

@@ -69,6 +69,13 @@ def test_speech_outside_the_phrases_and_no_speech_give_no_words(cortical):
     assert cortical.transcribe(np.zeros(8000), 16000).text == ""
 
 
+def test_unknown_speech_is_heard_but_has_no_beliefs(free_speech):
+    recognizer = free_speech.with_grammar(phrases=["turn on the [unk]", "open the door"])
+    assert recognizer.transcribe(COMMAND).text == "turn on the [unk]"
+    with pytest.raises(InputError, match="beliefs cannot show"):
+        recognizer.beliefs(COMMAND)
+
+
 def test_threads_copies_and_streams_agree(cortical, samples):
     with ThreadPoolExecutor(3) as threads:
         results = list(threads.map(pickle.loads(pickle.dumps(cortical)).transcribe, [COMMAND] * 3))
