@@ -35,6 +35,7 @@ class CTCBackend(GraphBackend):
     """Tokens are its phones, and its searches leave out the frames that say nothing new."""
 
     kind = "a CTC model"
+    lang: TokenLang
 
     def __init__(
         self,
@@ -69,12 +70,12 @@ class CTCBackend(GraphBackend):
         preset, model = _for_ctc(preset), self.model
         if vocabulary.is_closed or config.search == "cortical":
             return super()._decoder(preset, vocabulary, config)
-        if preset.spelling is None or not self.lang.has_own_dictionary:
+        if (costs := preset.spelling) is None or not self.lang.has_own_dictionary:
             listed = replace(preset, search=preset.search_of_listed_words, confidence=self.commands.confidence)
             return super()._decoder(listed, vocabulary, config)
         if config.lm is None and not self.lang.has_language_model:
             preset = replace(preset, search=replace(preset.search, language_weight=1e-6, word_penalty=0))
-        settings = model, preset.search, preset.spelling, preset.token_beam, len(vocabulary.added)
+        settings = model, preset.search, costs, preset.token_beam, len(vocabulary.added)
         prefixes = partial(PrefixSearch, vocabulary.graph, *settings)
         return GraphDecoder(
             self.sources(preset), preset, vocabulary, lambda: CTCSearch(prefixes(), model, preset.token_beam)

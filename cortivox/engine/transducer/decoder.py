@@ -156,8 +156,8 @@ class _Online(OnlineDecoder):
 
     def __init__(self, decoder: TransducerDecoder, n_best: int) -> None:
         self._decoder, self._n_best, self._rate = decoder, n_best, decoder.encoder.sample_rate
-        self._earlier = NO_SAMPLES
-        self._begin()
+        self._earlier = self._samples = NO_SAMPLES
+        self._guess, self._n_guessed = "", 0
 
     def feed(self, signal: np.ndarray, final: bool) -> None:
         self._samples = np.concatenate([self._samples, signal])
@@ -172,11 +172,8 @@ class _Online(OnlineDecoder):
         hypotheses = self._decoder.hypotheses(self._n_best, self._passage(clock.start, clock.end))
         if hypotheses[0].words:
             self._earlier = np.concatenate([self._earlier, self._samples])[-round(SHORT_SECONDS * self._rate) :].copy()
-        self._begin()
-        return hypotheses
-
-    def _begin(self) -> None:
         self._samples, self._guess, self._n_guessed = NO_SAMPLES, "", 0
+        return hypotheses
 
     def _passage(self, start: float, end: float) -> Passage:
         context = self._earlier if end - start < SHORT_SECONDS else NO_SAMPLES

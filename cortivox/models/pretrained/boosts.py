@@ -41,7 +41,7 @@ def plain_spelling(text: str) -> str:
     >>> plain_spelling("Zoë Saint-Cyr")
     'zoe▁saint▁cyr'
     """
-    return _BETWEEN_WORDS.sub(OPENER, strip_accents(fold(text)))
+    return _BETWEEN_WORDS.sub(OPENER, strip_accents(fold(text)).replace("ς", "σ"))  # no token has a final sigma
 
 
 def boost_tree(boosts: Mapping[str, float], tokens: Tokens, bonus: Bonus) -> BoostTree:

@@ -8,7 +8,7 @@ import numpy as np
 from cortivox.errors import ModelError
 from cortivox.kernels.networks.transducer import Head
 from cortivox.kernels.simd.vectors import WIDEST
-from cortivox.models.int8 import open_layers, pack_layers, quantise_weights
+from cortivox.models.int8 import IntegerLayer, open_layers, pack_layers, quantise_weights
 from cortivox.models.pretrained.checkpoint import Checkpoint, Tensors
 from cortivox.models.pretrained.tokens import Tokens
 
@@ -54,7 +54,7 @@ def _converted(config: dict[str, Any], tensors: Tensors) -> dict[str, np.ndarray
     """Return the layers in the order that the kernels expect, and the embeddings."""
     width, n_tokens = config["decoder_hidden_size"], config["vocab_size"]
 
-    def layer(name: str, n_outputs: int, n_inputs: int = width) -> tuple[np.ndarray, ...]:
+    def layer(name: str, n_outputs: int, n_inputs: int = width) -> IntegerLayer:
         weights = tensors.read(name.format("weight"), n_outputs, n_inputs)
         return *quantise_weights(weights), tensors.read(name.format("bias"), n_outputs)
 
