@@ -18,7 +18,7 @@ from cortivox.models.formats.word_list import read_word_list
 from cortivox.models.pretrained.boosts import Bonus
 from cortivox.models.pretrained.checkpoint import Checkpoint
 from cortivox.models.pretrained.encoder import Encoder
-from cortivox.models.pretrained.languages import ALPHABETS
+from cortivox.models.pretrained.languages import ALPHABETS, languages_of
 from cortivox.models.pretrained.transducer import Transducer
 
 _CONFIDENCE = Calibration(-1.808, {word.log_doubt: -0.757, word.log_nearby: -0.26, word.log_tokens: 0.718})
@@ -41,10 +41,10 @@ class TransducerBackend(Backend):
         if dictionary is not None:
             self.refuse("use an n-gram model or a dictionary")
         self._checkpoint, self._preset = checkpoint, _PRESETS[checked_name(preset)]
-        known = ALPHABETS if set(ALPHABETS["ru"]) <= set(checkpoint.tokens) else ["en"]
+        known = languages_of(checkpoint.tokens)
         if language is not None and language not in known:
             raise InputError(f"{checkpoint.name} does not know the language {language!r}, only {', '.join(known)}")
-        self._language, self.languages = language, (language,) if language else tuple(known)
+        self._language, self.languages = language, (language,) if language else known
 
     def decoder(self, config: DecoderConfig) -> TransducerDecoder:
         if config.grammar is not None or config.phrases is not None:

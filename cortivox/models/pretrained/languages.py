@@ -1,5 +1,7 @@
 """The languages of the multilingual Parakeet. It has no input for the language, so it is kept to that one's letters."""
 
+from collections.abc import Iterable
+
 _LATIN = "abcdefghijklmnopqrstuvwxyz"
 _CYRILLIC = "абвгдежзийклмнопрстуфхцчшщьюя"
 
@@ -30,3 +32,12 @@ ALPHABETS = {
     "sv": _LATIN + "åäöé",
     "uk": _CYRILLIC + "ґєії",
 }
+
+
+def languages_of(tokens: Iterable[str]) -> tuple[str, ...]:
+    """Return the languages of a model. The multilingual one shows by its Cyrillic, though it lacks some rare letters.
+
+    >>> languages_of("abc"), len(languages_of("абвгдежзийклмнопрстуфхцчшщьюя"))
+    (('en',), 25)
+    """
+    return tuple(ALPHABETS) if set(_CYRILLIC) <= set(tokens) else ("en",)

@@ -156,6 +156,12 @@ def test_parakeet_writes_the_samples_alike_on_any_route(request):
 
 
 @pytest.mark.slow
+def test_parakeet_takes_each_of_its_languages():
+    assert len(Recognizer("parakeet").languages) == 25
+    assert Recognizer("parakeet", language="de").languages == ("de",)
+
+
+@pytest.mark.slow
 def test_parakeet_from_the_command_line(request, tmp_path):
     (tmp_path / "names.txt").write_text("KitChën\n", encoding="utf-8")
     audio, output = request.config.rootpath / "samples" / "command.flac", tmp_path / "out.jsonl"
