@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import Any, Literal, TypeVar
@@ -71,8 +71,10 @@ class Service:
         warm_up_recognizer(self.recognizer)
         if self.wake_words:
             warm_up_stream(self._spotter(self.wake_words).stream(RATE))
-        rare_words("warm")
+        with suppress(CortivoxError):  # a model of another script cannot say it
+            self.recognizer.with_words(rare_words("Zorblatt"))
         __import__("av")
+        gc.collect()
         gc.freeze()  # all this stays, so no collection need search it
 
     @contextmanager

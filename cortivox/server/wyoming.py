@@ -65,7 +65,14 @@ class Connection:
                 await self._answer(await self._read(ends_on_stop=True))
         except CortivoxError as error:
             await self._write(Error(str(error), status_of(error).name.lower()))
-        except (KeyError, TypeError, AttributeError, RecursionError):  # the library checks no field
+        except (
+            KeyError,
+            TypeError,
+            AttributeError,
+            ValueError,
+            OverflowError,
+            RecursionError,
+        ):  # the library checks no field
             await self._write(Error("an event lacks a field, or has one of the wrong type", "bad_request"))
 
     async def _answer(self, event: Event) -> None:
