@@ -36,9 +36,9 @@ class Run(NamedTuple):
 @click.option("--part", "parts", type=click.Choice([*_GRAMMARS, "keywords"]), multiple=True, help="Default: all.")
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Use only every N-th recording.")
 @click.option("--peer/--no-peer", default=True, help="Whether to run PocketSphinx, which takes most of the time.")
-@click.option("--peer-threshold", default=1e-20, show_default=True, help="PocketSphinx's kws_threshold.")
+@click.option("--peer-threshold", "thresholds", multiple=True, default=[1e-5, 1e-20, 1e-40], help="Of its keywords.")
 @click.option("--model", default="en-us", show_default=True)
-def command(parts: Sequence[str], every: int, peer: bool, peer_threshold: float, model: str) -> None:
+def command(parts: Sequence[str], every: int, peer: bool, thresholds: Sequence[float], model: str) -> None:
     """Measure errors, rejection, false alarms and CPU time. LibriSpeech is the speech that should match nothing."""
     click.echo(machine())
     impostors = [utterance for name in _IMPOSTORS for utterance in _corpus(name, every)]
@@ -47,7 +47,7 @@ def command(parts: Sequence[str], every: int, peer: bool, peer_threshold: float,
         columns = ("word errors, %", "commands rejected, %", "LibriSpeech rejected, %")
         print_table("Grammars", ("grammar", "system", *columns, *_CPU_COLUMNS), rows)
     if "keywords" in parts or not parts:
-        rows = list(_keyword_rows(model, impostors, every, peer_threshold if peer else None))
+        rows = list(_keyword_rows(model, impostors, every, thresholds if peer else ()))
         columns = ("found, %", "false alarms", "in minutes of LibriSpeech", "hits on other wake words")
         print_table("Wake words, all listened for at once", ("system", *columns, *_CPU_COLUMNS), rows)
 
@@ -67,13 +67,16 @@ def _grammar_rows(name: str, model: str, impostors: list[Utterance], every: int,
         yield [name, system, 100 * errors.rate, *rejected, *_cpu_cells(run, runs)]
 
 
-def _keyword_rows(model: str, impostors: list[Utterance], every: int, threshold: float | None) -> Iterator[list[Any]]:
+def _keyword_rows(
+    model: str, impostors: list[Utterance], every: int, thresholds: Sequence[float]
+) -> Iterator[list[Any]]:
     spoken, keywords = _corpus("wake-words", every), _phrases("wake-words")
     impostors = [one for one in impostors if not any(f" {key} " in f" {one.text} ".lower() for key in keywords)]
     spotter = KeywordSpotter(keywords, model)
     listeners = {model: lambda utterance: [hit.word for hit in spotter.spot(utterance, jobs=1).words]}
-    if threshold is not None:
-        listeners[systems.BASELINE] = _pocketsphinx("kws", "".join(f"{key} /{threshold}/\n" for key in keywords))
+    for threshold in thresholds:
+        listing = "".join(f"{key} /{threshold}/\n" for key in keywords)
+        listeners[f"{systems.BASELINE}, threshold {threshold}"] = _pocketsphinx("kws", listing)
     runs = {system: _run(listener, impostors) for system, listener in listeners.items()}
     for system, run in runs.items():
         heard = [(utterance.text, listeners[system](utterance)) for utterance in spoken]
@@ -103,8 +106,8 @@ def _run(listener: Listener, utterances: list[Utterance]) -> Run:
 
 
 def _cpu_cells(run: Run, runs: dict[str, Run]) -> tuple[float, float | None]:
-    baseline = runs.get(systems.BASELINE)
-    return run.microseconds, baseline and baseline.microseconds / run.microseconds
+    fastest = min((one.microseconds for name, one in runs.items() if name.startswith(systems.BASELINE)), default=None)
+    return run.microseconds, fastest and fastest / run.microseconds
 
 
 def _percent_empty(heard: list[list[str]]) -> float:

@@ -41,7 +41,7 @@ class Peer(NamedTuple):
 PEERS = {
     "pyctcdecode": Peer(
         [{"alpha": alpha, "beta": beta} for alpha, beta in product((0.15, 0.3, 0.5, 0.7), (0, 1.5, 3))],
-        [{"beam_width": 100}, {"beam_width": 20}, {"beam_width": 5}],
+        [{"beam_width": 100}, {"beam_width": 20}, {"beam_width": 5}, {"beam_width": 1}],
     ),
     "flashlight": Peer(
         [{"lm_weight": weight, "word_score": score} for weight, score in product((0.7, 1.2, 1.8), (-2, 0, 2))],

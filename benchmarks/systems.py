@@ -133,6 +133,7 @@ def _parakeet_float32(_language: str) -> Transcriber:
 def _whisper(name: str, language: str) -> Transcriber:
     from faster_whisper import WhisperModel
 
+    name += ".en" * (language == "en")  # the English-only models make fewer errors
     model = WhisperModel(str(_converted_whisper(name)), device="cpu", compute_type="int8", cpu_threads=1)
 
     def transcribe(utterance: Utterance) -> str:
