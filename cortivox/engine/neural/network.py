@@ -55,6 +55,10 @@ class _Block(nn.Module):
     def filters(self) -> Tensor:
         return torch.vstack([self.filter.weight[:, 0, :, 0].T, self.mean_tap, self.filter.bias])
 
+    def set_filters(self, filters: Tensor) -> None:
+        self.filter.weight[:, 0, :, 0] = filters[:-2].T
+        self.mean_tap[:], self.filter.bias[:] = filters[-2:]
+
 
 class Network(nn.Module):
     """Maps features (batch, frames, BANDS, CHANNELS) to logits (batch, rows, padded(n_senones)), a row every 20 ms.
@@ -72,7 +76,26 @@ class Network(nn.Module):
         self.head = nn.Linear(shape.width, runtime.ROWS_PER_STEP * shape.head)
         self.senones = nn.Linear(shape.head, padded(n_senones))
 
+    @classmethod
+    @torch.no_grad()
+    def of(cls, quantiser: Quantiser) -> "Network":
+        """Return a network whose logits are a quantiser's scores: the inverse of `export`."""
+        network = cls(quantiser.shape, quantiser.n_senones)
+        arrays = {name: torch.tensor(array) for name, array in quantiser.arrays.items()}
+        for block, filters in zip(network.blocks, arrays["filters"], strict=True):
+            block.set_filters(filters)
+        for name, (n_outputs, _) in quantiser.shape.layer_sizes(quantiser.n_senones).items():
+            layer = network.get_submodule(name)
+            weights = layer.weight.movedim(1, -1)[:n_outputs]
+            weights.copy_((arrays[f"{name}.weights"] * arrays[f"{name}.scales"][:, None]).view(weights.shape))
+            layer.bias[:n_outputs] = arrays[f"{name}.biases"]
+        return network
+
     def forward(self, features: Tensor) -> Tensor:
+        return self.senones(self.heads(features))
+
+    def heads(self, features: Tensor) -> Tensor:
+        """Return the input of the last layer, (batch, rows, shape.head)."""
         image = features.permute(0, 3, 1, 2)
         for convolution in (self.first, self.second):
             image = convolution(functional.pad(image, (0, 0, runtime.STEM_PAST, 0))).relu()
@@ -86,7 +109,7 @@ class Network(nn.Module):
             residual = block(residual, averaging) + (functional.pad(residual, (0, 0, 1, -1)) if delays else residual)
 
         heads = self.head(_unit_power(residual[:, self.shape.delay_steps :]))
-        return self.senones(heads.reshape(len(heads), -1, self.shape.head))
+        return heads.reshape(len(heads), -1, self.shape.head)
 
     @torch.no_grad()
     def export(self, log_priors: Tensor, classes: Tensor, sample_rate: int) -> Quantiser:

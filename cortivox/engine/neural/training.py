@@ -17,8 +17,8 @@ from cortivox.engine.neural.batch_random import BatchRandom
 from cortivox.engine.neural.crops import NO_LABEL, CropSampler
 from cortivox.engine.neural.cuda_graph import CudaGraphed
 from cortivox.engine.neural.labels import Example, hours_of
-from cortivox.engine.neural.muon import Muon
 from cortivox.engine.neural.network import Network, normalise
+from cortivox.engine.neural.optimiser import Optimiser
 from cortivox.engine.neural.sequence import LatticeFreeMMI
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike
@@ -29,7 +29,7 @@ from cortivox.models.acoustic.quantiser import NetworkShape, Quantiser
 from cortivox.models.cache import content_digest
 from cortivox.models.formats.archive import load_archive, save_archive
 
-_CROP_FRAMES = (192, 384, 512, 1024, 512)  # batches take these lengths in turn
+CROP_FRAMES = (192, 384, 512, 1024, 512)  # batches take these lengths in turn
 _MATRIX_RATE, _OTHER_RATE = 0.01, 0.002
 _MATRIX_DECAY, _OTHER_DECAY = 0.08, 0.05
 _WARM_UP_STEPS = 100
@@ -37,7 +37,7 @@ _COOLING_SHARE = 0.7  # of the steps, over which the rates fall to nothing
 _FRAME_LOSS_WEIGHT = 0.2  # of cross-entropy beside the sequence criterion
 _CHECKPOINT_KIND = "quantiser-checkpoint"
 _CHECKPOINT_SECONDS = 60
-_STEPS_AT_ONCE = 2 * len(_CROP_FRAMES)  # between reports, each of which waits for the device
+_STEPS_AT_ONCE = 2 * len(CROP_FRAMES)  # between reports, each of which waits for the device
 
 _log = logging.getLogger(__name__)
 
@@ -61,6 +61,22 @@ class TrainingPlan:
         return cls(shape, steps=int(np.clip(2500 * hours**0.6, 600, 20000)), batch_frames=4096)
 
 
+def labelled_batch(
+    sampler: CropSampler, augment: Augmenter, random: BatchRandom, n_frames: int, shape: NetworkShape
+) -> tuple[Tensor, Tensor]:
+    """Return augmented features (batch, frames, BANDS, CHANNELS), and a label for each row that they give."""
+    crops = sampler.crops(random, n_frames)
+    features = mask_features(normalise(augment(crops.energies, random)), random) * crops.heard[..., None]
+    n_labelled = n_frames - shape.delay_steps * FRAMES_PER_STEP
+    return features, crops.senones[:, : n_labelled : FRAMES_PER_STEP // ROWS_PER_STEP]
+
+
+def smoothed_log_shares(counts: Tensor) -> Tensor:
+    """Return the log priors of senones, raised for rare ones, whose posteriors are unreliable."""
+    smoothed = counts + 0.02 * counts.mean()
+    return (smoothed / smoothed.sum()).log()
+
+
 class Trainer:
     """A network, its optimisers and its data."""
 
@@ -77,14 +93,8 @@ class Trainer:
         self.counts = torch.ones(padded(phones.n_senones), device=device)  # of the labels that were seen
         on_gpu = device.type == "cuda"
         self._dtype = torch.bfloat16 if on_gpu else torch.float32
-        self._matrix_rate, self._other_rate, self._entropy = (torch.zeros((), device=device) for _ in range(3))
-
-        hidden_layers = list(plan.shape.layer_sizes(phones.n_senones))[1:-1]
-        others = dict(self.network.named_parameters())
-        self._muon = Muon([others.pop(f"{name}.weight") for name in hidden_layers], _MATRIX_DECAY, self._dtype)
-        self._adam = torch.optim.AdamW(
-            others.values(), self._other_rate, (0.9, 0.98), weight_decay=_OTHER_DECAY, fused=True, capturable=on_gpu
-        )
+        self._entropy = torch.zeros((), device=device)
+        self._optimiser = Optimiser(self.network, _MATRIX_DECAY, _OTHER_DECAY, self._dtype)
         self._learn = CudaGraphed(self._learn_from_batch) if on_gpu else self._learn_from_batch
         if on_gpu:
             for block in self.network.blocks:
@@ -96,26 +106,21 @@ class Trainer:
 
     @property
     def log_priors(self) -> Tensor:
-        """The log share of each senone among the labels, raised for rare ones, whose posteriors are unreliable."""
-        smoothed = self.counts + 0.02 * self.counts.mean()
-        return (smoothed / smoothed.sum()).log()
+        """The log share of each senone among the labels that were seen."""
+        return smoothed_log_shares(self.counts)
 
     def batch(self, n_frames: int) -> tuple[Tensor, Tensor]:
-        """Return augmented features (batch, frames, BANDS, CHANNELS), and a label for each row that they give."""
+        """Return the features and labels of crops of this length."""
         random = BatchRandom(max(self.plan.batch_frames // n_frames, 1), self.sampler.device)
-        crops = self.sampler.crops(random, n_frames)
-        features = mask_features(normalise(self.augment(crops.energies, random)), random) * crops.heard[..., None]
-        n_labelled = n_frames - self.plan.shape.delay_steps * FRAMES_PER_STEP
-        return features, crops.senones[:, : n_labelled : FRAMES_PER_STEP // ROWS_PER_STEP]
+        return labelled_batch(self.sampler, self.augment, random, n_frames, self.plan.shape)
 
     def step(self) -> Tensor:
         """Learn from one batch, and return its cross-entropy in nats a row."""
         self._n_since_start += 1
         n_left = self.plan.steps - self.n_done
         pace = min(self._n_since_start / _WARM_UP_STEPS, n_left / self.plan.steps / _COOLING_SHARE, 1)
-        self._matrix_rate.fill_(pace * _MATRIX_RATE)
-        self._other_rate.fill_(pace * _OTHER_RATE)
-        self._learn(_CROP_FRAMES[self.n_done % len(_CROP_FRAMES)], n_left <= self.plan.sequence_steps)
+        self._optimiser.set_rates(pace * _MATRIX_RATE, pace * _OTHER_RATE)
+        self._learn(CROP_FRAMES[self.n_done % len(CROP_FRAMES)], n_left <= self.plan.sequence_steps)
         self.n_done += 1
         return self._entropy.clone()
 
@@ -133,10 +138,7 @@ class Trainer:
             loss = _FRAME_LOSS_WEIGHT * loss + self._mmi.loss(logits - self.log_priors.to(self._dtype), senones)
 
         (loss / n_labelled).backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
-        self._muon.step(self._matrix_rate)
-        self._adam.step()
-        self.network.zero_grad()
+        self._optimiser.step()
 
     def export(self) -> Quantiser:
         """Return the network as it stands, in its run-time form."""

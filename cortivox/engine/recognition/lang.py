@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from cortivox.errors import InputError, ModelError
 from cortivox.files import PathLike, check_path
-from cortivox.models.acoustic.model import AcousticModel
+from cortivox.models.acoustic.model import AcousticModel, Topic
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.builtin import builtin_dictionary_path, builtin_lm_path
 from cortivox.models.formats.word_list import AddedWord, WordList, read_word_list
@@ -22,6 +22,7 @@ class Lang(ABC):
     phones: PhoneSet
     pronouncer: Pronouncer
     has_own_dictionary: bool
+    topic: Topic | None = None  # is mixed into `language_model`
 
     @abstractmethod
     def language_model(self) -> NGramModel | PathLike:
@@ -64,7 +65,7 @@ class PhoneLang(Lang):
                 f"{model.name} is a model of {own!r}, not of {language!r}; use parakeet to transcribe, "
                 "or a model of that language"
             )
-        self.language = language or own
+        self.language, self.topic = language or own, model.topic
         self.pronouncer = Pronouncer(
             self._own_lexicon() if dictionary is None else self._fitted(dictionary), self.language
         )

@@ -19,6 +19,7 @@ from cortivox.models.cache import cached_arrays, file_digest
 from cortivox.models.formats.word_list import AddedWord
 from cortivox.models.grammar.model import Grammar
 from cortivox.models.grammar.network import UNKNOWN, Match, quoted
+from cortivox.models.ngram.mixture import mix_ngrams
 from cortivox.models.ngram.model import NGramModel, read_ngrams
 from cortivox.models.ngram.rare_words import Widened, with_rare_words
 from cortivox.models.word_graph import GARBAGE, LAYOUT_VERSION, WordGraph, compile_graph, with_words
@@ -51,6 +52,8 @@ class OpenVocabulary:
         self._unmentioned_share = _WORTH_MENTIONING if lm is None else 0.0
         self._unlisted_probability = unlisted_probability if lm is None else 0.0
         self._derives = bool(self._unlisted_probability) and lang.has_own_dictionary
+        self._topic = lang.topic if lm is None else None
+        self._topic_words = frozenset(self._topic.ngrams.words if self._topic and lang.has_own_dictionary else ())
 
     @property
     def automaton(self) -> WordAutomaton:
@@ -59,7 +62,7 @@ class OpenVocabulary:
 
     def pronounce(self, word: str) -> "tuple[Pronunciation, ...]":
         """Return the pronunciations of one of the automaton's words."""
-        listed = self.lang.pronounce_ngram(word, self._by_rule)
+        listed = self.lang.pronounce_ngram(word, self._by_rule or word in self._topic_words)
         return listed if listed or not self._derives else self._words.derived.get(word, ())
 
     @cached_property
@@ -67,6 +70,8 @@ class OpenVocabulary:
         """The search's graph, from the cache if it was built before."""
         phones, pronouncer = self.lang.phones, self.lang.pronouncer
         digest = self.lm.digest if isinstance(self.lm, NGramModel) else file_digest(self.lm)
+        if self._topic:
+            digest = f"{digest} {self._topic.ngrams.digest} {self._topic.weight} {len(self._topic_words)}"
         sources = (digest, pronouncer.lexicon.digest, pronouncer.language, phones.names)
         key = (LAYOUT_VERSION, *sources, self._by_rule, self._unlisted_probability, self._derives)
         graph = WordGraph(cached_arrays("graph", key, self._compile))
@@ -83,7 +88,8 @@ class OpenVocabulary:
 
     @cached_property
     def _words(self) -> Widened:
-        automaton = (self.lm if isinstance(self.lm, NGramModel) else read_ngrams(self.lm)).automaton()
+        ngrams = self.lm if isinstance(self.lm, NGramModel) else read_ngrams(self.lm)
+        automaton = (mix_ngrams(self._topic.ngrams, ngrams, self._topic.weight) if self._topic else ngrams).automaton()
         automaton = replace(automaton, words=[word.lower() for word in automaton.words])
         if not self._unlisted_probability:
             return Widened(automaton, {})

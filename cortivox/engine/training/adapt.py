@@ -1,55 +1,36 @@
-"""Fitting a model to a speaker or a microphone, from transcribed speech or from the words that it is sure of."""
+"""Fitting a model to a speaker, a microphone or a kind of talk, and checking that it has become better."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import get_args
 
-import numpy as np
-
-from cortivox.engine.adaptation import mllr
-from cortivox.engine.adaptation.labels import LabelledFrames, recognised_frames, speech_seconds
+from cortivox.engine.adaptation.labels import speech_seconds
+from cortivox.engine.backends.loading import Model
 from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import Utterance
-from cortivox.engine.batch.parallel import ordered_map
-from cortivox.engine.neural.labels import FRAME_RATE, MAX_SECONDS, Labeller
+from cortivox.engine.batch.parallel import job_count, ordered_map
+from cortivox.engine.inputs.sources import Cut
+from cortivox.engine.neural.labels import MAX_SECONDS
+from cortivox.engine.output.error_rate import ErrorCounts, count_errors, normalised_words
 from cortivox.engine.recognition.decoder import DecoderConfig, LanguageModel
-from cortivox.engine.recognition.graph_decoder import GraphDecoder
 from cortivox.engine.recognition.lang import Dictionary
-from cortivox.engine.scoring.speaker import adapter_for
-from cortivox.engine.training.inputs import (
-    Corpus,
-    claimed_output,
-    name_of,
-    partly_transcribed,
-    readings_of_text,
-    spoken_part,
-    why_skipped,
-)
+from cortivox.engine.results import AnyResult
+from cortivox.engine.training.adapted_parts import NETWORK_SECONDS, with_gaussians, with_network, with_topic
+from cortivox.engine.training.inputs import Corpus, claimed_output, partly_transcribed, why_skipped
+from cortivox.engine.training.lessons import Lesson, LessonMaker, Origin, divided
 from cortivox.engine.training.long_recordings import in_sentences
-from cortivox.errors import CortivoxError, InputError
+from cortivox.engine.training.report import AdaptationReport
+from cortivox.engine.training.teacher import Teacher
+from cortivox.errors import InputError
 from cortivox.files import PathLike
-from cortivox.models.acoustic.codebook import Codebook
 from cortivox.models.acoustic.model import AcousticModel
 from cortivox.models.ngram.model import NGramModel, read_ngrams
 
-SHIFT_SECONDS = 3.0  # the speech that is needed to shift the means
-_MLLR_ROUNDS = 2
-_ADAPTED_SAY = 1.6  # how much more Gaussians that know the speaker count, beside a quantiser that does not
-_TOO_LITTLE = "%.1f s of speech is too little for MLLR, which needs %g s: %s."
+_COSTS = {"teacher": 4.0, "labels": 1.0, "network": 6.0, "rest": 1.0}  # they only pace the progress
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class AdaptationReport:
-    """An adapted model, and how it came about."""
-
-    model: AcousticModel
-    method: str  # "MLLR and MAP", "shift" or "none"
-    transcribed_seconds: float
-    recognised_seconds: float  # of speech without a transcript, in which the recogniser was sure of its words
-    skipped: Mapping[str, str]  # the reason for each utterance that could not be used
 
 
 def adapt(
@@ -57,6 +38,7 @@ def adapt(
     output: PathLike,
     *,
     model: AcousticModel | PathLike = "en-us",
+    teacher: Model | None = None,
     dictionary: Dictionary = None,
     lm: LanguageModel = None,
     overwrite: bool = False,
@@ -64,12 +46,16 @@ def adapt(
     jobs: int | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> AdaptationReport:
-    """Move a model's Gaussians towards some speech, and save the result. The less speech, the simpler the change.
+    """Fit a model to some speech, and save the result. The less speech, the simpler the change.
+
+    With a teacher, or a minute of transcribed speech, some is held aside. If the old model makes fewer errors there,
+    it is the one that is saved.
 
     Args:
         corpus: as for `train`, or any recording or folder. Speech without a transcript is recognised first.
         output: the new model file.
         model: "en-us", "en-us-gaussian", a model file or a Sphinx folder.
+        teacher: a better model, such as "parakeet", to transcribe what has no text. Its words join the language model.
         dictionary: pronunciations, in place of the model's. A model that has none keeps them.
         lm: the n-gram model for recognising, in place of the model's. A model that has none keeps it.
         overwrite: replace `output` if it exists.
@@ -78,85 +64,103 @@ def adapt(
         progress: called with the share of the work that has been done since the last call.
 
     Example:
-        adapt("dictations", "my-voice.model")
-        recognizer = Recognizer("my-voice.model")
+        report = adapt("calls", "calls.model", teacher="parakeet")
+        print(report.errors_before.rate, report.errors_after.rate)
+        recognizer = Recognizer("calls.model")
     """
-    utterances = partly_transcribed(corpus)
-    with claimed_output(output, overwrite, utterances, corpus, model, dictionary, lm) as output:
+    utterances, jobs = partly_transcribed(corpus), job_count(jobs)
+    with claimed_output(output, overwrite, utterances, corpus, model, teacher, dictionary, lm) as output:
         backend = SenoneBackend(model, dictionary)
-        original = _self_contained(backend, lm)
+        original = replace(_self_contained(backend, lm), name=output.stem)
+        stages = _Stages(progress, teacher=teacher is not None, network=original.quantiser is not None)
         utterances = in_sentences(utterances, MAX_SECONDS, partial(backend.text_aligner, None), sample_rate, jobs)
-        label_transcribed = partial(
-            _transcribed, backend, Labeller(backend.model, backend.lang.pronouncer), sample_rate
-        )
-        if n_textless := sum(utterance.text is None and not utterance.error for utterance in utterances):
-            _log.info("Recognising %d of %d recordings, which have no transcript.", n_textless, len(utterances))
-            label_recognised = partial(_recognised, backend, backend.decoder(DecoderConfig(lm=lm)), sample_rate)
+        taught = _taught(utterances, teacher, backend.lang.language, sample_rate, jobs, stages.begin("teacher"))
+        maker = LessonMaker(backend, lm, sample_rate)
+        learned, held = divided(maker.lessons(utterances, taught, jobs, stages.begin("labels")))
+        if not (lessons := learned + held):
+            raise InputError(f"there is no usable speech to adapt to{why_skipped(maker.skipped)}")
 
-        def frames_or_fault(utterance: Utterance) -> list[LabelledFrames] | str:
-            label = label_transcribed if utterance.text is not None or utterance.error else label_recognised
-            try:
-                return utterance.error or list(label(utterance)) or "no words were recognised with confidence"
-            except CortivoxError as error:
-                return str(error)
-
-        from_text, from_decoder, skipped = list[LabelledFrames](), list[LabelledFrames](), dict[str, str]()
-        for utterance, outcome in zip(utterances, ordered_map(frames_or_fault, utterances, jobs=jobs), strict=True):
-            if isinstance(outcome, str):
-                skipped[name_of(utterance)] = outcome
-                _log.warning("Skipped %s: %s", name_of(utterance), outcome)
-            else:
-                (from_decoder if utterance.text is None else from_text).extend(outcome)
-            if progress:
-                progress(1 / len(utterances))
-        if not (parts := from_text + from_decoder):
-            raise InputError(f"there is no usable speech to adapt to{why_skipped(skipped)}")
-
-        transcribed, recognised = speech_seconds(original, from_text), speech_seconds(original, from_decoder)
-        codebook, method = _adapted(original, parts, transcribed + recognised)
-        adapted = replace(original, name=output.stem, codebook=codebook)
-        if adapted.quantiser and transcribed >= mllr.LEAST_SECONDS:
-            adapted = replace(adapted, scale=min(adapted.scale, 1.0) * _ADAPTED_SAY)
+        has_words = original.ngrams is not None or backend.lang.language == "en"
+        is_plenty = sum(lesson.seconds for lesson in lessons) >= NETWORK_SECONDS
+        if not (has_words and (is_plenty or taught)):
+            learned, held = lessons, []
+        adapted = with_network(original, learned if is_plenty else [], jobs, stages.begin("network"))
+        on_rest = stages.begin("rest")
+        adapted, method = with_gaussians(adapted, learned, has_new_network=adapted is not original)
+        adapted = with_topic(adapted, learned) if has_words else adapted
+        before, after = (_errors(one, held, jobs) for one in (original, adapted))
+        if before and after and before.errors < after.errors:
+            _log.warning("The old model makes fewer errors on the speech that was held aside, so it is kept.")
+            adapted, method = original, "none"
         adapted.save(output)
-    return AdaptationReport(adapted, method, transcribed, recognised, skipped)
+        on_rest(1.0)
+    transcribed, by_teacher, recognised = (
+        speech_seconds(original, (lesson.frames for lesson in lessons if lesson.origin == origin))
+        for origin in get_args(Origin)
+    )
+    changed = _changed_parts(original, adapted)
+    return AdaptationReport(adapted, method, transcribed, recognised, maker.skipped, by_teacher, changed, before, after)
 
 
-def _transcribed(
-    backend: SenoneBackend, labeller: Labeller, sample_rate: int | None, utterance: Utterance
-) -> Iterator[LabelledFrames]:
-    model, pronouncer, text = backend.model, backend.lang.pronouncer, utterance.text or ""
-    for word in (word for readings in readings_of_text(pronouncer, text) for word in readings[0]):
-        missing = [set(phones).difference(model.phones.names) for phones in pronouncer.pronunciations(word)]
-        if all(missing):
-            raise InputError(f"{word!r} has phones that the model lacks: {' '.join(sorted(missing[0]))}")
-    samples = spoken_part(utterance, model.features.sample_rate, sample_rate, MAX_SECONDS)
-    example = labeller.example(samples, text)
-    if example is None or example.fit < -backend.speech.rejection.tolerance:
-        raise InputError("it does not fit its text")
-    features = adapter_for(model).fit(samples, backend.speech.adapt).features(samples)
-    labelled = np.arange(len(features)) * FRAME_RATE // model.features.frame_rate
-    yield LabelledFrames(features, example.senones.take(labelled, mode="clip"))
+class _Stages:
+    """Turns the shares of one stage after another into shares of all the work."""
+
+    def __init__(self, progress: Callable[[float], None] | None, **is_expected: bool) -> None:
+        self._progress, self._left = progress, 0.0
+        self._costs = {name: cost * is_expected.get(name, True) for name, cost in _COSTS.items()}
+
+    def begin(self, name: str) -> Callable[[float], None]:
+        self._advance(self._left)  # a stage may have been passed over
+        self._left = whole = self._costs[name] / sum(self._costs.values())
+        return lambda share: self._advance(share * whole)
+
+    def _advance(self, share: float) -> None:
+        self._left -= share
+        if self._progress and share > 0:
+            self._progress(share)
 
 
-def _recognised(
-    backend: SenoneBackend, decoder: GraphDecoder, sample_rate: int | None, utterance: Utterance
-) -> Iterator[LabelledFrames]:
-    source, adapter = decoder.sources.audio, adapter_for(backend.model)
-    for cut in source.cuts(source.open(utterance, None, sample_rate)):
-        if frames := recognised_frames(decoder, adapter.fit(cut.signal, backend.speech.adapt), cut.signal):
-            yield frames
+def _taught(
+    utterances: Sequence[Utterance],
+    teacher: Model | None,
+    language: str | None,
+    sample_rate: int | None,
+    jobs: int,
+    on_work: Callable[[float], None],
+) -> dict[Utterance, AnyResult]:
+    """Return what a teacher hears in the utterances that have no transcript."""
+    if not (textless := [utterance for utterance in utterances if utterance.text is None and not utterance.error]):
+        if teacher is not None:
+            _log.warning("Every recording has a transcript, so the teacher is not used.")
+        return {}
+    verb = "Recognising" if teacher is None else "The teacher transcribes"
+    _log.info("%s %d of %d recordings, which have no transcript.", verb, len(textless), len(utterances))
+    if teacher is None:
+        return {}
+    return dict(zip(textless, Teacher(teacher, language).transcribe(textless, sample_rate, jobs, on_work), strict=True))
 
 
-def _adapted(model: AcousticModel, frames: Sequence[LabelledFrames], seconds: float) -> tuple[Codebook, str]:
-    """Return the new codebook and the name of the method that the seconds of speech allow."""
-    codebook = model.codebook
-    if seconds < SHIFT_SECONDS:
-        _log.warning(_TOO_LITTLE, seconds, mllr.LEAST_SECONDS, "the model is unchanged")
-        return codebook, "none"
-    if seconds < mllr.LEAST_SECONDS:
-        _log.warning(_TOO_LITTLE, seconds, mllr.LEAST_SECONDS, "the model's means were only shifted")
-        return mllr.shifted(codebook, mllr.counted(codebook, frames)), "shift"
-    return mllr.adapted(codebook, frames, model, _MLLR_ROUNDS), "MLLR and MAP"
+def _errors(model: AcousticModel, held: Sequence[Lesson], jobs: int) -> ErrorCounts | None:
+    """Return the errors that a model makes by default, or None if nothing is held aside."""
+    if not held:
+        return None
+    backend = SenoneBackend(model)
+    decoder, rate = backend.decoder(DecoderConfig()), model.features.sample_rate
+
+    def heard(lesson: Lesson) -> str:
+        assert lesson.samples is not None
+        cuts = [Cut(0.0, len(lesson.samples) / rate, lesson.samples)]
+        utterances = decoder.decode(decoder.sources.audio, cuts, 1, map)
+        return " ".join(word.word for hypotheses in utterances for word in hypotheses[0].words)
+
+    references = [" ".join(lesson.words) for lesson in held]
+    words_of = partial(normalised_words, language=backend.lang.language or "")
+    return count_errors(references, ordered_map(heard, held, jobs=jobs), words_of)
+
+
+def _changed_parts(old: AcousticModel, new: AcousticModel) -> tuple[str, ...]:
+    parts = {"codebook": "Gaussians", "quantiser": "network", "topic": "language model"}
+    return tuple(name for field, name in parts.items() if getattr(new, field) is not getattr(old, field))
 
 
 def _self_contained(backend: SenoneBackend, lm: LanguageModel) -> AcousticModel:

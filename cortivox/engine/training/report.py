@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from cortivox.engine.output.error_rate import ErrorCounts
 from cortivox.models.acoustic.model import AcousticModel
 
 _BAR_WIDTH = 40
@@ -41,6 +42,36 @@ class TrainingReport:
             f"Trained {codebook.n_senones:,} senones on {self.n_utterances:,} utterances, "
             f"{self.seconds / 60:,.1f} minutes at {self.model.features.sample_rate} Hz."
         )
+
+
+@dataclass(frozen=True)
+class AdaptationReport:
+    """An adapted model, and how it came about."""
+
+    model: AcousticModel
+    method: str  # for the Gaussians: "MLLR and MAP", "shift" or "none"
+    transcribed_seconds: float
+    recognised_seconds: float  # of speech without a transcript, in which the recogniser was sure of its words
+    skipped: Mapping[str, str]  # the reason for each utterance that could not be used
+    taught_seconds: float  # of speech that the teacher transcribed
+    changed: tuple[str, ...]  # any of "Gaussians", "network" and "language model"; none if the old model was kept
+    errors_before: ErrorCounts | None  # against the teacher or the transcripts, if any speech was held aside
+    errors_after: ErrorCounts | None  # of the adapted model, even if the old one was kept
+
+    def lines(self) -> Iterator[str]:
+        """Yield the report as text."""
+        taught = f", {self.taught_seconds:,.1f} s of taught" if self.taught_seconds else ""
+        yield (
+            f"Learned from {self.transcribed_seconds:,.1f} s of transcribed{taught} and "
+            f"{self.recognised_seconds:,.1f} s of recognised speech. Method: {self.method}."
+        )
+        if (before := self.errors_before) and (after := self.errors_after):
+            truth = "the teacher" if self.taught_seconds else "the transcripts"
+            yield (
+                f"Word errors against {truth}, in {before.words:,} words that were held aside: "
+                f"{before.rate:.1%} before, {after.rate:.1%} after."
+            )
+        yield f"Adapted: {', '.join(self.changed)}." if self.changed else "The model is the old one."
 
 
 def _some(names: Sequence[str]) -> str:

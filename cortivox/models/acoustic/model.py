@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,16 @@ KIND = "acoustic"
 _PHONE_ARRAYS = ("left_contexts", "right_contexts", "triphones", "senones", "matrices", "transitions")
 
 
+class Topic(NamedTuple):
+    """N-grams of what a model was adapted to, and their share in its language model.
+
+    They are mixed in when the search's graph is built, since the mixture is large and slow to load.
+    """
+
+    ngrams: "NGramModel"
+    weight: float
+
+
 @dataclass(frozen=True, eq=False)
 class AcousticModel:
     """What phones sound like. Immutable, so threads may share it; its parts are checked against each other.
@@ -46,6 +56,7 @@ class AcousticModel:
     lexicon: Lexicon | None = None
     ngrams: "NGramModel | None" = None
     scale: float = 1.0  # multiplies the codebook's scores, so that the same search settings suit every model
+    topic: Topic | None = None
 
     def __post_init__(self) -> None:
         check_phones(self.phones)
@@ -58,6 +69,8 @@ class AcousticModel:
                 raise ModelError(f"the quantiser has (senones, sample rate) {scored}, but the model has {needed}")
         if not 0 < self.scale < 100:
             raise ModelError(f"the scale is {self.scale}, expected a number between 0 and 100")
+        if self.topic and not 0 < self.topic.weight < 1:
+            raise ModelError(f"the topic's weight is {self.topic.weight}, expected a number between 0 and 1")
         if not isinstance(self.language, str | None):
             raise ModelError(f"the language is {self.language!r}, expected a code such as 'en'")
 
@@ -74,6 +87,8 @@ class AcousticModel:
             "codebook": {field.name: getattr(self.codebook, field.name) for field in fields(Codebook)},
         }
         extras = {"quantiser": self.quantiser, "lexicon": self.lexicon, "ngrams": self.ngrams}
+        if self.topic:
+            extras["topic"], settings["topic_weight"] = self.topic
         parts |= {name: extra.to_arrays() for name, extra in extras.items() if extra is not None}
         arrays = {f"{part}/{name}": array for part, members in parts.items() for name, array in members.items()}
         save_archive(path, KIND, settings, arrays)
@@ -128,6 +143,7 @@ def _saved_model(path: Path) -> AcousticModel:
             scale=settings["scale"],
             lexicon=Lexicon.from_arrays(parts["lexicon"]) if "lexicon" in parts else None,
             ngrams=NGramModel.from_arrays(parts["ngrams"]) if "ngrams" in parts else None,
+            topic=Topic(NGramModel.from_arrays(parts["topic"]), settings["topic_weight"]) if "topic" in parts else None,
         )
     except (KeyError, TypeError) as error:
         raise ModelError(f"damaged: a part is missing or of the wrong type ({error})") from None
