@@ -14,8 +14,11 @@ RATE = 16000
 STEP = 640  # samples for each label
 NOISE, SPEECH, UNSURE = 0, 1, 2
 
+WITH_SPEECH, INTERLUDES, MELODIES = 0.5, 0.25, 0.06  # shares of the scenes, of those with speech, and of sounds
+
 _SURE_STEPS, _UNSURE_STEPS = 1, 4  # around speech; the rest of a fading word may be called either
 _PEAK_SAMPLES = 2048
+_WAVE_SAMPLES = 8192  # of one period of a note
 _CROWD = 10  # so many talkers at once say nothing that can be understood
 
 
@@ -50,10 +53,14 @@ class Scenes:
         """Return the samples of a scene, and a label for each step."""
         rng, length = self._rng, n_steps * STEP
         scene, is_speech = self._noise(length), np.zeros(n_steps, bool)
-        if self._happens(0.5):
+        if self._happens(WITH_SPEECH):
             talk, is_speech = self._talk(n_steps)
             below = rng.uniform(-2, 20) if self._happens(0.6) else rng.uniform(20, 70)
             scene = _unit_peak(self._in_room(talk)) + scene * _gain(-below)
+            if self._happens(INTERLUDES):  # as loud as the speech, and only in its pauses
+                is_free = ~ndimage.maximum_filter1d(is_speech, 2 * rng.integers(2, 12) + 1)
+                fading = ndimage.uniform_filter1d(np.repeat(is_free, STEP).astype(np.float32), STEP)
+                scene += self._noise(length) * fading * _gain(rng.uniform(-12, 5))
         labels = np.where(ndimage.maximum_filter1d(is_speech, 2 * _UNSURE_STEPS + 1), UNSURE, NOISE)
         labels[ndimage.maximum_filter1d(is_speech, 2 * _SURE_STEPS + 1)] = SPEECH
         return self._through_line(scene), labels.astype(np.int8)
@@ -81,7 +88,11 @@ class Scenes:
                 samples, spoken = samples[::-1], spoken[::-1]
             talk[at * STEP : (at + count) * STEP] += _unit_peak(samples) * _gain(rng.uniform(-10, 0))
             is_speech[at : at + count] |= spoken
-            at += max(count + rng.integers(-10, 70), 1)
+            at += (
+                max(count + rng.integers(-10, 70), 1)
+                if count > 25 or self._happens(0.5)
+                else count + rng.integers(1, 4)
+            )
         return talk, is_speech
 
     def _noise(self, length: int) -> np.ndarray:
@@ -96,6 +107,8 @@ class Scenes:
         rng = self._rng
         if self._happens(0.03):
             return random_sound(rng, RATE, length / RATE)
+        if self._happens(MELODIES):
+            return sum(_unit_peak(_melody(rng, length)) for _ in range(rng.choice([1, 1, 2])))
         if self._happens(0.02):
             talkers = (
                 np.roll(np.resize(self._utterance().samples, length), rng.integers(length)) for _ in range(_CROWD)
@@ -169,6 +182,30 @@ def _squeaks(rng: np.random.Generator, length: int) -> np.ndarray:
     hertz, peaks = fft.rfftfreq(length, 1 / RATE), np.exp(rng.uniform(np.log(200), np.log(6000), rng.integers(1, 7)))
     resonances = sum(1 / (1 + 1j * rng.uniform(3, 30) * (hertz / peak - 1)) for peak in peaks)
     return fft.irfft(spectrum * resonances, length).astype(np.float32)
+
+
+def _melody(rng: np.random.Generator, length: int) -> np.ndarray:
+    """One line of notes in the range of a voice, with any mixture of overtones."""
+    beat, lowest, attack, decay = (
+        rng.uniform(0.1, 0.45),
+        rng.uniform(80, 400),
+        rng.uniform(0.003, 0.1),
+        rng.uniform(0, 7),
+    )
+    starts = np.cumsum(np.append(0, rng.choice([1, 1, 2, 3], int(length / RATE / beat) + 1))) * beat
+    times = np.arange(length) / RATE
+    notes = np.searchsorted(starts, times, "right") - 1
+    ages, left = times - starts[notes], starts[notes + 1] - times
+    vibrato = 1 + rng.choice([0, 0.005, 0.02]) * np.sin(2 * np.pi * rng.uniform(4, 7) * times)
+    cycles = np.cumsum(lowest * 2 ** (rng.integers(0, 15, len(starts))[notes] / 12) * vibrato) / RATE
+    overtones = np.arange(1, rng.integers(3, 8000 // (2.3 * lowest) + 1) + 1)
+    levels = overtones ** -rng.uniform(0.3, 2) * np.exp(rng.normal(0, rng.uniform(0, 0.8), len(overtones)))
+    wave = fft.irfft(np.append(0, levels) * 1j, _WAVE_SAMPLES)
+    envelope = np.minimum(np.minimum(ages, left) / attack, 1) * np.exp(-decay * ages)
+    tone = wave[(cycles * _WAVE_SAMPLES).astype(int) % _WAVE_SAMPLES] * envelope
+    octaves = np.log2((fft.rfftfreq(length, 1 / RATE) + 1) / rng.uniform(500, 2500))
+    body = np.exp(-rng.choice([0, 0.3, 1]) * rng.uniform(0.5, 2) * octaves**2)  # as of a trumpet, an oboe or a violin
+    return fft.irfft(fft.rfft(tone) * body, length).astype(np.float32)
 
 
 def _bubbles(rng: np.random.Generator, length: int) -> np.ndarray:

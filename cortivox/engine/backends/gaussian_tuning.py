@@ -56,10 +56,10 @@ GAUSSIAN = Tuning(
     commands=by_width(
         _listening(
             SearchSettings(transition_weight=2),
-            rejection=Rejection(tolerance=6.0, allowance=128.0, long_allowance=400.0, least_speech=1.5),
+            rejection=Rejection(tolerance=6.0, allowance=128.0, long_allowance=400.0, least_speech=3.0),
         )
     ),
-    spotting=by_width(Spotting(garbage_cost=6.0, beam=45.0, score=_KEYWORD_SCORE, least_speech=3.0)),
+    spotting=by_width(Spotting(garbage_cost=6.0, beam=45.0, score=_KEYWORD_SCORE, least_speech=3.6)),
     alignment=by_width(Preset(ALIGNMENT_SEARCH, Calibration(7.1, {fit: 0.86, log_length: -0.64}))),
     script=ScriptCosts(garbage=25, skip=22, jump=45, bigram_weight=4),
 )

@@ -79,13 +79,16 @@ _ACCURATE = Preset(
 
 # The search for commands is so small that the codebook would double the cost.
 _COMMANDS = _quantiser_alone(
-    replace(_SEARCH, beam=58, word_beam=1, max_active=1500, language_lookahead=0.75),
+    replace(
+        _SEARCH, language_weight=3, word_penalty=-1, beam=58, word_beam=1, max_active=1500, language_lookahead=0.75
+    ),
     _CONFIDENCE,
     detector_weight=_DETECTOR_WEIGHT,
-    rejection=Rejection(tolerance=3.0, allowance=8.0, long_allowance=100.0, least_speech=1.5),
+    detector_reach=4.0,
+    rejection=Rejection(tolerance=3.0, allowance=10.0, long_allowance=100.0, least_speech=3.0),
 )
 _KEYWORD_SCORE = Calibration(
-    2.02,
+    2.27,
     {
         hit.log_length: 2.97,
         hit.mean_shortfall: -2.02,
@@ -103,7 +106,7 @@ _ALIGNMENT = _quantiser_alone(
 QUANTISER = Tuning(
     speech={"fast": _FAST, "balanced": _BALANCED, "accurate": _ACCURATE},
     commands=by_width(_COMMANDS),
-    spotting=by_width(Spotting(garbage_cost=3.0, beam=20.0, score=_KEYWORD_SCORE, least_speech=3.0)),
+    spotting=by_width(Spotting(garbage_cost=3.0, beam=20.0, score=_KEYWORD_SCORE, least_speech=3.6)),
     alignment=by_width(_ALIGNMENT),
     script=ScriptCosts(garbage=18, skip=40, jump=44, bigram_weight=3, mid_sentence=11, slurred=6),
 )

@@ -53,7 +53,14 @@ class SenoneSource(AudioSource):
         if self._is_read:
             networks[middle] = listener.network
         fillers = np.flatnonzero(self.scores.is_quiet)
-        gate = SpeechGate(self._sum(networks, live, known), listener, self._is_read, fillers, preset.detector_weight)
+        gate = SpeechGate(
+            self._sum(networks, live, known),
+            listener,
+            self._is_read,
+            fillers,
+            preset.detector_weight,
+            preset.detector_reach,
+        )
         return gate, lambda: gate.preview(networks[middle], n_senones)
 
     def _sum(self, networks: list[QuantiserScorer], live: bool, known: Speaker | None) -> Scorer:

@@ -10,13 +10,13 @@ from cortivox.engine.batch.parallel import Map
 from cortivox.engine.batch.workspaces import Workspaces
 from cortivox.engine.inputs.sources import Clock, Cut, Source, Sources
 from cortivox.engine.recognition.decoder import Decoder, OnlineDecoder
+from cortivox.engine.recognition.noises import speech_of, without_noises
 from cortivox.engine.recognition.vocabulary import Vocabulary
 from cortivox.engine.results import Rejection, Word
 from cortivox.engine.results.finishing import Hypothesis
 from cortivox.engine.results.spelling import Spellings
 from cortivox.engine.scoring.endpointer import PAUSE_SECONDS, Endpointer
 from cortivox.engine.scoring.scorer import Scorer
-from cortivox.engine.scoring.speech import speech_in
 from cortivox.engine.search.paths import Path, Search
 from cortivox.engine.search.scored import ScoredSearch
 from cortivox.engine.tuning.preset import Preset
@@ -49,7 +49,15 @@ class GraphDecoder(Decoder):
         """Search one whole utterance."""
         scored = ScoredSearch(scorer, self.searches)
         scored.feed(signal, final=True)
-        return _finished(scored, n_best)
+        return self.finished(scored, n_best)
+
+    def finished(self, scored: ScoredSearch[Search], n_best: int) -> list[Path]:
+        """End an utterance, and return its paths with the speech detector's verdict on them."""
+        paths, scorer = scored.search.finish(n_best), scored.scorer
+        scored.end()
+        if self.vocabulary.is_closed:
+            return [path._replace(speech=speech_of(path.spans, scorer)) for path in paths]
+        return [without_noises(path, scorer, self.preset.confidence) for path in paths]
 
     def hypotheses(self, paths: list[Path], clock: Clock) -> list[Hypothesis]:
         """Return the timed and judged words of each path. Speech that a grammar does not cover has no words."""
@@ -115,7 +123,7 @@ class _Online(OnlineDecoder):
         return self._decoder.spellings.in_text(text)
 
     def finish(self, clock: Clock) -> list[Hypothesis]:
-        return self._decoder.hypotheses(_finished(self._scored, self._n_best), clock)
+        return self._decoder.hypotheses(self._decoder.finished(self._scored, self._n_best), clock)
 
 
 class _OnlineSpeech(_Online):
@@ -158,12 +166,3 @@ class _OnlineCommands(_OnlineSpeech):
                     may_go_on = (decoder.vocabulary.automaton.sources == path.spans[-1].history).any()
                     return FILE_PAUSE_SECONDS if may_go_on else PAUSE_SECONDS
         return _UNFINISHED_SECONDS
-
-
-def _finished(scored: ScoredSearch[Search], n_best: int) -> list[Path]:
-    paths = scored.search.finish(n_best)
-    scored.end()
-    return [
-        path._replace(speech=speech_in(scored.scorer, ((span.start, span.end) for span in path.spans if span.word)))
-        for path in paths
-    ]

@@ -20,7 +20,7 @@ from cortivox.models.int8 import new_rows
 SAMPLE_RATE = 16000
 STEP_SECONDS = 0.04
 
-_DOUBTFUL = 1.5  # log odds of speech, above which the scores stay as they are
+_DOUBTFUL = -3.0  # log odds of speech, above which the scores stay as they are
 
 
 class SpeechTap:
@@ -74,9 +74,13 @@ class SpeechGate:
         listener: its network is one of the streams of `scorer` if `is_shared`, and is otherwise run here.
         fillers: the senones of silence and noise.
         weight: the nats that they gain for each one by which the log odds of speech fall short.
+        reach: they also fall short if they are this far below the highest so far in the utterance.
     """
 
-    def __init__(self, scorer: Scorer, listener: Listener, is_shared: bool, fillers: np.ndarray, weight: float) -> None:
+    def __init__(
+        self, scorer: Scorer, listener: Listener, is_shared: bool, fillers: np.ndarray, weight: float, reach: float
+    ) -> None:
+        self._reach = reach
         self._scorer, self._listener, self._fillers, self._weight = scorer, listener, fillers, weight
         self._fed = [scorer] if is_shared else [scorer, listener.network]
         self.step_seconds = scorer.step_seconds
@@ -125,7 +129,10 @@ class SpeechGate:
 
     def _raise_fillers(self, rows: np.ndarray, log_odds: np.ndarray, weight: float) -> None:
         steps = self._steps_of(np.arange(self._n_rows, self._n_rows + len(rows)))
-        if len(log_odds) and (shortfalls := _DOUBTFUL - log_odds.take(steps, mode="clip")).max(initial=0) > 0:
+        if not len(log_odds):
+            return
+        needed = np.maximum(np.maximum.accumulate(log_odds) - self._reach, _DOUBTFUL)
+        if (shortfalls := (needed - log_odds).take(steps, mode="clip")).max(initial=0) > 0:
             rows[:, self._fillers] += weight * self._weight * np.maximum(shortfalls, 0)[:, None]
 
 

@@ -11,6 +11,7 @@ from cortivox.errors import InputError
 Reason = Literal["mismatch", "incomplete", "no speech"]
 
 _LONG_PHONES, _GROWTH = 35, 1.3
+_AUDIBLE_PHONES = 6  # the detector is less sure of anything shorter, and less is asked of it
 _STEEPNESS = 3  # each doubling of the misfit divides the odds by eight
 
 
@@ -55,7 +56,8 @@ class Rejection:
         if not path.complete:
             return Verdict(0.0, "incomplete")
         fit = 1 / (1 + (self.misfit(path) / self.allowed(n_phones(path))) ** _STEEPNESS)
-        return min(Verdict(fit, "mismatch"), Verdict(probability(path.speech - self.least_speech), "no speech"))
+        speech = probability(path.speech - self.least_speech * min(n_phones(path) / _AUDIBLE_PHONES, 1))
+        return min(Verdict(fit, "mismatch"), Verdict(speech, "no speech"))
 
     def accepts(self, path: Path) -> bool:
         """Say whether a grammar's path has words that can be believed."""
