@@ -13,7 +13,7 @@ from cortivox.engine.tuning.preset import Preset, ScriptCosts, Spotting, Tuning,
 from cortivox.engine.tuning.rejection import Rejection
 
 _CONFIDENCE = Calibration(2.265, {log_odds: 0.398, fit: 0.527, log_length: 0.329, language: 0.13})
-_listening = partial(Preset, confidence=_CONFIDENCE, detector_weight=2.0)
+_listening = partial(Preset, confidence=_CONFIDENCE, detector_weight=4.0, detector_floor=2.0, detector_reach=5.5)
 _SEARCH = SearchSettings(
     transition_weight=2, beam=104, word_beam=0.8, min_active=50, max_active=750, lattice_beam=40, phone_change=-14
 )

@@ -84,6 +84,7 @@ _COMMANDS = _quantiser_alone(
     ),
     _CONFIDENCE,
     detector_weight=_DETECTOR_WEIGHT,
+    detector_floor=-1.0,
     detector_reach=4.0,
     rejection=Rejection(tolerance=3.0, allowance=10.0, long_allowance=100.0, least_speech=3.0),
 )

@@ -11,7 +11,7 @@ from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
 from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 from cortivox.engine.scoring.scorer import Scorer, ScoreSum, ready_rows
 from cortivox.engine.scoring.speaker import Speaker
-from cortivox.engine.scoring.speech import SAMPLE_RATE, Listener, SpeechGate
+from cortivox.engine.scoring.speech import SAMPLE_RATE, Gating, Listener, SpeechGate
 from cortivox.engine.tuning.preset import Preset
 from cortivox.models.acoustic.detector import builtin_detector
 from cortivox.models.acoustic.model import AcousticModel
@@ -53,14 +53,8 @@ class SenoneSource(AudioSource):
         if self._is_read:
             networks[middle] = listener.network
         fillers = np.flatnonzero(self.scores.is_quiet)
-        gate = SpeechGate(
-            self._sum(networks, live, known),
-            listener,
-            self._is_read,
-            fillers,
-            preset.detector_weight,
-            preset.detector_reach,
-        )
+        gating = Gating(preset.detector_weight, preset.detector_floor, preset.detector_reach)
+        gate = SpeechGate(self._sum(networks, live, known), listener, self._is_read, fillers, gating)
         return gate, lambda: gate.preview(networks[middle], n_senones)
 
     def _sum(self, networks: list[QuantiserScorer], live: bool, known: Speaker | None) -> Scorer:

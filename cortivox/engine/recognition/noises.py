@@ -27,6 +27,7 @@ def without_noises(path: Path, scorer: Scorer, confidence: Calibration[Span]) ->
         for speech, spans in phrases
         if speech < _SURE_SPEECH and (speech < least or fmean(confidence.together(spans)) < probability(-speech))
         for span in spans
+        if speech_of([span], scorer) < _SURE_SPEECH  # a sentence may follow a tune without a pause
     }
     return path._replace(spans=[span._replace(word=None) if span.start in noises else span for span in path.spans])
 

@@ -20,7 +20,13 @@ from cortivox.models.int8 import new_rows
 SAMPLE_RATE = 16000
 STEP_SECONDS = 0.04
 
-_DOUBTFUL = -3.0  # log odds of speech, above which the scores stay as they are
+
+class Gating(NamedTuple):
+    """How the detector changes scores. All but the weight are log odds of speech."""
+
+    weight: float  # the nats that silence and noise gain for each one by which a step falls short
+    floor: float  # below this it falls short...
+    reach: float  # ...and also this far below the highest so far in the utterance
 
 
 class SpeechTap:
@@ -73,15 +79,12 @@ class SpeechGate:
         scorer: gives the rows.
         listener: its network is one of the streams of `scorer` if `is_shared`, and is otherwise run here.
         fillers: the senones of silence and noise.
-        weight: the nats that they gain for each one by which the log odds of speech fall short.
-        reach: they also fall short if they are this far below the highest so far in the utterance.
     """
 
     def __init__(
-        self, scorer: Scorer, listener: Listener, is_shared: bool, fillers: np.ndarray, weight: float, reach: float
+        self, scorer: Scorer, listener: Listener, is_shared: bool, fillers: np.ndarray, gating: Gating
     ) -> None:
-        self._reach = reach
-        self._scorer, self._listener, self._fillers, self._weight = scorer, listener, fillers, weight
+        self._scorer, self._listener, self._fillers, self._gating = scorer, listener, fillers, gating
         self._fed = [scorer] if is_shared else [scorer, listener.network]
         self.step_seconds = scorer.step_seconds
         self._steps_per_row = scorer.step_seconds / (ROWS_PER_STEP * listener.network.step_seconds)
@@ -131,9 +134,9 @@ class SpeechGate:
         steps = self._steps_of(np.arange(self._n_rows, self._n_rows + len(rows)))
         if not len(log_odds):
             return
-        needed = np.maximum(np.maximum.accumulate(log_odds) - self._reach, _DOUBTFUL)
+        needed = np.maximum(np.maximum.accumulate(log_odds) - self._gating.reach, self._gating.floor)
         if (shortfalls := (needed - log_odds).take(steps, mode="clip")).max(initial=0) > 0:
-            rows[:, self._fillers] += weight * self._weight * np.maximum(shortfalls, 0)[:, None]
+            rows[:, self._fillers] += weight * self._gating.weight * np.maximum(shortfalls, 0)[:, None]
 
 
 def speech_in(scorer: Scorer, stretches: Iterable[tuple[int, int]]) -> float:

@@ -24,6 +24,7 @@ class Preset:
     codebook_weight: float = 1.0
     quantiser_weight: float = 0.0
     detector_weight: float = 0.0  # of the speech detector's doubt, which goes to the scores of silence and noise
+    detector_floor: float = -5.0  # the log odds of speech below which it doubts; low, to spare faint talkers
     detector_reach: float = math.inf  # it also doubts what lies this far below the surest speech so far
     codebook_beam: float | None = None  # Gaussians are scored only for the phones that the quantiser puts within it
     warps: tuple[float, ...] = (1.0,)  # the quantiser's scores are averaged over these stretches of the spectrum
