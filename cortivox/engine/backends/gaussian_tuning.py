@@ -56,7 +56,7 @@ GAUSSIAN = Tuning(
     commands=by_width(
         _listening(
             SearchSettings(transition_weight=2),
-            rejection=Rejection(tolerance=6.0, allowance=128.0, long_allowance=400.0, least_speech=3.0),
+            rejection=Rejection(tolerance=6.0, allowance=128.0, long_allowance=400.0, least_speech=4.0),
         )
     ),
     spotting=by_width(Spotting(garbage_cost=6.0, beam=45.0, score=_KEYWORD_SCORE, least_speech=3.6)),
