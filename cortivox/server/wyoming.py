@@ -24,6 +24,7 @@ from cortivox.server.limits import Refusal, status_of
 from cortivox.server.service import Service
 
 _SPOOLED_BYTES = 1024**2
+_FAULTS_OF_FIELDS = KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError  # none is checked
 
 
 @dataclass
@@ -65,14 +66,7 @@ class Connection:
                 await self._answer(await self._read(ends_on_stop=True))
         except CortivoxError as error:
             await self._write(Error(str(error), status_of(error).name.lower()))
-        except (
-            KeyError,
-            TypeError,
-            AttributeError,
-            ValueError,
-            OverflowError,
-            RecursionError,
-        ):  # the library checks no field
+        except _FAULTS_OF_FIELDS:
             await self._write(Error("an event lacks a field, or has one of the wrong type", "bad_request"))
 
     async def _answer(self, event: Event) -> None:

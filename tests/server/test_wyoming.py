@@ -74,6 +74,11 @@ def test_other_speech_wakes_nothing(server):
         ('{"type": "audio-chunk", "data": {"rate": 8000, "width": 0, "channels": 1}}', "whole frames"),
         ('{"type": "transcribe", "data": {"language": "de"}}', "'de'"),
         ('{"type": "detect", "data": {"names": [3]}}', "wrong type"),
+        (
+            '{"type": "detect"}\n'
+            '{"type": "audio-chunk", "data": {"rate": 8000, "width": 2, "channels": 1, "timestamp": "soon"}}',
+            "wrong type",
+        ),
         ("[]", "wrong type"),
         ("POST / HTTP/1.1", None),
     ],
