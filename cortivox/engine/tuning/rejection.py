@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from cortivox.engine.search.paths import Path
 from cortivox.engine.tuning.calibration import probability
 from cortivox.errors import InputError
@@ -11,7 +13,8 @@ from cortivox.errors import InputError
 Reason = Literal["mismatch", "incomplete", "no speech"]
 
 _LONG_PHONES, _GROWTH = 35, 1.3
-_AUDIBLE_PHONES = 6  # the detector is less sure of anything shorter, and less is asked of it
+# The detector is less sure of a short word and surer of a sentence, so what is asked of it rises between these lengths.
+_SPEECH_PHONES, _LONG_SPEECH = (0, 6, 12), 2.0
 _STEEPNESS = 3  # each doubling of the misfit divides the odds by eight
 
 
@@ -29,7 +32,7 @@ class Rejection:
     tolerance: float = 7.0  # by how much a right word may trail the best senone at each step...
     allowance: float = 60.0  # ...and once more in any stretch of words,
     long_allowance: float = 0.0  # which rises to this for a long command, since that seldom fits by chance
-    least_speech: float = 0.0  # the speech detector's mean log odds in the words
+    least_speech: float = 0.0  # the speech detector's mean log odds in a command of six phones
     threshold: float = 0.5  # the confidence that a path needs
 
     def misfit(self, path: Path) -> float:
@@ -56,7 +59,8 @@ class Rejection:
         if not path.complete:
             return Verdict(0.0, "incomplete")
         fit = 1 / (1 + (self.misfit(path) / self.allowed(n_phones(path))) ** _STEEPNESS)
-        speech = probability(path.speech - self.least_speech * min(n_phones(path) / _AUDIBLE_PHONES, 1))
+        needed = np.interp(n_phones(path), _SPEECH_PHONES, (0, self.least_speech, self.least_speech + _LONG_SPEECH))
+        speech = probability(path.speech - needed)
         return min(Verdict(fit, "mismatch"), Verdict(speech, "no speech"))
 
     def accepts(self, path: Path) -> bool:
