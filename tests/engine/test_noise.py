@@ -11,7 +11,7 @@ from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 from cortivox.engine.scoring.scorer import ready_rows
-from cortivox.engine.scoring.speech import STEP_SECONDS, Listener, speech_probabilities
+from cortivox.engine.scoring.speech import STEP_SECONDS, TappedQuantiser, speech_probabilities
 from cortivox.models.acoustic.detector import builtin_detector
 from cortivox.models.builtin import builtin_detector_path
 from cortivox.models.formats.archive import load_archive
@@ -71,7 +71,7 @@ def test_the_detector_hears_words_and_not_the_tune_between_them():
 
 
 def test_neither_chunks_nor_previews_change_the_verdict():
-    (whole, expected), (chunked, tap) = Listener.new(), Listener.new()
+    (whole, expected), (chunked, tap) = TappedQuantiser.new(), TappedQuantiser.new()
     whole.feed(AROUND_A_TUNE, final=True)
     for chunk in np.array_split(AROUND_A_TUNE, 37):
         chunked.feed(chunk, final=False)

@@ -7,7 +7,7 @@ from cortivox import GrammarError, InputError, KeywordSpotter, Recognizer
 from cortivox.engine.batch.corpus import read_corpus
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.search import paths as decoding
-from cortivox.engine.tuning.rejection import Rejection
+from cortivox.engine.tuning.rejection import RejectionSettings
 from cortivox.frontend.audio import read_samples
 
 RATE = 16000
@@ -27,7 +27,7 @@ def will_we_ever_forget_it(shared_data):
 
 
 def test_the_misfit_is_that_of_the_worst_stretch():
-    rng, rejection = np.random.default_rng(0), Rejection(tolerance=2)
+    rng, rejection = np.random.default_rng(0), RejectionSettings(tolerance=2)
     for _ in range(50):
         lengths, fits = rng.integers(1, 20, 6), -rng.exponential(20, 6)
         edges = np.append(0, lengths.cumsum())
@@ -38,7 +38,7 @@ def test_the_misfit_is_that_of_the_worst_stretch():
 
 
 def test_a_long_command_may_fit_worse_than_a_short_one_but_must_be_speech():
-    rejection = Rejection(tolerance=2, allowance=8, long_allowance=100, least_speech=1)
+    rejection = RejectionSettings(tolerance=2, allowance=8, long_allowance=100, least_speech=1)
     bad, good = (decoding.Span("a", (0,) * 5, 0, 10, 0, acoustic=fit) for fit in (-60, -20))
     assert [rejection.accepts(decoding.Path([bad] + n * [good], 0, True)) for n in (0, 6)] == [False, True]
     assert rejection.verdict(decoding.Path([good] * 3, 0, True, speech=3)) == (0.5, "no speech")

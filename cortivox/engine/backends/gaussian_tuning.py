@@ -10,7 +10,7 @@ from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.spotting import detection as hit
 from cortivox.engine.tuning.calibration import Calibration, fit, language, log_length, log_odds
 from cortivox.engine.tuning.preset import Preset, ScriptCosts, Spotting, Tuning, by_width
-from cortivox.engine.tuning.rejection import Rejection
+from cortivox.engine.tuning.rejection import RejectionSettings
 
 _CONFIDENCE = Calibration(2.265, {log_odds: 0.398, fit: 0.527, log_length: 0.329, language: 0.13})
 _listening = partial(Preset, confidence=_CONFIDENCE, detector_weight=4.0, detector_floor=2.0, detector_reach=5.5)
@@ -56,7 +56,7 @@ GAUSSIAN = Tuning(
     commands=by_width(
         _listening(
             SearchSettings(transition_weight=2),
-            rejection=Rejection(tolerance=6.0, allowance=128.0, long_allowance=400.0, least_speech=4.0),
+            rejection=RejectionSettings(tolerance=6.0, allowance=128.0, long_allowance=400.0, least_speech=4.0),
         )
     ),
     spotting=by_width(Spotting(garbage_cost=6.0, beam=45.0, score=_KEYWORD_SCORE, least_speech=3.6)),

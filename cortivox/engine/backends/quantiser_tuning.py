@@ -11,7 +11,7 @@ from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.spotting import detection as hit
 from cortivox.engine.tuning.calibration import Calibration, fit, language, log_length, log_odds
 from cortivox.engine.tuning.preset import Preset, ScriptCosts, Spotting, Tuning, by_width
-from cortivox.engine.tuning.rejection import Rejection
+from cortivox.engine.tuning.rejection import RejectionSettings
 
 _quantiser_alone = partial(Preset, codebook_weight=0, quantiser_weight=1, adapt=False)
 
@@ -86,7 +86,7 @@ _COMMANDS = _quantiser_alone(
     detector_weight=_DETECTOR_WEIGHT,
     detector_floor=-1.0,
     detector_reach=4.0,
-    rejection=Rejection(tolerance=3.0, allowance=10.0, long_allowance=100.0, least_speech=3.0),
+    rejection=RejectionSettings(tolerance=3.0, allowance=10.0, long_allowance=100.0, least_speech=3.0),
 )
 _KEYWORD_SCORE = Calibration(
     2.27,

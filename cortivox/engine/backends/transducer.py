@@ -59,7 +59,7 @@ class TransducerBackend(Backend):
         search = TokenSearch(model.head, model.tokens, ALPHABETS.get(self._language or ""), boosts, _BONUS)
         preset = replace(preset, beam=_BOOSTED_BEAM) if boosts else preset
         sources = Sources(_Audio(encoder), _NoScores(encoder))
-        return TransducerDecoder(sources, encoder, search, preset, word.Spellings(boosts), self._language)
+        return TransducerDecoder(sources, encoder, search, preset, word.Respeller(boosts), self._language)
 
 
 class _Audio(AudioSource):

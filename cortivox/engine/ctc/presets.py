@@ -11,7 +11,7 @@ from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.spotting import detection as hit
 from cortivox.engine.tuning.calibration import Calibration, fit, language, log_misfit, log_odds
 from cortivox.engine.tuning.preset import PRESET_NAMES, Preset, ScriptCosts, Spotting, Tuning, by_width
-from cortivox.engine.tuning.rejection import Rejection
+from cortivox.engine.tuning.rejection import RejectionSettings
 
 _SPELLING = SpellingCosts(word=14, letter=1.5)
 _LISTED_BEAM, _LISTED_ROOM = 40, 200  # more than any one token can cost, so that a path can always go on
@@ -46,7 +46,7 @@ _SEARCH = SearchSettings(
     block_steps=32,
 )
 _CONFIDENCE = Calibration(1.68, {log_odds: 0.32, log_misfit: -0.57, language: 0.09})
-_SHARED = CTCPreset(_SEARCH, _CONFIDENCE, rejection=Rejection(tolerance=0.5, allowance=12))
+_SHARED = CTCPreset(_SEARCH, _CONFIDENCE, rejection=RejectionSettings(tolerance=0.5, allowance=12))
 
 
 def _free_speech(

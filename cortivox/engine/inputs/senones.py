@@ -11,7 +11,7 @@ from cortivox.engine.scoring.gaussian_scorer import GaussianScorer
 from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 from cortivox.engine.scoring.scorer import Scorer, ScoreSum, ready_rows
 from cortivox.engine.scoring.speaker import Speaker
-from cortivox.engine.scoring.speech import SAMPLE_RATE, Gating, Listener, SpeechGate
+from cortivox.engine.scoring.speech import SAMPLE_RATE, Gating, SpeechGate, TappedQuantiser
 from cortivox.engine.tuning.preset import Preset
 from cortivox.models.acoustic.detector import builtin_detector
 from cortivox.models.acoustic.model import AcousticModel
@@ -49,12 +49,14 @@ class SenoneSource(AudioSource):
         middle = len(networks) // 2
         if not self._detects_speech:
             return self._sum(networks, live, known), lambda: ready_rows(networks[middle].finished_copy(), n_senones)
-        listener = Listener.new(quantiser, preset.warps[middle], preset.tempo) if self._is_read else Listener.new()
         if self._is_read:
-            networks[middle] = listener.network
+            tapped = TappedQuantiser.new(quantiser, preset.warps[middle], preset.tempo)
+            networks[middle] = tapped.network
+        else:
+            tapped = TappedQuantiser.new()
         fillers = np.flatnonzero(self.scores.is_quiet)
         gating = Gating(preset.detector_weight, preset.detector_floor, preset.detector_reach)
-        gate = SpeechGate(self._sum(networks, live, known), listener, self._is_read, fillers, gating)
+        gate = SpeechGate(self._sum(networks, live, known), tapped, self._is_read, fillers, gating)
         return gate, lambda: gate.preview(networks[middle], n_senones)
 
     def _sum(self, networks: list[QuantiserScorer], live: bool, known: Speaker | None) -> Scorer:

@@ -10,7 +10,7 @@ from cortivox.engine.output.journal import Entry, Journal, checksum
 from cortivox.files import open_like, writing_to
 
 
-class Draft:
+class PartialFile:
     """A file that only grows, with an entry in the journal for each result. The entry is written first.
 
     An earlier run's draft is taken over as far as it matches those entries. A file that holds anything else, besides

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.output.destination import Destination, Request, encoded, outdated, warn_of_unrecorded
-from cortivox.engine.output.draft import Draft
+from cortivox.engine.output.draft import PartialFile
 from cortivox.engine.output.journal import UNKNOWN, Entry, Journal, Provenance
 from cortivox.engine.output.writers import Origin
 from cortivox.engine.results import AnyResult
@@ -35,7 +35,7 @@ class OneFile(Destination):
         self._journal = Journal(hidden_beside(path, "cortivox"), path)
         settings = {**request.settings, "format": self._writer.format}
         self._provenance = Provenance(settings, request.utterances, self._journal)
-        self._draft = Draft(path.resolve(), self._journal, self._header)
+        self._draft = PartialFile(path.resolve(), self._journal, self._header)
         self._chosen: defaultdict[str, list[int]] = defaultdict(list)  # for each key, its results in the draft
         self._keeps_lines = request.skip_existing
         self._may_replace = request.overwrite or (not request.skip_existing and path.exists())

@@ -55,14 +55,14 @@ class SpeechTap:
         self._outputs = np.concatenate([self._outputs, self._space.log_odds[: len(stem), 0]])
 
 
-class Listener(NamedTuple):
+class TappedQuantiser(NamedTuple):
     """A quantiser, and the detector that runs beside it."""
 
     network: QuantiserScorer
     tap: SpeechTap
 
     @classmethod
-    def new(cls, quantiser: Quantiser | None = None, warp: float = 1.0, tempo: float = 1.0) -> "Listener":
+    def new(cls, quantiser: Quantiser | None = None, warp: float = 1.0, tempo: float = 1.0) -> "TappedQuantiser":
         """Return one for a quantiser that the detector reads, by default the built-in one."""
         detector = builtin_detector()
         quantiser = quantiser or detector.quantiser
@@ -77,23 +77,23 @@ class SpeechGate:
 
     Args:
         scorer: gives the rows.
-        listener: its network is one of the streams of `scorer` if `is_shared`, and is otherwise run here.
+        tapped: its network is one of the streams of `scorer` if `is_shared`, and is otherwise run here.
         fillers: the senones of silence and noise.
     """
 
     def __init__(
-        self, scorer: Scorer, listener: Listener, is_shared: bool, fillers: np.ndarray, gating: Gating
+        self, scorer: Scorer, tapped: TappedQuantiser, is_shared: bool, fillers: np.ndarray, gating: Gating
     ) -> None:
-        self._scorer, self._listener, self._fillers, self._gating = scorer, listener, fillers, gating
-        self._fed = [scorer] if is_shared else [scorer, listener.network]
+        self._scorer, self._tapped, self._fillers, self._gating = scorer, tapped, fillers, gating
+        self._fed = [scorer] if is_shared else [scorer, tapped.network]
         self.step_seconds = scorer.step_seconds
-        self._steps_per_row = scorer.step_seconds / (ROWS_PER_STEP * listener.network.step_seconds)
+        self._steps_per_row = scorer.step_seconds / (ROWS_PER_STEP * tapped.network.step_seconds)
         self._n_rows, self._is_over = 0, False
 
     @property
     def ready(self) -> int:
         """How many rows `fill` can give now."""
-        n_judged = math.floor(len(self._listener.tap.log_odds) / self._steps_per_row)
+        n_judged = math.floor(len(self._tapped.tap.log_odds) / self._steps_per_row)
         return self._scorer.ready if self._is_over else min(self._scorer.ready, n_judged - self._n_rows)
 
     def start(self) -> None:
@@ -111,20 +111,20 @@ class SpeechGate:
     def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
         """Write or add `weight` times the next rows of scores."""
         self._scorer.fill(rows, weight, add)
-        self._raise_fillers(rows, self._listener.tap.log_odds, weight)
+        self._raise_fillers(rows, self._tapped.tap.log_odds, weight)
         self._n_rows += len(rows)
 
     def preview(self, network: QuantiserScorer, n_senones: int) -> np.ndarray:
         """Return the further rows that one of the scorer's networks would give if the utterance ended now."""
         twin = network.finished_copy()
-        listening = twin if network is self._listener.network else self._listener.network.finished_copy()
+        listening = twin if network is self._tapped.network else self._tapped.network.finished_copy()
         rows = ready_rows(twin, n_senones)
         self._raise_fillers(rows, cast(SpeechTap, listening.tap).log_odds, 1.0)
         return rows
 
     def mean_log_odds(self, rows: np.ndarray) -> float:
         """Return the detector's verdict on some rows that have been taken, given by their numbers."""
-        log_odds = self._listener.tap.log_odds
+        log_odds = self._tapped.tap.log_odds
         return float(log_odds.take(self._steps_of(rows), mode="clip").mean()) if len(log_odds) else -math.inf
 
     def _steps_of(self, rows: np.ndarray) -> np.ndarray:
@@ -149,10 +149,10 @@ def speech_in(scorer: Scorer, stretches: Iterable[tuple[int, int]]) -> float:
 
 def speech_probabilities(samples: np.ndarray) -> np.ndarray:
     """Return the chance that each 40 ms of an utterance is speech, in any language. The samples are mono, at 16 kHz."""
-    with _LISTENERS.borrowed() as (network, tap):
+    with _TAPPED.borrowed() as (network, tap):
         network.start()
         network.feed(samples, final=True)
         return 0.5 + 0.5 * np.tanh(tap.log_odds / 2)
 
 
-_LISTENERS = Workspaces(Listener.new)
+_TAPPED = Workspaces(TappedQuantiser.new)

@@ -17,7 +17,7 @@ from cortivox.engine.transducer.passages import SHORT_SECONDS, Passage, passages
 from cortivox.engine.transducer.search import GREEDY, Beam, TokenPath, TokenSearch
 from cortivox.engine.transducer.speech_checks import missed_speech, without_echoes, without_noise
 from cortivox.engine.transducer.timing import english_timer
-from cortivox.engine.transducer.words import Spellings, Written, written_words
+from cortivox.engine.transducer.words import Respeller, Written, written_words
 from cortivox.engine.tuning.calibration import Calibration
 from cortivox.frontend.audio import read_samples
 from cortivox.frontend.samples import NO_SAMPLES
@@ -48,7 +48,7 @@ class TransducerDecoder(Decoder):
     encoder: Encoder
     search: TokenSearch
     preset: TransducerPreset
-    spellings: Spellings
+    respeller: Respeller
     language: str | None
     n_threads: int = 1
     _in_encoder: list[None] = field(default_factory=list)  # an item for each passage that is being encoded
@@ -104,7 +104,7 @@ class TransducerDecoder(Decoder):
 
     def _words_of(self, path: TokenPath, offset: float = 0.0) -> list[Written]:
         words = written_words(path.moves, self.search.tokens, self.encoder.step_seconds, offset)
-        return list(self.spellings.applied(words))
+        return list(self.respeller.applied(words))
 
     def _own_words(self, passage: Passage, path: TokenPath) -> list[Written]:
         return [word for word in self._words_of(path) if word.start + word.end >= 2 * passage.begins]

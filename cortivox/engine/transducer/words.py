@@ -46,11 +46,11 @@ def written_words(moves: np.ndarray, tokens: Tokens, step_seconds: float, offset
     return words
 
 
-class Spellings:
+class Respeller:
     """Gives added words the user's spelling, whatever their accents and the punctuation around them.
 
     >>> words = [Written(text, 0, 1, 0, 0, 1) for text in ("Zoe", "kravitz's,", "zoe")]
-    >>> [word.text for word in Spellings(["Zoë Kravitz"]).applied(words)]
+    >>> [word.text for word in Respeller(["Zoë Kravitz"]).applied(words)]
     ["Zoë Kravitz's,", 'zoe']
     """
 

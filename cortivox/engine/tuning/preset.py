@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
 from cortivox.engine.search.paths import Span
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.engine.tuning.calibration import Calibration
-from cortivox.engine.tuning.rejection import Rejection
+from cortivox.engine.tuning.rejection import RejectionSettings
 from cortivox.errors import InputError
 
 PresetName = Literal["fast", "balanced", "accurate"]
@@ -33,7 +33,7 @@ class Preset:
     cortical: bool = False  # whether words are chosen by the cortical search, whichever search is asked for
     first_pass: "Preset | None" = None  # labels a long recording, so that the codebook can be fitted to its voice
     unlisted_probability: float = 0.0  # of each dictionary word that the model's own n-grams lack: `with_rare_words`
-    rejection: Rejection = field(default_factory=Rejection)
+    rejection: RejectionSettings = field(default_factory=RejectionSettings)
 
     def __post_init__(self) -> None:
         weights = self.codebook_weight, self.quantiser_weight

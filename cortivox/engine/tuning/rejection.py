@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rejection:
+class RejectionSettings:
     """Constants for one kind of scores, in its nats. A path that just meets them has a confidence of one half."""
 
     tolerance: float = 7.0  # by how much a right word may trail the best senone at each step...

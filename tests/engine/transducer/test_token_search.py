@@ -7,7 +7,7 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from cortivox import ModelError
 from cortivox.engine.transducer.search import GREEDY, Beam, TokenSearch
-from cortivox.engine.transducer.words import Spellings, written_words
+from cortivox.engine.transducer.words import Respeller, written_words
 from cortivox.models.pretrained.boosts import Bonus
 from cortivox.models.pretrained.languages import ALPHABETS
 from cortivox.models.pretrained.transducer import Transducer
@@ -25,7 +25,7 @@ def search_of(model, language=None, boosts=None):
 def text_of(script, beam=GREEDY, **steering):
     model = Transducer(heads.obedient_checkpoint(TOKENS))
     best = search_of(model, **steering).paths(heads.frames_of(TOKENS, script), beam)[0]
-    words = Spellings(steering.get("boosts", ())).applied(written_words(best.moves, model.tokens, 0.08))
+    words = Respeller(steering.get("boosts", ())).applied(written_words(best.moves, model.tokens, 0.08))
     return " ".join(word.text for word in words)
 
 
