@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 class Checkpoint:
-    """A Parakeet model as the transformers library saves it. It pickles as its name.
+    """A Parakeet model as the transformers library saves it.
 
     Attributes:
         name: its name on the hub, or its folder.
@@ -51,9 +51,6 @@ class Checkpoint:
         self.config, front_end, self.tokens = json.loads(described["json"].tobytes())
         self.kind = KINDS[self.config["model_type"]]
         self.shape = ConformerShape.from_config(self.name, self.config["encoder_config"], front_end)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Checkpoint, (self.name,)
 
     def converted(self, part: str, version: int, build: Callable[[Tensors], Mapping[str, np.ndarray]]) -> Arrays:
         """Return, read-only and mapped, what `build` makes of the weights. Raise `version` whenever that changes."""

@@ -56,9 +56,6 @@ class Encoder:
         self._idle_spaces: list[Workspace] = []
         self.width, self.step_seconds = self._shape.width, FRAMES_PER_STEP * self._hop / SAMPLE_RATE
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self._checkpoint, self._fast)
-
     def encode(self, utterances: Sequence[np.ndarray], threads: int = 1) -> list[np.ndarray]:
         """Return float32 (n_steps, width) for each array of mono samples, with at least one step.
 

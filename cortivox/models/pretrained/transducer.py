@@ -17,7 +17,7 @@ _LONGEST_DURATION, _MOST_LAYERS, _MOST_TOKENS = 16, 8, 2**16
 
 
 class Transducer:
-    """The head and the tokens of a checkpoint. Immutable, so threads may share it; it pickles as its name."""
+    """The head and the tokens of a checkpoint. Immutable, so threads may share it."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         _check(checkpoint)
@@ -26,9 +26,6 @@ class Transducer:
         embeddings = arrays.pop("embeddings")
         self.head = Head(open_layers(arrays), embeddings, np.array(config["durations"], np.int64))
         self.tokens = Tokens([*checkpoint.tokens[: len(embeddings) - 1], "<blank>"])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Transducer, (self.checkpoint,)
 
 
 def _check(checkpoint: Checkpoint) -> None:
