@@ -47,7 +47,7 @@ class WakeStream:
         if not isinstance(spotter, KeywordSpotter) or not isinstance(recognizer, Recognizer):
             found = f"{type(spotter).__name__} and {type(recognizer).__name__}"
             raise InputError(f"a WakeStream needs a KeywordSpotter and a Recognizer, not {found}")
-        if not isinstance(timeout, Real) or not timeout > 0:
+        if not isinstance(timeout, float | Real) or not timeout > 0:
             raise InputError(f"timeout is {timeout!r}, expected seconds above 0")
         self.recognizer, self._timeout, self._rate = recognizer, timeout, recognizer.sample_rate
         self._converter = SampleConverter(self._rate if sample_rate is None else sample_rate, self._rate)
