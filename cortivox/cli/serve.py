@@ -62,7 +62,7 @@ def command(
     """
     try:
         from cortivox.server.access import Access
-        from cortivox.server.limits import Limits
+        from cortivox.server.limits import limits_for
         from cortivox.server.running import Server, bound_socket, is_loopback
         from cortivox.server.service import Service
     except ModuleNotFoundError as error:
@@ -79,7 +79,7 @@ def command(
         tell("Warning: there is no API key, so anyone who can reach this machine can use the server.")
     elif api_key and wyoming:
         tell("Warning: the API key cannot protect Wyoming; anyone who can reach its port can use it.")
-    service = Service(options.given(**settings), wake_words if wyoming else (), jobs, Limits())
+    service = Service(options.given(**settings), wake_words if wyoming else (), jobs, limits_for(settings))
     service.warm_up()
     access = Access(api_key or None, [name.lower() for name in names])
     Server(service, access, rate, http, wyoming).run_until_stopped()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Any
 
 from cortivox.errors import CortivoxError
 
@@ -19,6 +20,16 @@ class Limits:
     idle_seconds: float = 120
     hints: int = 1000  # the words of a prompt, or the wake words of a request
     phrase_words: int = 50_000  # in all of a phrase list
+
+
+def limits_for(settings: dict[str, Any]) -> Limits:
+    """Return the limits for these arguments of `Recognizer`. A cortical search may hold 160 MB for an open utterance.
+
+    >>> limits_for({}).streams, limits_for({"preset": "accurate"}).streams
+    (256, 16)
+    """
+    is_costly = settings.get("preset") == "accurate" or settings.get("search") == "cortical"
+    return Limits(streams=16) if is_costly else Limits()
 
 
 class Refusal(CortivoxError):
