@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Sequence
 from functools import cache
 
 from cortivox.models.builtin import builtin_lm_path
@@ -14,19 +16,26 @@ _OPENING_WORD = re.compile(r"(?:^|(?<=[.!?] ))[^\w\s]{0,3}\w+ ")
 _RARE_LENGTH = 7  # letters
 
 
-def rare_words(prompt: str, is_english: bool = True) -> tuple[str, ...]:
+def rare_words(prompt: str, languages: Sequence[str] = ("en",)) -> tuple[str, ...]:
     """Return the words of a prompt that are worth adding. Common ones need no help, and would take on its capitals.
 
     Only English has a list of common words. Elsewhere, names and long words are kept, unless they open a sentence.
 
-    >>> rare_words("The next patient, Zoë Kravitz, takes 20 metformin.")
+    >>> rare_words("The next patient, Zoë Kravitz, of 北京 takes 20 metformin.")
     ('Zoë', 'Kravitz', 'metformin')
-    >>> rare_words("Das ist ein Gespräch mit Zoë. Sie nimmt metformin.", is_english=False)
+    >>> rare_words("Das ist ein Gespräch mit Zoë. Sie nimmt metformin.", ["de"])
     ('Gespräch', 'Zoë', 'metformin')
     """
+    is_english = not languages or any(code.startswith("en") for code in languages)
+    if is_english and len(languages) == 1:  # it could pronounce no other script
+        prompt = " ".join(filter(_is_latin, prompt.split()))
     listed = _WORD.findall(prompt if is_english else _OPENING_WORD.sub("", " ".join(prompt.split())))
     words = dict.fromkeys(word for word in listed if is_english or not word.islower() or len(word) >= _RARE_LENGTH)
     return tuple(word for word in words if _english().log_prob([word.lower().replace("’", "'")]) < _COMMON)
+
+
+def _is_latin(text: str) -> bool:
+    return all(unicodedata.name(letter, "").startswith("LATIN") for letter in text if letter.isalpha())
 
 
 @cache

@@ -161,7 +161,7 @@ class Service:
         if phrases:
             return self._of_phrases(phrases)
         base = self._of_language(language) if language else self.recognizer
-        words = rare_words(prompt, is_english=not base.languages or any(code[:2] == "en" for code in base.languages))
+        words = rare_words(prompt, base.languages)
         return self._with_words(base, words) if words else base
 
     def _transcribe(self, recognizer: Recognizer, file: Any, jobs: int, abandoned: threading.Event) -> Result:
