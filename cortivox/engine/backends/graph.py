@@ -1,5 +1,6 @@
 """The backend of any model whose rows of scores feed the beam search. It can do all three tasks."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
@@ -70,7 +71,8 @@ class GraphBackend(Backend, ABC):
         return self._decoder(preset, vocabulary, config)
 
     def keyword_finder(self, phrases: Iterable[str] | PathLike[str], words: WordList | None) -> KeywordFinder:
-        lang, sources = self.lang, self.sources(self.commands)
+        listening = replace(self.commands, detector_floor=self.spotting.detector_floor, detector_reach=math.inf)
+        lang, sources = self.lang, self.sources(listening)
         keywords = Keywords(phrases, lang.pronouncer_with(lang.added_words(words)), lang.phones)
         new_search = partial(self.new_keyword_search, keywords, sources.audio.step_seconds)
         return KeywordFinder(sources, keywords, new_search, self.spotting)

@@ -58,6 +58,7 @@ class Spotting:
     beam: float  # how far it may fall behind the background
     score: Calibration[Any]  # of a detection; one half is the default threshold
     least_speech: float = 0.0  # the speech detector's mean log odds at which a score can reach one half
+    detector_floor: float = 1.5  # as a preset's; a keyword must be sure speech anyway, whoever says it
 
     def widened(self, beam: float, room: float) -> Self:
         """Return the settings with so many times the beam. The room follows from the number of keywords."""
