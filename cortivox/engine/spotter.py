@@ -108,9 +108,14 @@ class KeywordSpotter(Pipeline[Result]):
         """Yield a result for each input in order, on `jobs` threads or any executor. A failure is in its `error`."""
         return self._run_many(inputs, executor, jobs, sample_rate, progress, Selection(channel, track))
 
-    def stream(self, sample_rate: float | None = None, *, scores: bool = False) -> "KeywordStream":
-        """Begin listening to live audio at `sample_rate`, which defaults to the model's, or to rows of `scores`."""
-        return KeywordStream(self._finder, self._sources.of_stream(scores), sample_rate, self._threshold)
+    def stream(
+        self, sample_rate: float | None = None, *, scores: bool = False, runs_on: bool = False
+    ) -> "KeywordStream":
+        """Begin listening to live audio at `sample_rate`, which defaults to the model's, or to rows of `scores`.
+
+        With `runs_on`, speech straight after a keyword does not lower its score, as suits a wake word.
+        """
+        return KeywordStream(self._finder, self._sources.of_stream(scores), sample_rate, self._threshold, runs_on)
 
     def _process(self, job: Job) -> Draft:
         hits = self._finder.hits_in(job.source, self._threshold, job.cuts(), job.map)
@@ -120,7 +125,10 @@ class KeywordSpotter(Pipeline[Result]):
 class KeywordStream(LiveSignal):
     """Live spotting. `feed` and `finish` return a result for each hit, pause or no pause."""
 
-    def __init__(self, finder: KeywordFinder, source: Source, sample_rate: float | None, threshold: float) -> None:
+    def __init__(
+        self, finder: KeywordFinder, source: Source, sample_rate: float | None, threshold: float, runs_on: bool = False
+    ) -> None:
+        self._runs_on = runs_on
         self._scored = ScoredSearch(source.new_scorer(live=True), finder.searches)
         self._hits, self._lines = Hits(finder, threshold), count()
         self._lead_in = finder.new_lead_in(source)
@@ -136,7 +144,8 @@ class KeywordStream(LiveSignal):
         return (heard - _OVERHANG_SECONDS) // _BATCH_SECONDS > (searched - _OVERHANG_SECONDS) // _BATCH_SECONDS
 
     def _results(self, clock: Clock, final: bool) -> list[Result]:
-        hits = self._hits.among(new_detections(self._scored, final), clock, self._lead_in.seam / self._rate)
+        found = [one._replace(quiet_after=1.0) if self._runs_on else one for one in new_detections(self._scored, final)]
+        hits = self._hits.among(found, clock, self._lead_in.seam / self._rate)
         return [
             finished(Draft([[_numbered([hit], self._lines)]]), offset=hit.start, duration=hit.end - hit.start)
             for hit in hits

@@ -51,7 +51,7 @@ class WakeStream:
             raise InputError(f"timeout is {timeout!r}, expected seconds above 0")
         self.recognizer, self._timeout, self._rate = recognizer, timeout, recognizer.sample_rate
         self._converter = SampleConverter(self._rate if sample_rate is None else sample_rate, self._rate)
-        self._keywords, self._block = spotter.stream(self._rate), round(_BLOCK_SECONDS * self._rate)
+        self._keywords, self._block = spotter.stream(self._rate, runs_on=True), round(_BLOCK_SECONDS * self._rate)
         self._rest = NO_SAMPLES  # less than a block
         self._blocks: deque[np.ndarray] = deque(maxlen=round(_KEPT_SECONDS / _BLOCK_SECONDS))
         self._n_heard = self._n_passed = 0  # samples; the latter to the command's stream

@@ -41,7 +41,7 @@ def test_a_long_command_may_fit_worse_than_a_short_one_but_must_be_speech():
     rejection = RejectionSettings(tolerance=2, allowance=8, long_allowance=100, least_speech=1)
     bad, good = (decoding.Span("a", (0,) * 5, 0, 10, 0, acoustic=fit) for fit in (-60, -20))
     assert [rejection.accepts(decoding.Path([bad] + n * [good], 0, True)) for n in (0, 6)] == [False, True]
-    assert rejection.verdict(decoding.Path([good] * 3, 0, True, speech=3)) == (0.5, "no speech")
+    assert rejection.verdict(decoding.Path([good] * 3, 0, True, speech=1 + 1.6)) == (0.5, "no speech")
 
 
 def test_the_rejected_guess_and_its_reason_reach_the_caller(recognizer):

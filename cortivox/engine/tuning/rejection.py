@@ -14,7 +14,7 @@ Reason = Literal["mismatch", "incomplete", "no speech"]
 
 _LONG_PHONES, _GROWTH = 35, 1.3
 # The detector is less sure of a short word and surer of a sentence, so what is asked of it rises between these lengths.
-_SPEECH_PHONES, _LONG_SPEECH = (0, 6, 12), 2.0
+_SPEECH_PHONES, _LONG_SPEECH = (0, 6, 12), 1.6
 _STEEPNESS = 3  # each doubling of the misfit divides the odds by eight
 
 
