@@ -1,5 +1,8 @@
 site_name: Cortivox
 theme: readthedocs
+exclude_docs: |
+  *.py
+  __pycache__/
 
 nav:
   - index.md
@@ -36,7 +39,6 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - pycon # the docstrings' examples, which have no fences
   - pymdownx.highlight
   - pymdownx.superfences
 
@@ -48,6 +50,7 @@ plugins:
           paths: [.]
           options:
             allow_inspection: false
+            extensions: [docs/fences.py]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -87,6 +87,11 @@ def test_a_public_name_is_documented(name):
     assert getattr(cortivox, name).__doc__
 
 
+def test_the_api_reference_lists_every_public_name():
+    listed = re.findall(r"^::: cortivox\.(\w+)$", (ROOT / "docs/reference/api.md").read_text("utf-8"), re.MULTILINE)
+    assert sorted(listed) == sorted(cortivox.__all__)
+
+
 @pytest.mark.parametrize("module", RELEASED)
 def test_what_released_docs_import_is_still_there_and_public(module):
     names = RELEASED[module].split()

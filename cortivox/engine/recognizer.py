@@ -166,7 +166,8 @@ class Recognizer(Pipeline[Result]):
     def decode(self, log_probs: Any, *, alternatives: int = 0) -> Result:
         """Transcribe scores of any length: (T, V) logits or log-probabilities, or an iterator over chunks of them.
 
-        The columns are a CTC model's tokens, or an acoustic model's senones.
+        The columns are a CTC model's tokens, or an acoustic model's senones. The latter takes a row every 10 ms, or
+        every 20 ms if it has a learned quantiser, on the scale of its own scores.
         """
         return self._run(log_probs, jobs=1, is_scores=True, alternatives=_checked_count(alternatives))
 

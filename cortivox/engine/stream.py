@@ -22,6 +22,10 @@ class Stream(LiveSignal):
     The segmenter ends an utterance when the sound stops, and the endpointer, if the model has one, when only the speech
     does. The sound that goes on then begins the next utterance.
 
+    A chunk is an integer or float array, mono or with several channels, or bytes of mono 16-bit little-endian PCM.
+    Times count from the start of the stream, and a result's `offset` and `duration` give the stretch that it covers.
+    An utterance without words gives no result.
+
     Any thread may call it, such as one that shows `partial`.
 
     >>> from cortivox import Recognizer, read_samples

@@ -35,6 +35,10 @@ def mfcc(
     - "sphinx": PocketSphinx with its US English model. Floats in -1..1 are brought to the 16-bit scale, as it does;
     - "kaldi": `compute-mfcc-feats` with default settings and no dither.
 
+    In that order, they have a rectangular, a Hamming and a Povey window, and 26, 25 and 23 filters. Their first column
+    is the spectrum's log energy, c0, and the raw frame's log energy. Only "kaldi" drops an incomplete last frame, and
+    only "sphinx" rescales the samples. Rates run from 2 to 384 kHz, and NaN or infinite samples raise `InputError`.
+
     >>> tone = 8000 * np.sin(2 * np.pi * 440 * np.arange(16000) / 16000)
     >>> mfcc(tone, 16000).shape, mfcc(tone, 16000, preset="kaldi").shape
     ((99, 13), (98, 13))

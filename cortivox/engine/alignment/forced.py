@@ -29,7 +29,14 @@ class StateAlignment(NamedTuple):
 
 
 def all_rows(scorer: Scorer, samples: np.ndarray, n_senones: int) -> np.ndarray:
-    """Return the scores of one whole utterance, (n_steps, n_senones)."""
+    """Return the scores of one whole utterance, (n_steps, n_senones).
+
+    >>> from cortivox import QuantiserScorer, load_model, read_samples
+    >>> quantiser = load_model("en-us").quantiser
+    >>> samples = read_samples("samples/command.flac", quantiser.sample_rate)
+    >>> all_rows(QuantiserScorer(quantiser), samples, quantiser.n_senones).shape[1]
+    5126
+    """
     scorer.start()
     scorer.feed(samples, final=True)
     return ready_rows(scorer, n_senones)

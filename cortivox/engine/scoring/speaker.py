@@ -148,7 +148,16 @@ _adapters: "WeakKeyDictionary[AcousticModel, Adapter]" = WeakKeyDictionary()
 
 
 def adapter_for(model: AcousticModel) -> Adapter:
-    """Return the model's one adapter, whose tables are built on first use."""
+    """Return the model's one adapter, whose tables are built on first use. Its `fit` gives a `Speaker`.
+
+    >>> from cortivox import load_model, read_samples
+    >>> samples = read_samples("samples/command.flac", 16000)
+    >>> speaker = adapter_for(load_model("en-us-gaussian")).fit(samples)
+    >>> speaker.codebook.score(speaker.features(samples)).shape[1]  # log-likelihoods of the senones, every 10 ms
+    5126
+    >>> bool(0.79 <= speaker.normalisation.warp <= 1.24), bool(speaker.normalisation.survey.high_hz > 2000)
+    (True, True)
+    """
     return _adapters.get(model) or _adapters.setdefault(model, Adapter(model))
 
 

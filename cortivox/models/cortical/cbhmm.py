@@ -43,7 +43,10 @@ def check_mode(mode: str) -> str:
 
 
 class CBHMM:
-    """Any number of layers, top first, over frames of (T, V) natural-log emissions.
+    """Up to 16 layers, top first, over frames of (T, V) natural-log emissions.
+
+    To change a layer, build a new model. A frame that no state explains keeps its prediction and is listed in a
+    result's `dead_frames`, and a sequence that cannot end is marked `partial`.
 
     Args:
         layers: gated layers, which a synchronous mode projects for itself, or synchronous ones.

@@ -34,6 +34,9 @@ _TRANSITIONS = np.array([[[1, 1, 1], [0, 1, 1]], [[1, 1, 0], [0, 1, 1]]], np.flo
 class CTCModel:
     """The token list of a CTC network, which is all that the search needs to know of it. Immutable.
 
+    Its (T, V) scores may be logits, log-probabilities or probabilities, as an array, a tensor, nested lists or a batch
+    of one. -inf is allowed, but NaN, +inf or a frame of nothing but -inf raises `InputError`.
+
     Args:
         vocabulary: the token of each column of the scores, as a list or a mapping from token to column. Words are
             parted by a delimiter ("|" or " "), or marked as in SentencePiece ("▁the") or WordPiece ("##ing").
@@ -41,7 +44,8 @@ class CTCModel:
         frame_seconds: the time between rows.
         delimiter: the token between words, if it is an unusual one.
         language: chooses how numbers in texts are read. Only "en" has a default language model.
-        network: a function from mono float32 samples to (T, V) scores. With one, the model takes audio too.
+        network: a function from mono float32 samples to (T, V) scores. With one, the model takes audio too. It
+            must be safe to call from several threads, and must pickle to run in other processes.
         sample_rate: of the samples that `network` takes.
 
     >>> model = CTCModel(["<pad>", "|", "N", "O"], blank=0, frame_seconds=0.02)
@@ -131,7 +135,8 @@ class CTCModel:
     def log_likelihood(self, log_probs: Any, text: str | Sequence[int]) -> float:
         """Return the log probability of a text, or of a list of columns, summed over its alignments with (T, V) scores.
 
-        It is minus the CTC loss, and -inf if the text does not fit into T rows.
+        It is minus the CTC loss, and -inf if the text does not fit into T rows. Subwords can spell a text in several
+        ways, and `encode` picks one, so give your tokeniser's columns for those.
 
         >>> model = CTCModel(["<pad>", "a"])
         >>> round(math.exp(model.log_likelihood(np.log([[0.5, 0.5], [0.5, 0.5]]), "a")), 6)

@@ -55,7 +55,9 @@ class HMM(Settings, MarkovModel):
 
     Data `X` are T frames: an array or data frame (T, D) of D features, or (T,) or (T, 1) symbols. Several sequences
     come as a list of those, or end to end with their `lengths`; results always lie end to end. Logarithms are natural.
-    The model is that of Rabiner 1989, Proceedings of the IEEE 77(2), and the names are those of hmmlearn.
+    The model is that of Rabiner 1989, Proceedings of the IEEE 77(2), and the names are those of hmmlearn. It works in
+    float64 with dense transitions. Setting a name that it does not know, or a prior that its emissions lack, is an
+    error.
 
     Parameters
     ----------
@@ -65,33 +67,53 @@ class HMM(Settings, MarkovModel):
         - "gaussian": `means_` (N, D) and `covars_`, which reads as (N, D, D) after `fit`
         - "gmm": `weights_` (N, M), `means_` (N, M, D) and `covars_`
         - "semicontinuous": `weights_` (N, M) over one codebook, `means_` (M, D) and `covars_`
-        - "categorical": `emissionprob_` (N, `n_features` symbols)
+        - "categorical": `emissionprob_` (N, `n_features` symbols); set that if the data lack the highest symbol
         - "multinomial": `emissionprob_` (N, D), for rows of counts that each sum to `n_trials`, if that is given
         - "bernoulli": `emissionprob_` (N, D), the probability of a 1 in each column
         - "poisson": `lambdas_` (N, D), the mean count in each column
     covariance_type
         A Gaussian has D variances ("diag"), one ("spherical"), a matrix ("full"), or a share in one ("tied").
+        In that order, `covars_` has the shapes:
+
+        - "gaussian": (N, D), (N,), (N, D, D) and (D, D); it may always be set as (N, D, D) too
+        - "gmm": (N, M, D), (N, M), (N, M, D, D) and (N, D, D)
+        - "semicontinuous": (M, D), (M,), (M, D, D) and (D, D)
     missing
-        With "ignore", NaN marks a value that was not observed, and it is integrated out.
+        With "ignore", NaN, a mask or pandas's NA marks a value that was not observed, and it is integrated out. Only a
+        multinomial frame is left out whole. With full or tied covariances, many patterns of gaps are slow.
     algorithm
         `predict` gives the best path ("viterbi"), or each frame's most probable state ("map").
     n_iter, tol
-        Training stops after this many iterations, or when one gains less log-likelihood.
+        Training stops after this many iterations, or when one gains less log-likelihood. `verbose` prints each.
     n_init
         Train this many times, on threads, and keep the model with the highest likelihood.
     params, init_params
         The first letters of the parameters that `fit` trains, and of those that it starts afresh even if set.
+    random_state
+        A seed or a NumPy generator. A seed makes `fit` and `sample` repeatable, on any number of cores.
     startprob_prior, transmat_prior, emissionprob_prior, weights_prior
         Dirichlet priors, as numbers or arrays: one less than this is added to the counts.
-    means_prior, means_weight, covars_prior, covars_weight, lambdas_prior, lambdas_weight, min_covar
-        As in hmmlearn. The defaults of `min_covar` and `covars_prior` shrink for a feature on a small scale.
+    means_prior, means_weight
+        A mean, and the frames that it is worth.
+    lambdas_prior, lambdas_weight
+        Events and frames, weighed against all the data's frames.
+    covars_prior, covars_weight
+        For "gaussian", the first is added to the sums of squares, and the second, less 1 (or D for matrices), to the
+        frames; 0 gives maximum likelihood. For mixtures, the scale and degrees of freedom of an inverse Wishart, or
+        without matrices the shape and scale of an inverse gamma. None stands for hmmlearn's defaults, which are 0.01
+        and 1 for "gaussian".
+    min_covar
+        Added to the first variances; None stands for 0.001. This default and that of `covars_prior` shrink for a
+        feature whose variance is under 0.1, or under 0.0001 within a state. A number that you give is used as it is.
 
     Attributes
     ----------
     startprob_, transmat_
         The probability (N,) of starting in each state, and (N, N) of moving from a row's state to a column's.
     monitor_, unseen_states_
-        How training went, and the states that the data never reached.
+        How training went, and the states that the data never reached, which keep their values. `monitor_.history` has
+        the log-likelihood before each update. `monitor_.stop_reason` is "converged", "iteration limit" or "likelihood
+        fell", which only a prior can cause.
     feature_names_in_
         The columns of the data frame that `fit` was given. Later data frames must have the same.
 
@@ -119,6 +141,14 @@ class HMM(Settings, MarkovModel):
 
     def fit(self, X: Data, lengths: ArrayLike | None = None) -> Self:
         """Estimate the parameters by Baum-Welch, and return the model. Starts and moves that are zero stay zero.
+
+        Means start from k-means. If training finds no lasting states, each kept with probability 0.9, it runs once more
+        from clusters of whole windows of frames and keeps the better model; given transitions or emissions switch that
+        off. Variances stay above 1e-8 of the data's own. A sequence that no path fits raises `InputError`.
+
+        To match hmmlearn, mixtures take their covariances about the means from before the update, and spherical ones
+        divide by M / D - 1 frames too few. Memory is a few arrays of T x N numbers, where T is about the longest
+        sequence; "gmm" adds one of T x N x M, and "semicontinuous" a few of T x M.
 
         >>> calls = [[[1], [0], [2], [21], [19]], [[20], [np.nan], [1]]]  # two sequences, one with a gap
         >>> model = HMM(2, emission="poisson", missing="ignore", n_init=4, random_state=0).fit(calls)

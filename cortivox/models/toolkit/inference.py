@@ -108,6 +108,17 @@ def forward(
     state i. `lengths` splits the frames into sequences. `end[i]` is the probability of stopping in i; by default a path
     may stop anywhere. This is the forward procedure of Rabiner 1989, Proceedings of the IEEE 77(2), without underflow.
 
+    Probabilities must sum to 1 within 1e-4; with `end`, a row of `transitions` may also sum to 1 minus its entry. A
+    wrong shape, an empty sequence, a masked value, NaN or +inf raises `InputError`. float32 emissions give float32
+    arrays. Beliefs below about 1e-130, or 1e-30 in float32, are accurate in absolute terms only.
+
+    With `lengths`, `log_likelihood` is the total and `log_likelihoods` has each sequence's. One that no path fits has
+    -inf, makes `has_path` false, and leaves the others alone.
+
+    A sparse matrix, or one with under a sixteenth of its entries above zero, costs in proportion to its arcs. Dense
+    ones are fastest on 400 frames or more of a chain that forgets its start. Each number of states up to 16, and a few
+    ranges above, is compiled on first use. The call releases the GIL, and Ctrl-C takes effect when it returns.
+
     >>> result = forward([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.8, 0.2], [0.5, 0.5]]))
     >>> round(math.exp(result.log_likelihood), 6), result.filtered.round(6).tolist()
     (0.25, [[0.8, 0.2], [0.74, 0.26]])
@@ -201,6 +212,9 @@ def cortical_filter(
 
     The closed loop (equations 4.4-4.9) predicts from the last belief, so its beliefs are those of `forward`. The open
     loop (4.1-4.3) predicts from the last prediction, which never sees the signal. The arguments are those of `forward`.
+
+    The result has `predictions` and `beliefs` (T, N) and `log_evidence` (T,). A frame that is impossible in every
+    predicted state keeps the prediction as its belief, and is listed in `dead_frames`.
 
     >>> model = [0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], np.log([[0.8, 0.2], [0.5, 0.5]])
     >>> [cortical_filter(*model, closed_loop=loop).predictions[1].round(6).tolist() for loop in (True, False)]
