@@ -11,4 +11,5 @@ _EXAMPLE = re.compile(r"^>>> .*(?:\n.+)*", re.MULTILINE)
 class FenceExamples(griffe.Extension):
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring:
-            obj.docstring.value = _EXAMPLE.sub("```pycon\n\\g<0>\n```", obj.docstring.value)
+            text = obj.docstring.value.replace("Example:\n", "Example:\n\n")  # indented code needs a blank line
+            obj.docstring.value = _EXAMPLE.sub("```pycon\n\\g<0>\n```", text)
