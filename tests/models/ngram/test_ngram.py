@@ -104,7 +104,7 @@ def test_queries_and_the_automaton_follow_the_definition_whatever_is_missing(row
         ARPA.replace("\\end", "\\3-grams:\n\\end"),
         ARPA.replace("-0.1\t<s> yes\n", "").replace("\n\n\\end", "\n-1e-1 <s> yes\n\\end"),
         ARPA.encode("utf-16"),
-        gzip.compress(ARPA.encode()),
+        gzip.compress(ARPA.encode(), mtime=0),
     ],
     ids=["preamble", "counts", "windows", "markers", "infinity", "empty order", "unsorted", "utf-16", "gzip"],
 )
@@ -142,8 +142,8 @@ def test_a_model_without_sentence_markers_starts_empty_and_ends_anywhere():
         (ARPA.replace("2-grams", "99999-grams"), "from 1 to 32"),
         (ARPA.replace("2-grams", "1-grams"), "two sections"),
         ("\\data\\\n\\1-grams:\n\\end\\\n", "no words"),
-        (gzip.compress(ARPA.encode())[:-9], "damaged gzip"),
-        (gzip.compress(bytes(5000)), "limit"),
+        (gzip.compress(ARPA.encode(), mtime=0)[:-9], "damaged gzip"),
+        (gzip.compress(bytes(5000), mtime=0), "limit"),
     ],
 )
 def test_bad_files_are_refused_by_name_and_cause(read, data, cause, monkeypatch):
