@@ -15,14 +15,15 @@ from cortivox.engine.neural.labels import Example
 from cortivox.engine.neural.network import Network
 from cortivox.engine.neural.optimiser import Optimiser
 from cortivox.engine.neural.training import CROP_FRAMES, labelled_batch, smoothed_log_shares
+from cortivox.kernels.networks.quantiser import FRAMES_PER_STEP
 from cortivox.models.acoustic.phones import PhoneSet
 from cortivox.models.acoustic.quantiser import Quantiser
 
 _EPOCHS, _MOST_STEPS = 10, 300
+_SPARE_FRAMES = 64  # in a crop, for the look-ahead and a slower tempo
 _N_SOUNDS = 8
 _ROWS_AT_ONCE = 256  # so that their scores stay in the cache
 _WARM_UP_SHARE = 0.05
-_MOST_THREADS = 8  # a batch is too small for more
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,17 @@ class FineTuningPlan:
 
     steps: int
     batch_frames: int = 4096  # of 10 ms
+    longest_crop: int = max(CROP_FRAMES)  # a batch of single words would otherwise be mostly padding
     matrix_rate: float = 0.004
     other_rate: float = 0.0005
     new_share: float = 0.45  # of each weight; the rest is the old one, without which other speech is forgotten
 
     @classmethod
-    def for_frames(cls, n_frames: int) -> "FineTuningPlan":
-        """Return a plan that hears this much speech ten times, up to a limit on how far the weights drift."""
-        return cls(steps=min(_EPOCHS * n_frames // cls.batch_frames + 1, _MOST_STEPS))
+    def for_examples(cls, examples: Sequence[Example]) -> "FineTuningPlan":
+        """Return a plan that hears them ten times, up to a limit on how far the weights drift."""
+        lengths = [len(example.senones) + _SPARE_FRAMES for example in examples]
+        steps = min(_EPOCHS * sum(lengths) // cls.batch_frames + 1, _MOST_STEPS)
+        return cls(steps, longest_crop=int(np.quantile(lengths, 0.9)) // FRAMES_PER_STEP * FRAMES_PER_STEP)
 
 
 class FineTuner:
@@ -67,7 +71,8 @@ class FineTuner:
 
     def step(self, number: int) -> None:
         """Learn from one batch."""
-        plan, n_frames = self._plan, CROP_FRAMES[number % len(CROP_FRAMES)]
+        plan = self._plan
+        n_frames = min(CROP_FRAMES[number % len(CROP_FRAMES)], plan.longest_crop)
         random = BatchRandom(max(plan.batch_frames // n_frames, 1), self._sampler.device)
         features, senones = labelled_batch(self._sampler, self._augment, random, n_frames, self._old.shape)
         with torch.autocast("cpu", torch.bfloat16, self._dtype == torch.bfloat16):
@@ -96,11 +101,11 @@ class FineTuner:
 
 
 def fine_tuned(
-    quantiser: Quantiser, examples: Sequence[Example], phones: PhoneSet, jobs: int, on_work: Callable[[float], None]
+    quantiser: Quantiser, examples: Sequence[Example], phones: PhoneSet, on_work: Callable[[float], None]
 ) -> Quantiser:
     """Return a quantiser that has learned from the examples. `on_work` is told each further share that is done."""
-    plan = FineTuningPlan.for_frames(sum(len(example.senones) for example in examples))
-    with torch.random.fork_rng([]), torch.enable_grad(), _threads(min(jobs, _MOST_THREADS)):
+    plan = FineTuningPlan.for_examples(examples)
+    with torch.random.fork_rng([]), torch.enable_grad(), _one_thread():
         torch.manual_seed(0)
         tuner = FineTuner(quantiser, examples, phones, plan)
         for number in range(plan.steps):
@@ -110,9 +115,10 @@ def fine_tuned(
 
 
 @contextmanager
-def _threads(count: int) -> Iterator[None]:
+def _one_thread() -> Iterator[None]:
+    """A step is many small operations, at each of which threads wait for one another: for long, on a busy machine."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count)
+    torch.set_num_threads(1)
     try:
         yield
     finally:

@@ -60,7 +60,7 @@ def adapt(
         lm: the n-gram model for recognising, in place of the model's. A model that has none keeps it.
         overwrite: replace `output` if it exists.
         sample_rate: the rate of headerless 16-bit PCM.
-        jobs: threads.
+        jobs: threads. The network learns on one.
         progress: called with the share of the work that has been done since the last call.
 
     Example:
@@ -84,7 +84,7 @@ def adapt(
         is_plenty = sum(lesson.seconds for lesson in lessons) >= NETWORK_SECONDS
         if not (has_words and (is_plenty or taught)):
             learned, held = lessons, []
-        adapted = with_network(original, learned if is_plenty else [], jobs, stages.begin("network"))
+        adapted = with_network(original, learned if is_plenty else [], stages.begin("network"))
         on_rest = stages.begin("rest")
         adapted, method = with_gaussians(adapted, learned, has_new_network=adapted is not original)
         adapted = with_topic(adapted, learned) if has_words else adapted

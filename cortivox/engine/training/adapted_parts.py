@@ -40,9 +40,7 @@ def with_gaussians(model: AcousticModel, lessons: Sequence[Lesson], has_new_netw
     return replace(model, codebook=mllr.adapted(codebook, frames, model, _MLLR_ROUNDS)), "MLLR and MAP"
 
 
-def with_network(
-    model: AcousticModel, lessons: Sequence[Lesson], jobs: int, on_work: Callable[[float], None]
-) -> AcousticModel:
+def with_network(model: AcousticModel, lessons: Sequence[Lesson], on_work: Callable[[float], None]) -> AcousticModel:
     """Return the model with a fine-tuned quantiser, or say why not. Its own guesses would teach it nothing."""
     if model.quantiser is None:
         return model
@@ -55,7 +53,7 @@ def with_network(
     from cortivox.engine.neural.fine_tuning import fine_tuned
 
     _log.info("Adapting the network.")
-    return replace(model, quantiser=fine_tuned(model.quantiser, examples, model.phones, jobs, on_work))
+    return replace(model, quantiser=fine_tuned(model.quantiser, examples, model.phones, on_work))
 
 
 def with_topic(model: AcousticModel, lessons: Sequence[Lesson]) -> AcousticModel:

@@ -47,7 +47,7 @@ def texts_of_cuts(
     source: Source, utterance: Utterance, sample_rate: int | None, taught: AnyResult
 ) -> Iterator[tuple[np.ndarray, str]]:
     """Cut a recording as the pupil does, and yield the samples and the text of each part that has words."""
-    middles = np.array([(word.start + word.end) / 2 for word in taught.words])
+    middles = np.array([(word.start, word.end) for word in taught.words], float).reshape(-1, 2).mean(axis=1)
     for channel, cut in source.channel_cuts(source.open(utterance, None, sample_rate), utterance):
         within = (taught.words[place] for place in np.flatnonzero((cut.start <= middles) & (middles < cut.end)))
         if words := [word.word for word in within if word.channel in (None, channel)]:

@@ -61,7 +61,7 @@ def test_the_gradient_is_that_of_cross_entropy(tiny, backend, example, either_pr
 
 def test_it_is_seeded_and_leaves_pytorch_as_it_was(tiny, backend, example):
     before, shares = (torch.get_rng_state(), torch.get_num_threads()), []
-    first, second = (fine_tuned(tiny, [example], backend.lang.phones, 1, shares.append) for _ in range(2))
+    first, second = (fine_tuned(tiny, [example], backend.lang.phones, shares.append) for _ in range(2))
     assert np.array_equal(first.arrays["head.weights"], second.arrays["head.weights"])
     assert torch.equal(before[0], torch.get_rng_state()) and before[1] == torch.get_num_threads()
     assert sum(shares) == pytest.approx(2)

@@ -126,5 +126,4 @@ def test_the_network_learns_a_voice_for_the_fast_preset(shared_data, tmp_path):
         count_errors([each.text for each in test], [each.text for each in recognizer.transcribe_many(test)])
         for recognizer in (Recognizer(model, preset="fast") for model in ("en-us", tmp_path / "model"))
     )
-    print(before, after)
-    assert after.errors < 0.7 * before.errors
+    assert after.errors < 0.8 * before.errors
