@@ -35,7 +35,7 @@ class FineTuningPlan:
     longest_crop: int = max(CROP_FRAMES)  # a batch of single words would otherwise be mostly padding
     matrix_rate: float = 0.004
     other_rate: float = 0.0005
-    new_share: float = 0.45  # of each weight; the rest is the old one, without which other speech is forgotten
+    new_share: float = 0.4  # of each weight; the rest is the old one, without which other speech is forgotten
 
     @classmethod
     def for_examples(cls, examples: Sequence[Example]) -> "FineTuningPlan":
