@@ -49,8 +49,8 @@ model = click.option(
     metavar="NAME_OR_PATH",
     callback=_name_or_path,
     envvar="CORTIVOX_MODEL",
-    help="en-us, parakeet (far fewer errors, 25 languages, a download), en-us-gaussian, a Cortivox model file, "
-    "a Sphinx model folder, or a Hugging Face model by name or folder. Default: $CORTIVOX_MODEL, else en-us.",
+    help="en-us, parakeet (for transcribing: far fewer errors, 25 languages, a download), en-us-gaussian, a Cortivox "
+    "model file, a Sphinx folder, or a Hugging Face model by name or folder. Default: $CORTIVOX_MODEL, else en-us.",
 )
 language = click.option("--language", metavar="CODE", help="The language that is spoken, such as en or de.")
 dictionary = click.option("--dict", "dictionary", type=EXISTING_FILE, help="Pronunciations; default: the model's.")

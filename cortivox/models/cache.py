@@ -176,4 +176,6 @@ def _checksum(key: str, pieces: Iterable[memoryview]) -> bytes:
 
 @cache
 def _notify_uncached(folder: Path) -> None:
-    _log.warning("Cannot write to %s, so every run starts slowly; see `cortivox prepare --help`.", folder)
+    _log.warning(
+        "Cannot write to %s, so every run starts slowly; set CORTIVOX_CACHE, or see `cortivox prepare --help`.", folder
+    )
