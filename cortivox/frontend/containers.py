@@ -163,7 +163,7 @@ def _link_blocks(
 
 def _suits_ffmpeg(sound: soundfile.SoundFile, state: ReadState) -> bool:
     """FFmpeg names the channels of surround sound, and decodes Opus faster, but cannot seek to a sample."""
-    is_long_opus = sound.subtype == "OPUS" and sound.channels > 1 and sound.frames > _LONG_OPUS_FRAMES
+    is_long_opus = sound.subtype == "OPUS" and sound.frames > _LONG_OPUS_FRAMES
     return sound.format == "OGG" and (sound.channels > 2 or (is_long_opus and not state.start))
 
 
