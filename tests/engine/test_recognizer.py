@@ -15,7 +15,7 @@ from cortivox import CortivoxError, InputError, Recognizer, build_lm
 from cortivox.engine.alignment.forced import all_rows
 from cortivox.engine.backends.senones import SenoneBackend
 from cortivox.engine.batch.corpus import read_corpus
-from cortivox.engine.output.error_rate import count_errors
+from cortivox.engine.output.error_rate import count_errors, normalised_words
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 SPEECH, RATE = soundfile.read(SAMPLES / "corpus" / "01.flac", dtype="float32")
@@ -168,9 +168,25 @@ def test_wrong_settings_say_what_was_expected(settings, message):
         Recognizer(**settings)
 
 
-@pytest.mark.parametrize(("model", "most"), [("en-us", 0.19), ("en-us-gaussian", 0.28)])
-def test_errors_on_real_speech(shared_data, model, most):
-    assert error_rate(recognizer_for(model), read_corpus(shared_data / "librispeech-dev-clean")[::8]) <= most
+# The published errors, and half a point for other processors and dictionaries; a point where there are few words.
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "corpus", "most"),
+    [
+        ({}, "librispeech-dev-clean", 0.129),
+        ({}, "librispeech-dev-other", 0.269),
+        ({}, "consultations", 0.511),
+        ({}, "meetings", 0.573),
+        ({"preset": "fast"}, "librispeech-dev-clean", 0.192),
+        ({"preset": "accurate"}, "meetings", 0.569),
+        ({"model": "en-us-gaussian"}, "librispeech-dev-clean", 0.241),
+    ],
+    ids=str,
+)
+def test_errors_on_real_speech(shared_data, settings, corpus, most):
+    utterances = read_corpus(shared_data / corpus)
+    texts = [result.text for result in recognizer_for(**settings).transcribe_many(utterances)]
+    assert count_errors([utterance.text for utterance in utterances], texts, normalised_words).rate <= most
 
 
 def test_every_container_gives_its_words(shared_data):
