@@ -25,7 +25,7 @@ from benchmarks.measure import data_folder, print_table
 from cortivox import Recognizer, read_samples
 from cortivox.engine.batch.corpus import read_corpus
 
-PARTS = ("overhead", "streams", "overload", "soak")
+PARTS = ("overhead", "live", "overload", "soak")
 RATE, CHUNK_SECONDS = 16000, 0.1
 _SAMPLE = Path(__file__).parents[1] / "samples" / "corpus" / "02.flac"
 _FORM = {"Content-Type": "multipart/form-data; boundary=part"}
@@ -58,7 +58,7 @@ def command(parts: tuple[str, ...], model: str, n_streams: int, seconds: int, mi
     """Measure the server, with clients on the same cores."""
     measures = {
         "overhead": lambda served: _overhead(served, model),
-        "streams": lambda served: asyncio.run(_streams(served, n_streams, seconds)),
+        "live": lambda served: asyncio.run(_streams(served, n_streams, seconds)),
         "overload": lambda served: asyncio.run(_overload(served, seconds)),
         "soak": lambda served: asyncio.run(_soak(served, minutes)),
     }
