@@ -62,7 +62,7 @@ class BeamSearch:
         self._paths.counts[:] = 0
         self._paths.progress[0] = (0, 0, 1, 0, False, 1, 0, 0, 0, 0)  # one token, and one record
         self._paths.records[0] = (layout.FILLER, NO_RECORD, 0, history, ROOT, silence, 0)
-        self._paths.tokens[0] = (0, 0, history, ROOT, silence, 0, NO_WORD, 0)
+        self._paths.tokens[0] = (0, 0, history, ROOT, silence, 0, NO_WORD, 0, 0)
 
     def advance(self, scorer: Scorer) -> None:
         """Take every row that the scorer has ready."""

@@ -7,13 +7,13 @@ import numpy as np
 
 from cortivox.engine.search.settings import SearchSettings
 from cortivox.kernels.search import layout
-from cortivox.kernels.search.layout import HMM_LANES
-from cortivox.kernels.simd.vectors import WIDEST, aligned_zeros, padded
+from cortivox.kernels.search.layout import HMM_LANES, LEAVE, MOVE, SKIP, STAY
+from cortivox.kernels.simd.vectors import LANES, WIDEST, aligned_zeros, padded
 from cortivox.models.word_graph import WordGraph
 
 _RING_BYTES = 1 << 20  # rows of scores should still be in the processor's cache when they are searched
 _MAX_RING_ROWS = 1024
-_POOL_ARCS = 1 << 19
+_LASTING_ARCS, _PASSING_ARCS, _LISTS = 1 << 19, 1 << 17, 1 << 17
 _FIRST_SLOTS, _FIRST_RECORDS = 1024, 8192
 _TOKENS_PER_SLOT = 2
 _MOST_BUCKETS = 1 << 20
@@ -61,14 +61,23 @@ def new_lookahead(acoustics: layout.Acoustics, block: int) -> layout.Lookahead:
     """Return the acoustic look-ahead of `block` boundaries."""
     n_phones, n_states = acoustics.senone_ranges.shape[:2]
     n_columns = padded(acoustics.triphones.shape[3] + 1)
-    backward = aligned_zeros((n_phones, n_states + 2, n_columns))
-    backward[:] = layout.IMPOSSIBLE
     return layout.Lookahead(
         states=aligned_zeros((block, n_phones, HMM_LANES)),
         entries=aligned_zeros((block, n_phones, n_columns)),
         starts=aligned_zeros((block, n_columns)),
-        backward=backward,
+        moves=_state_moves(acoustics.moves[acoustics.matrices[:n_phones]], n_states),
+        backward=aligned_zeros((n_columns // LANES, n_phones * n_states + 2, LANES)),
     )
+
+
+def _state_moves(moves: np.ndarray, n_states: int) -> np.ndarray:
+    """Turn each phone's moves, which are indexed by the lane that they reach, into those from each of its states."""
+    table, lanes = np.zeros((len(moves), n_states), layout.STATE_MOVES), np.arange(1, n_states + 1)
+    table["place"] = HMM_LANES * np.arange(len(moves))[:, None] + lanes
+    table["enter"] = moves[:, [MOVE, SKIP], [1, 2]].take(np.minimum(lanes - 1, 1), axis=1)
+    for field, kind, distance in ("stay", STAY, 0), ("move", MOVE, 1), ("skip", SKIP, 2), ("leave", LEAVE, 0):
+        table[field] = moves[:, kind, lanes + distance]
+    return table.ravel()
 
 
 def new_active(max_active: int) -> layout.Active:
@@ -87,6 +96,7 @@ def new_paths() -> layout.Paths:
     """Return room for the paths outside HMMs."""
     return layout.Paths(
         tokens=np.empty(_TOKENS_PER_SLOT * _FIRST_SLOTS, layout.TOKEN),
+        offers=np.empty(_FIRST_SLOTS, layout.OFFER),
         records=np.empty(_FIRST_RECORDS, layout.RECORD),
         progress=np.zeros(1, layout.PROGRESS),
         counts=np.zeros(2, np.int64),
@@ -123,7 +133,8 @@ def with_more_room(
         backpointers=doubled(active.backpointers),
         slots=np.append(active.slots, np.arange(n_slots, 2 * n_slots, dtype=np.uint32)),
     )
-    return active, paths._replace(tokens=doubled(paths.tokens)), trellis._replace(pending=doubled(trellis.pending))
+    paths = paths._replace(tokens=doubled(paths.tokens), offers=doubled(paths.offers))
+    return active, paths, trellis._replace(pending=doubled(trellis.pending))
 
 
 def doubled(array: np.ndarray) -> np.ndarray:
@@ -136,6 +147,9 @@ def doubled(array: np.ndarray) -> np.ndarray:
 def _new_arcs(graph: WordGraph) -> layout.Arcs:
     longest_arcs = (graph.deepest_backoff + 1) * graph.longest_list + 1
     reserve = (graph.deepest_backoff + 1) * longest_arcs
-    n_arcs = min(_POOL_ARCS, 1 << (32 * len(graph.kernel.targets)).bit_length())
-    lists = np.full(n_arcs // 4 * layout.ARC_LIST.itemsize, -1, np.int8).view(layout.ARC_LIST)
-    return layout.Arcs(np.empty(n_arcs + reserve, layout.ARC), lists, np.zeros(1, np.int64), reserve)
+    most = 1 << (32 * len(graph.kernel.targets)).bit_length()
+    lasting, passing = min(_LASTING_ARCS, most), min(_PASSING_ARCS, most)
+    second = lasting + reserve + 1
+    parts = np.array([(0, 0, lasting), (second, second, second + passing)], layout.POOL_PART)
+    lists = np.full(min(_LISTS, most // 4) * layout.ARC_LIST.itemsize, -1, np.int8).view(layout.ARC_LIST)
+    return layout.Arcs(np.empty(second + passing + reserve, layout.ARC), lists, parts)

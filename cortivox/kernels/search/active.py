@@ -187,9 +187,20 @@ def prune_hmms(active: Active, paths: Paths, weights: Weights) -> None:
 
 
 @step
+def _leaving_paths(moves: np.ndarray, active: Active, slot: int) -> Vector:
+    leaving = load_lanes(moves, (np.uint32(active.hmms[slot].matrix), LEAVE, 0), HMM_LANES)
+    return load_lanes(active.scores, (slot, 0), HMM_LANES) + leaving
+
+
+@step
+def may_leave(moves: np.ndarray, active: Active, slot: int, needed: np.float32) -> bool:
+    """Say whether a path can leave an HMM now with more than the `needed` score."""
+    return mask_bits(_leaving_paths(moves, active, slot) > needed) != 0
+
+
+@step
 def best_exit(moves: np.ndarray, active: Active, slot: int) -> tuple[np.float32, np.int32]:
     """Return the score and the last record of the best path that leaves an HMM now."""
-    leaving = load_lanes(moves, (active.hmms[slot].matrix, LEAVE, 0), HMM_LANES)
-    paths = load_lanes(active.scores, (slot, 0), HMM_LANES) + leaving
+    paths = _leaving_paths(moves, active, slot)
     best = largest(paths)
     return best, active.backpointers[slot, np.uint32(trailing_zeros(mask_bits(paths == best)) % HMM_LANES)]

@@ -87,28 +87,37 @@ class Scores(NamedTuple):
     states: np.ndarray  # (n_ring, n_phones, HMM_LANES) the best senone of each phone state, less the row's best
 
 
+# `place` is the state's in a row of `Scores.states`. A path may come in with `enter`, and go on in four ways.
+STATE_MOVES = struct("place", "enter stay move skip leave")
+
+
 class Lookahead(NamedTuple):
     """For each boundary of one block, the best score that the coming sound allows to a path through any phones..."""
 
     states: np.ndarray  # (n_block, n_phones, HMM_LANES) ...that is in this state
     entries: np.ndarray  # (n_block, n_phones, n_columns) ...that starts this phone, with this column's phone after it
     starts: np.ndarray  # (n_block, n_columns) ...that starts this column's phone
-    backward: np.ndarray  # (n_phones, n_states + 2, n_columns) the backward pass's working memory
+    moves: np.ndarray  # STATE_MOVES, of all the phones' states in a row
+    backward: np.ndarray  # (n_columns // LANES, n_phones * n_states + 2, LANES) the backward pass's working memory
 
 
 # An arc ends the pronunciation `target`, or leads to the child node `target`. `weight` is charged on taking it,
 # `language_lookahead` is the best language score still to come, and `priority` is what pruning makes of the two.
 ARC = struct("target history column", "weight language_lookahead priority")
 ARC_LIST = struct("history node first middle stop")  # word ends come before `middle`, children after
+POOL_PART = struct("first used full")  # past `full` there is still room for all that one look-up can add
 
 
 class Arcs(NamedTuple):
-    """The arcs of each (history, node) that was visited lately. Forgetting them changes no result."""
+    """The arcs of each (history, node) that was visited lately. Forgetting them changes no result.
+
+    The pool has two parts. The first holds the lists that sum up many entries, which are slow to build and fill it
+    slowly. The others come and go in the second, which is small enough to stay in the processor's cache.
+    """
 
     pool: np.ndarray  # ARC
     lists: np.ndarray  # ARC_LIST, a direct-mapped cache whose length is a power of two
-    used: np.ndarray  # (1,) int64
-    reserve: int  # the most arcs that one look-up can add
+    parts: np.ndarray  # (2,) POOL_PART
 
 
 # An active HMM sounds `phone`, and is committed to `node` as the phone after it. If `phone` is the last of a word,
@@ -128,8 +137,10 @@ class Active(NamedTuple):
 
 
 # A path between two phones, after `left`. With a `word`, that word's last `phone` is still to be sounded.
-# `source` is the place among the active HMMs of the one that it left.
-TOKEN = struct("source backpointer history node left phone word", "score")
+# `source` is the place among the active HMMs of the one that it left. `triphones` is where its row of those begins.
+TOKEN = struct("source backpointer history node left phone word triphones", "score")
+# A token and an arc that it may follow, into the HMM `model`.
+OFFER = struct("token arc model")
 # A word link record, as in token passing: a word or filler that a path finished.
 RECORD = struct("word previous boundary history node phone", "score")
 # The cutoffs are those of the present boundary, for any path and for one that ends a word.
@@ -143,6 +154,7 @@ class Paths(NamedTuple):
     """The paths outside HMMs, and how far the search has come."""
 
     tokens: np.ndarray  # TOKEN, a queue with room for one from each slot
+    offers: np.ndarray  # OFFER, with room for one to each slot
     records: np.ndarray  # RECORD, in order of time
     progress: np.ndarray  # (1,) PROGRESS
     counts: np.ndarray  # (2,) int64 ACTIVE_HMMS and DROPPED_HMMS, summed over the utterance

@@ -7,7 +7,7 @@ now, can still make of the coming sound.
 import numpy as np
 
 from cortivox.kernels.jit import kernel, step
-from cortivox.kernels.search.layout import ANY_PHONE, IMPOSSIBLE, LEAVE, MOVE, SKIP, STAY, Acoustics, Lookahead, Scores
+from cortivox.kernels.search.layout import ANY_PHONE, IMPOSSIBLE, Acoustics, Lookahead, Scores
 from cortivox.kernels.simd.ranges import largest_in_range
 from cortivox.kernels.simd.vectors import LANES, lane, load, maximum, splat, store
 
@@ -36,60 +36,50 @@ def find_best_senones(
 
 
 @step
-def _reset_backward(backward: np.ndarray) -> None:
-    for phone in range(backward.shape[0]):
-        for state in range(backward.shape[1] - 2):
-            for column in range(0, backward.shape[2], LANES):
-                store(backward, (phone, state, column), splat(np.float32(0)))
-
-
-@step
 def _start_phones(acoustics: Acoustics, lookahead: Lookahead, offset: int) -> None:
     """The upward half of a step: from the first states of each phone to the phone layer."""
-    backward, starts = lookahead.backward, lookahead.starts
-    for column in range(0, starts.shape[1], LANES):
-        store(starts, (offset, column), splat(IMPOSSIBLE))
+    backward, starts, moves = lookahead.backward, lookahead.starts, lookahead.moves
+    n_phones, n_states = np.uint64(len(acoustics.phones)), np.uint64(acoustics.senone_ranges.shape[1])
+    for block in range(len(backward)):
+        store(starts, (offset, block * LANES), splat(IMPOSSIBLE))
+        for phone in range(n_phones):
+            first, second = phone * n_states, phone * n_states + np.uint64(1)
+            entering = load(backward, (block, first, 0)) + moves[first].enter
+            skipping = load(backward, (block, second, 0)) + (moves[second].enter if n_states > 1 else IMPOSSIBLE)
+            store(lookahead.entries, (offset, phone, block * LANES), maximum(entering, skipping))
     best = IMPOSSIBLE
-    for phone in range(len(backward)):
-        matrix = acoustics.matrices[phone]
-        enter, skip = acoustics.moves[matrix, MOVE, 1], acoustics.moves[matrix, SKIP, 2]
-        for column in range(0, starts.shape[1], LANES):
-            entry = maximum(load(backward, (phone, 0, column)) + enter, load(backward, (phone, 1, column)) + skip)
-            store(lookahead.entries, (offset, phone, column), entry)
+    for phone in range(n_phones):
         start = lookahead.entries[offset, phone, ANY_PHONE] + acoustics.phones[phone].cost
-        column = acoustics.phones[phone].column
+        column = np.uint32(acoustics.phones[phone].column)
         starts[offset, column] = max(starts[offset, column], start)
         best = max(best, start)
     starts[offset, ANY_PHONE] = best
 
 
 @step
-def _continue_states(acoustics: Acoustics, scores: Scores, lookahead: Lookahead, offset: int, row: int) -> None:
-    """The downward half: each state stays, moves on or finishes its phone, and then takes in `row`."""
-    backward, moves = lookahead.backward, acoustics.moves
-    for phone in range(len(backward)):
-        matrix = acoustics.matrices[phone]
-        for state in range(backward.shape[1] - 2):
-            own = state + 1
-            stay, leave = moves[matrix, STAY, own], moves[matrix, LEAVE, own]
-            move, skip = moves[matrix, MOVE, own + 1], moves[matrix, SKIP, own + 2]
-            emission = scores.states[row, phone, own]
-            for column in range(0, backward.shape[2], LANES):
-                staying = load(backward, (phone, state, column)) + stay
-                moving = load(backward, (phone, state + 1, column)) + move
-                skipping = load(backward, (phone, state + 2, column)) + skip
-                leaving = load(lookahead.starts, (offset, column)) + leave
-                best = maximum(maximum(staying, moving), maximum(skipping, leaving))
-                store(backward, (phone, state, column), best + emission)
-                if column == 0:
-                    lookahead.states[offset, phone, own] = lane(best, ANY_PHONE)
+def _continue_states(lookahead: Lookahead, offset: int, emissions: np.ndarray) -> None:
+    """The downward half: each state stays, moves on or finishes its phone, and then takes in its emission."""
+    backward, futures = lookahead.backward, lookahead.states[offset]
+    for block in range(len(backward) - 1, -1, -1):  # the block with ANY_PHONE writes the futures last
+        starts = load(lookahead.starts, (offset, block * LANES))
+        here, ahead = load(backward, (block, 0, 0)), load(backward, (block, 1, 0))
+        for state in range(np.uint64(len(lookahead.moves))):
+            moves, further = lookahead.moves[state], load(backward, (block, state + np.uint64(2), 0))
+            best = maximum(
+                maximum(here + moves.stay, ahead + moves.move), maximum(further + moves.skip, starts + moves.leave)
+            )
+            store(backward, (block, state, 0), best + emissions.flat[np.uint32(moves.place)])
+            futures.flat[np.uint32(moves.place)] = lane(best, ANY_PHONE)
+            here, ahead = ahead, further
 
 
 @step
 def look_ahead(acoustics: Acoustics, scores: Scores, lookahead: Lookahead, first: int, horizon: int) -> None:
     """Fill the lookahead of the block that starts at boundary `first`, from the rows before `horizon`."""
-    _reset_backward(lookahead.backward)
+    for place in range(0, lookahead.backward.size, LANES):
+        store(lookahead.backward, (0, 0, place), splat(np.float32(0)))
+    n_ring, last = len(scores.rows), len(lookahead.starts) - 1
     for boundary in range(horizon, first - 1, -1):
-        offset = min(boundary - first, len(lookahead.starts) - 1)  # later boundaries share the last offset as scratch
+        offset = np.uint64(min(boundary - first, last))  # later boundaries share the last offset as scratch
         _start_phones(acoustics, lookahead, offset)
-        _continue_states(acoustics, scores, lookahead, offset, (boundary - 1) % len(scores.rows))
+        _continue_states(lookahead, offset, scores.states[(boundary - 1) % n_ring])
