@@ -40,8 +40,9 @@ _FAST = _quantiser_alone(
         word_penalty=-2,
         transition_weight=0.3,
         beam=28,
-        min_active=24,
-        max_active=120,
+        word_beam=0.8,
+        min_active=10,
+        max_active=90,
         lattice_beam=20,
         lookahead_steps=6,
         block_steps=16,
@@ -49,11 +50,20 @@ _FAST = _quantiser_alone(
     Calibration(
         -3.137, {log_odds: 0.299, fit: 0.212, log_length: 0.74, language: 0.179}, {log_odds: 0.726, fit: 0.057}
     ),
-    tempo=1.35,
+    tempo=1.3,
     detector_weight=_DETECTOR_WEIGHT,
 )
 _BALANCED = Preset(
-    replace(_SEARCH, beam=51, word_beam=0.8, max_active=600, phone_change=-7.5, lookahead_steps=10, block_steps=12),
+    replace(
+        _SEARCH,
+        beam=51,
+        word_beam=0.8,
+        min_active=30,
+        max_active=600,
+        phone_change=-7.5,
+        lookahead_steps=8,
+        block_steps=12,
+    ),
     Calibration(0.824, {log_odds: 0.36, fit: 0.482, log_length: 0.247, language: 0.12}, {log_odds: 0.194, fit: 0.753}),
     codebook_weight=0.25,
     quantiser_weight=0.85,
@@ -62,7 +72,16 @@ _BALANCED = Preset(
     adapt=False,
 )
 _ACCURATE = Preset(
-    replace(_SEARCH, language_weight=4.1, word_penalty=-7, beam=70, max_active=1600, phone_change=-7.5),
+    replace(
+        _SEARCH,
+        language_weight=4.5,
+        word_penalty=-6.5,
+        beam=76,
+        word_beam=0.8,
+        min_active=50,
+        max_active=1600,
+        phone_change=-7.5,
+    ),
     Calibration(
         2.903, {log_odds: 0.382, fit: 0.304, log_length: 0.224, language: 0.075}, {log_odds: -0.127, fit: 1.513}
     ),
