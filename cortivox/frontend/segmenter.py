@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.frontend.samples import NO_SAMPLES
-from cortivox.kernels.signal.speech_detection import N_BANDS, Detector, measure_steps
+from cortivox.kernels.signal.speech_detection import BAND_LANES, N_BANDS, SAMPLES, Detector, measure_steps
 
 STEP_SECONDS = 0.05
 _BANDS_HZ = np.array([(250, 800), (900, 2000), (2200, 3800)])
@@ -127,7 +127,7 @@ class Segmenter:
         first, stop = self._now * self._step, self._n_samples // self._step * self._step
         steps = self._kept[0][first - self._kept_from : stop - self._kept_from].reshape(-1, self._step)
         if not self._now:
-            self._detector.delays[N_BANDS] = steps[0, 0]  # a constant offset is no onset
+            self._detector.delays[SAMPLES] = steps[0, 0]  # a constant offset is no onset
         measures = np.empty((len(steps), 2))
         measure_steps(self._detector, steps, self._now, measures)
         return measures.tolist()
@@ -209,7 +209,7 @@ def whole_utterances(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator
 
 
 def _new_detector(sample_rate: int) -> Detector:
-    return Detector(*_band_filters(sample_rate), np.zeros((N_BANDS + 1, 2)), np.zeros((_BACKGROUND_STEPS, N_BANDS)))
+    return Detector(*_band_filters(sample_rate), np.zeros((3, BAND_LANES)), np.zeros((_BACKGROUND_STEPS, N_BANDS)))
 
 
 @lru_cache(maxsize=8)
@@ -218,5 +218,5 @@ def _band_filters(sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.tan(np.pi * _BANDS_HZ.T / max(sample_rate, 8000))
     width, centre_squared = high - low, low * high
     scale = 1 + width + centre_squared
-    feedback = np.stack((2 * (1 - centre_squared) / scale, (width - 1 - centre_squared) / scale), axis=1)
-    return feedback, (width / scale) ** 2
+    feedback = np.stack((2 * (1 - centre_squared) / scale, (width - 1 - centre_squared) / scale))
+    return np.pad(feedback, [(0, 0), (0, BAND_LANES - N_BANDS)]), (width / scale) ** 2

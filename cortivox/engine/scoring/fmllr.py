@@ -1,7 +1,7 @@
 """An affine map of the features that makes a speaker fit a model (fMLLR)."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class FeatureTransform:
     bias: np.ndarray
 
     @classmethod
+    @cache
     def identity(cls, n_features: int) -> "FeatureTransform":
         """Return the transform that changes nothing."""
         return cls(np.eye(n_features), np.zeros(n_features))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cortivox.engine.scoring.speaker import Speaker, adapter_for
+from cortivox.frontend.deltas import DeltaStream
 from cortivox.frontend.features import FeatureStream
 from cortivox.models.acoustic.model import AcousticModel
 
@@ -63,6 +64,10 @@ class GaussianScorer:
             self._fit(self._recent_samples())
             self._next_fit += min(self._n_heard // 2, self._samples_in(_LONGEST_WAIT_SECONDS))
             samples = samples[due:]
+        if final and not (self._live or self._known):  # fitting makes the cepstra anyway
+            whole = np.concatenate([*self._chunks, samples], dtype=np.float32)
+            self.speaker, cepstra = self._adapter.fit_with_cepstra(whole, self._adapt)
+            return self._queue(self.speaker, DeltaStream(self._settings).feed(cepstra, final=True))
         if final and (not self._live or self._n_heard < self._samples_in(FIRST_FIT_SECONDS)):
             self._fit(np.concatenate([self._earlier, *self._chunks, samples], dtype=np.float32))
         self._hear(samples, final)
@@ -94,11 +99,14 @@ class GaussianScorer:
             features = self._stream.feed(np.concatenate(self._chunks), final)[self._n_frames :]
         else:
             features = self._stream.feed(samples, final)
+        self._queue(self.speaker, features)
+
+    def _queue(self, speaker: Speaker, features: np.ndarray) -> None:
         if len(scored := features[-self._n_frames % self._stride :: self._stride]):
-            scored = self.speaker.adapted(scored)
-            if self._waiting and self._waiting[-1][0] is self.speaker:  # a few frames cost as much as a whole block
+            scored = speaker.adapted(scored)
+            if self._waiting and self._waiting[-1][0] is speaker:  # a few frames cost as much as a whole block
                 scored = np.concatenate([self._waiting.pop()[1], scored])
-            self._waiting.append((self.speaker, scored))
+            self._waiting.append((speaker, scored))
         self._n_frames += len(features)
 
     def _recent_samples(self) -> np.ndarray:

@@ -88,7 +88,7 @@ class SpeechGate:
         self._fed = [scorer] if is_shared else [scorer, tapped.network]
         self.step_seconds = scorer.step_seconds
         self._steps_per_row = scorer.step_seconds / (ROWS_PER_STEP * tapped.network.step_seconds)
-        self._n_rows, self._is_over = 0, False
+        self._n_rows, self._is_over, self._doubts = 0, False, np.zeros(0)
 
     @property
     def ready(self) -> int:
@@ -98,7 +98,7 @@ class SpeechGate:
 
     def start(self) -> None:
         """Begin an utterance."""
-        self._n_rows, self._is_over = 0, False
+        self._n_rows, self._is_over, self._doubts = 0, False, np.zeros(0)
         for scorer in self._fed:
             scorer.start()
 
@@ -110,8 +110,10 @@ class SpeechGate:
 
     def fill(self, rows: np.ndarray, weight: float, add: bool) -> None:
         """Write or add `weight` times the next rows of scores."""
+        if self._n_rows + len(rows) > len(self._doubts):
+            self._doubts = self._doubts_of(self._tapped.tap.log_odds, self._n_rows + self.ready)
         self._scorer.fill(rows, weight, add)
-        self._raise_fillers(rows, self._tapped.tap.log_odds, weight)
+        self._raise_fillers(rows, self._doubts, weight)
         self._n_rows += len(rows)
 
     def preview(self, network: QuantiserScorer, n_senones: int) -> np.ndarray:
@@ -119,7 +121,7 @@ class SpeechGate:
         twin = network.finished_copy()
         listening = twin if network is self._tapped.network else self._tapped.network.finished_copy()
         rows = ready_rows(twin, n_senones)
-        self._raise_fillers(rows, cast(SpeechTap, listening.tap).log_odds, 1.0)
+        self._raise_fillers(rows, self._doubts_of(cast(SpeechTap, listening.tap).log_odds, self._n_rows + len(rows)), 1)
         return rows
 
     def mean_log_odds(self, rows: np.ndarray) -> float:
@@ -130,13 +132,18 @@ class SpeechGate:
     def _steps_of(self, rows: np.ndarray) -> np.ndarray:
         return ((rows + 0.5) * self._steps_per_row).astype(int)
 
-    def _raise_fillers(self, rows: np.ndarray, log_odds: np.ndarray, weight: float) -> None:
-        steps = self._steps_of(np.arange(self._n_rows, self._n_rows + len(rows)))
+    def _doubts_of(self, log_odds: np.ndarray, n_rows: int) -> np.ndarray:
+        """Return what silence and noise gain in each of the first rows."""
         if not len(log_odds):
-            return
+            return np.zeros(n_rows)
         needed = np.maximum(np.maximum.accumulate(log_odds) - self._gating.reach, self._gating.floor)
-        if (shortfalls := (needed - log_odds).take(steps, mode="clip")).max(initial=0) > 0:
-            rows[:, self._fillers] += weight * self._gating.weight * np.maximum(shortfalls, 0)[:, None]
+        return self._gating.weight * np.maximum(needed - log_odds, 0).take(
+            self._steps_of(np.arange(n_rows)), mode="clip"
+        )
+
+    def _raise_fillers(self, rows: np.ndarray, doubts: np.ndarray, weight: float) -> None:
+        if np.count_nonzero(doubts := doubts[self._n_rows : self._n_rows + len(rows)]):
+            rows[:, self._fillers] += weight * doubts[:, None]
 
 
 def speech_in(scorer: Scorer, stretches: Iterable[tuple[int, int]]) -> float:

@@ -5,12 +5,26 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.kernels.jit import kernel, step
+from cortivox.kernels.simd.prefetch import prefetch
 from cortivox.kernels.simd.vector_math import exp32, log32
-from cortivox.kernels.simd.vectors import LANES, Vector, fma, lane_numbers, load, maximum, minimum, splat, store, where
+from cortivox.kernels.simd.vectors import (
+    LANES,
+    WIDEST,
+    Vector,
+    fma,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
 
 TOP = 4  # codewords kept per codebook and stream
 GROUP = 4  # Gaussians in flight at once
 FAR = 1e30  # the cost of a Gaussian that only fills up a group
+_TERMS_AHEAD = 96  # as many as are used while memory answers
 _LEAST_LOG_SHARE = -40.0  # keeps products with small weights clear of denormals
 
 Quad = tuple[Vector, Vector, Vector, Vector]
@@ -19,7 +33,7 @@ Quad = tuple[Vector, Vector, Vector, Vector]
 class Gaussians(NamedTuple):
     """Diagonal Gaussians, as cost = -log density = constant + sum over columns of (x * scale + shift) squared."""
 
-    terms: np.ndarray  # (n_books, n_groups, n_features, 2, GROUP) float32 scales and shifts, columns in stream order
+    terms: np.ndarray  # (n_books, n_groups * n_features, 2, GROUP) float32 scales and shifts, by stream, group, column
     constants: np.ndarray  # (n_books, n_streams, n_groups, GROUP) float32
     stream_starts: np.ndarray  # (n_streams + 1,) uint32
 
@@ -53,12 +67,16 @@ def _group_costs(gaussians: Gaussians, book: int, stream: int, group: int, colum
     terms, constants = gaussians.terms, gaussians.constants
     a, b = splat(constants[book, stream, group, 0]), splat(constants[book, stream, group, 1])
     c, d = splat(constants[book, stream, group, 2]), splat(constants[book, stream, group, 3])
-    for column in range(gaussians.stream_starts[stream], gaussians.stream_starts[stream + 1]):
+    first, stop = gaussians.stream_starts[stream], gaussians.stream_starts[stream + 1]
+    term = np.uint64(first * constants.shape[2] + group * np.int64(stop - first))
+    for column in range(first, stop):
         value = load(columns, (column, frame))
-        a = _add_square(a, value, terms[book, group, column, 0, 0], terms[book, group, column, 1, 0])
-        b = _add_square(b, value, terms[book, group, column, 0, 1], terms[book, group, column, 1, 1])
-        c = _add_square(c, value, terms[book, group, column, 0, 2], terms[book, group, column, 1, 2])
-        d = _add_square(d, value, terms[book, group, column, 0, 3], terms[book, group, column, 1, 3])
+        prefetch(terms, (book * terms.shape[1] + np.int64(term) + _TERMS_AHEAD) * 2 * GROUP)
+        a = _add_square(a, value, terms[book, term, 0, 0], terms[book, term, 1, 0])
+        b = _add_square(b, value, terms[book, term, 0, 1], terms[book, term, 1, 1])
+        c = _add_square(c, value, terms[book, term, 0, 2], terms[book, term, 1, 2])
+        d = _add_square(d, value, terms[book, term, 0, 3], terms[book, term, 1, 3])
+        term += np.uint64(1)
     return a, b, c, d
 
 
@@ -83,7 +101,7 @@ def _insert(costs: Quad, indices: Quad, cost: Vector, index: int) -> tuple[Quad,
 def _nearest(gaussians: Gaussians, book: int, stream: int, columns: np.ndarray, frame: int) -> tuple[Quad, Quad]:
     far, none = splat(np.float32(FAR)), splat(np.int32(0))
     costs, indices = (far, far, far, far), (none, none, none, none)
-    for group in range(gaussians.terms.shape[1]):
+    for group in range(gaussians.constants.shape[2]):
         a, b, c, d = _group_costs(gaussians, book, stream, group, columns, frame)
         costs, indices = _insert(costs, indices, a, GROUP * group)
         costs, indices = _insert(costs, indices, b, GROUP * group + 1)
@@ -132,6 +150,24 @@ def _multiply_stream(
 
 
 @step
+def _columns_of(spans: np.ndarray, book: int) -> tuple[int, int]:
+    """Return the first senone and the width of a codebook's table."""
+    left = spans[book, 0] & -LANES
+    return left, ((spans[book, 1] + LANES - 1) & -LANES) - left
+
+
+@step
+def prefetch_weights(weights: np.ndarray, spans: np.ndarray, found: Codewords, book: int, frame: int) -> None:
+    """Prefetch what `mix_book` will read."""
+    width = _columns_of(spans, book)[1]
+    for stream in range(found.indices.shape[1]):
+        for rank in range(TOP):
+            first = spans[book, 2] + stream * spans[book, 3] + width * found.indices[book, stream, rank, frame]
+            for place in range(first, first + width, WIDEST):
+                prefetch(weights, place)
+
+
+@step
 def mix_book(
     weights: np.ndarray,
     spans: np.ndarray,
@@ -145,8 +181,7 @@ def mix_book(
     """Score the senones of one codebook, from the codewords `at` that book and a frame. See `mix_all`."""
     (book, frame), (offset, scale), lanes = at, offset_and_scale, lane_numbers(splat(np.int32(0)))
     first, end, start, stride = spans[book, 0], spans[book, 1], spans[book, 2], spans[book, 3]
-    left = first & -LANES
-    width = ((end + LANES - 1) & -LANES) - left
+    left, width = _columns_of(spans, book)
     for stream in range(found.shares.shape[1]):
         _multiply_stream(weights, start + stream * stride, width, found, (book, stream, frame), products)
     for senone in range(left, end, LANES):

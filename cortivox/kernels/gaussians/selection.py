@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cortivox.kernels.gaussians.codebook import Codewords, Gaussians, mix_book, quantise_vector
+from cortivox.kernels.gaussians.codebook import Codewords, Gaussians, mix_book, prefetch_weights, quantise_vector
 from cortivox.kernels.jit import kernel, step
 from cortivox.kernels.simd.ranges import largest_in_range
 from cortivox.kernels.simd.vectors import LANES
@@ -70,6 +70,8 @@ def add_selected(
         _quantise_chosen(gaussians, book, features, work)
     for book in range(len(spans)):
         for place in range(np.int64(work.counts[book])):
+            if place + 1 < work.counts[book]:
+                prefetch_weights(weights, spans, work.found, book, place + 1)
             frame = work.frames[book, place]
             offset = work.found.offsets[book, place] - work.peaks[frame] + UNLIKELY_MARGIN
             mix_book(weights, spans, work.found, (book, place), work.products, rows[frame], (offset, scale), True)

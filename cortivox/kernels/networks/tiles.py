@@ -155,7 +155,7 @@ class _Tile:
             builder.store(builder.sub(first, self._spread(self._terms, _INDEX(row))) if less_row_terms else first, sums)
         with cgutils.for_range(builder, builder.udiv(self._n_words, _INDEX(span))) as loop:
             self.start = builder.mul(loop.index, _INDEX(span))
-            for word in range(span if self._narrow else 0):
+            for word in range(span):
                 distance = builder.add(builder.mul(self.start, self._pace), _INDEX(word * PANEL))
                 emit_prefetch(builder, builder.gep(self._weights, [builder.add(self._ahead, distance)]), level=2)
             yield

@@ -5,17 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from cortivox.kernels.jit import kernel, step
+from cortivox.kernels.simd.vectors import fma, lane, load_lanes, splat_like, store
 
-N_BANDS = 3
+N_BANDS, BAND_LANES = 3, 4
+SAMPLES = 2  # the row of `Detector.delays` that has them
 _SILENT = 1e-30  # keeps ratios finite and the filters clear of denormals
 
 
 class Detector(NamedTuple):
     """The settings and the carried state of one signal; all arrays are float64."""
 
-    feedback: np.ndarray  # (N_BANDS, 2): the poles of each band's resonator
+    feedback: np.ndarray  # (2, BAND_LANES): the poles of each band's resonator
     gains: np.ndarray  # (N_BANDS,): turns a resonator's energy into the band's
-    delays: np.ndarray  # (N_BANDS + 1, 2): the last two outputs of each resonator, then the last two samples
+    delays: np.ndarray  # (3, BAND_LANES): the last two outputs of each resonator, then the last two samples
     history: np.ndarray  # (n_remembered, N_BANDS): band energies, a ring by step
 
 
@@ -38,33 +40,29 @@ def measure_steps(detector: Detector, steps: np.ndarray, first_step: int, measur
 
 @step
 def _filter_bands(detector: Detector, steps: np.ndarray, row: int, slot: int) -> None:
-    """Run the three band-pass filters side by side, so that none waits for its own last output."""
+    """Run the band-pass filters side by side, each in a lane."""
     poles, delays = detector.feedback, detector.delays
-    low, low_before, mid, mid_before = delays[0, 0], delays[0, 1], delays[1, 0], delays[1, 1]
-    high, high_before, last, before_last = delays[2, 0], delays[2, 1], delays[3, 0], delays[3, 1]
-    low_energy = mid_energy = high_energy = _SILENT
+    near, far = load_lanes(poles, (0, 0), BAND_LANES), load_lanes(poles, (1, 0), BAND_LANES)
+    output, before = load_lanes(delays, (0, 0), BAND_LANES), load_lanes(delays, (1, 0), BAND_LANES)
+    last, before_last, energies = delays[SAMPLES, 0], delays[SAMPLES, 1], splat_like(output, _SILENT)
     for index in range(steps.shape[1]):
         sample = np.float64(steps[row, index])
         change, last, before_last = sample - before_last + _SILENT, sample, last
-        low, low_before = change + poles[0, 1] * low_before + poles[0, 0] * low, low
-        mid, mid_before = change + poles[1, 1] * mid_before + poles[1, 0] * mid, mid
-        high, high_before = change + poles[2, 1] * high_before + poles[2, 0] * high, high
-        low_energy += low * low
-        mid_energy += mid * mid
-        high_energy += high * high
-    delays[0, 0], delays[0, 1], delays[1, 0], delays[1, 1] = low, low_before, mid, mid_before
-    delays[2, 0], delays[2, 1], delays[3, 0], delays[3, 1] = high, high_before, last, before_last
-    detector.history[slot, 0] = low_energy * detector.gains[0]
-    detector.history[slot, 1] = mid_energy * detector.gains[1]
-    detector.history[slot, 2] = high_energy * detector.gains[2]
+        output, before = fma(near, output, fma(far, before, change)), output
+        energies = fma(output, output, energies)
+    store(delays, (0, 0), output)
+    store(delays, (1, 0), before)
+    delays[SAMPLES, 0], delays[SAMPLES, 1] = last, before_last
+    for band in range(N_BANDS):
+        detector.history[slot, band] = lane(energies, band) * detector.gains[band]
 
 
 @step
 def _background(history: np.ndarray, band: int, now: int) -> float:
     """Return the band's mean energy in the quietest two neighbouring steps that are remembered."""
     n_remembered = history.shape[0]
-    quietest = np.inf
-    for age in range(now if now < n_remembered else n_remembered - 1):
-        pair = history[(now - age) % n_remembered, band] + history[(now - age - 1) % n_remembered, band]
-        quietest = pair if pair < quietest else quietest
+    quietest, slot = np.inf, now % n_remembered
+    for _ in range(min(now, n_remembered - 1)):
+        earlier = slot - 1 if slot else n_remembered - 1
+        quietest, slot = min(quietest, history[slot, band] + history[earlier, band]), earlier
     return quietest / 2

@@ -1,5 +1,6 @@
 """Gaussian codebooks and the weights with which senones mix them: global, per phone or per state alike."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -133,7 +134,7 @@ class Codebook:
             frames=np.empty((n_books, n_frames), np.uint32),
             peaks=np.empty(n_frames, np.float32),
             columns=aligned_zeros((len(self.streams), n_frames)),
-            found=self.new_codewords(n_frames),
+            found=self.new_codewords(n_frames, np.empty),
             products=aligned_zeros(rows.shape[1]),
         )
         ordered = np.ascontiguousarray(features.take(self.stream_order, axis=1), np.float32)
@@ -150,10 +151,10 @@ class Codebook:
         quantise(self.gaussians, books.astype(np.uint32), columns, found)
         return found
 
-    def new_codewords(self, n_frames: int) -> Codewords:
+    def new_codewords(self, n_frames: int, new: Callable[..., np.ndarray] = np.zeros) -> Codewords:
         """Return room for the codewords of some frames, which fill whole vectors."""
         shape = (len(self.means), self.weights.shape[1], TOP, n_frames)
-        return Codewords(np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros((shape[0], n_frames), "f4"))
+        return Codewords(new(shape, np.int32), new(shape, np.float32), new((shape[0], n_frames), np.float32))
 
     def lazy_scores(self, features: np.ndarray, spent: LazyScores | None = None) -> LazyScores:
         """Return scores of `features` that kernels compute as they need them, in the memory of `spent` ones."""
@@ -208,10 +209,13 @@ class Codebook:
         n_streams = self.weights.shape[1]
         constants = np.stack([spreads[..., self.streams == stream].sum(2) for stream in range(n_streams)], axis=2)
         constants = np.pad(constants, spare, constant_values=FAR).transpose(0, 2, 1)
+        starts = np.append(0, np.bincount(self.streams).cumsum())
+        grouped = terms.reshape(2, n_books, -1, GROUP, n_features).transpose(1, 2, 4, 0, 3)
+        by_stream = [part.reshape(n_books, -1, 2, GROUP) for part in np.split(grouped, starts[1:-1], axis=2)]
         return Gaussians(
-            terms=terms.reshape(2, n_books, -1, GROUP, n_features).transpose(1, 2, 4, 0, 3).copy(),
+            terms=np.ascontiguousarray(np.concatenate(by_stream, axis=1)),
             constants=constants.reshape(n_books, n_streams, -1, GROUP).copy(),
-            stream_starts=np.append(0, np.bincount(self.streams).cumsum()).astype(np.uint32),
+            stream_starts=starts.astype(np.uint32),
         )
 
     @cached_property
