@@ -77,12 +77,18 @@ def _windows(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndar
         held.append(block)
         n_held += len(block)
         while n_held >= length + _SHORTEST_WINDOW_SECONDS * sample_rate:
-            frames, first = np.concatenate(held), length - _N_CUT_CHOICES * step
-            energies = np.square(frames[first:length]).reshape(_N_CUT_CHOICES, step, -1).sum(axis=1, dtype=float)
-            cut = first + int(np.log(energies + 1e-20).sum(axis=1).argmin()) * step + step // 2
-            yield np.ascontiguousarray(frames[:cut].T)
-            held, n_held = [frames[cut:]], n_held - cut
-    yield np.ascontiguousarray(np.concatenate(held).T)
+            channels, first = _joined(held), length - _N_CUT_CHOICES * step
+            choices = channels[:, first:length].reshape(len(channels), _N_CUT_CHOICES, step)
+            energies = np.einsum("ckt,ckt->ck", choices, choices).astype(float)
+            cut = first + int(np.log(energies + 1e-20).sum(axis=0).argmin()) * step + step // 2
+            yield channels[:, :cut]
+            held, n_held = [channels[:, cut:].T], n_held - cut
+    yield _joined(held)
+
+
+def _joined(blocks: list[np.ndarray]) -> np.ndarray:
+    channels = np.empty((blocks[0].shape[1], sum(map(len, blocks))), np.float32)
+    return np.concatenate([block.T for block in blocks], axis=1, out=channels)
 
 
 class _Router:

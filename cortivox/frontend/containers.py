@@ -31,6 +31,7 @@ CONTAINER_SUFFIXES = frozenset(
 _HEAD_BYTES = 12
 _LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"OggS", b"NIST", b".snd", b"caff")
 _FFMPEG_MAGIC = re.compile(rb"ID3|....ftyp|\x1aE\xdf\xa3|0&\xb2u|#!AMR|FLV\x01", re.DOTALL)
+_DTS_SYNC = re.compile(rb"\xfe\x7f\x01\x80|\xff\x1f\x00\xe8")
 _OVERSTATED_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be \d+\)", re.MULTILINE)
 _PLACEHOLDER_SIZE = 0x7F00_0000  # programs that write to a pipe put a size at least this large in the header
 _PLAIN_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # need no header
@@ -146,7 +147,7 @@ def _link_blocks(
             state.faults += (
                 ["holds more audio than its header says, which was left out"] if outgrown and not is_empty else []
             )
-            if not _suits_ffmpeg(sound, state):
+            if not _suits_ffmpeg(sound, file, state):
                 n_frames = yield from _libsndfile_blocks(sound, state)
                 if n_frames:  # it finds none in a file that was never closed
                     state.faults += [CUT_SHORT] if _is_cut_short(sound, file, n_frames) else []
@@ -161,8 +162,15 @@ def _link_blocks(
             raise
 
 
-def _suits_ffmpeg(sound: soundfile.SoundFile, state: ReadState) -> bool:
-    """FFmpeg names the channels of surround sound, and decodes Opus faster, but cannot seek to a sample."""
+def _suits_ffmpeg(sound: soundfile.SoundFile, file: BinaryIO, state: ReadState) -> bool:
+    """FFmpeg names the channels of surround sound, and decodes Opus faster, but cannot seek to a sample.
+
+    It also knows the DTS that discs pass off as 16-bit stereo.
+    """
+    if (sound.format, sound.subtype, sound.channels) == ("WAV", "PCM_16", 2):
+        place, _, start = file.tell(), file.seek(0), file.read(4096)
+        file.seek(place)
+        return bool(_DTS_SYNC.search(start))
     is_long_opus = sound.subtype == "OPUS" and sound.frames > _LONG_OPUS_FRAMES
     return sound.format == "OGG" and (sound.channels > 2 or (is_long_opus and not state.start))
 

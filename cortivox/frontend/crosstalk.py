@@ -15,8 +15,7 @@ from cortivox.frontend.talkers import Pair, Sound, around
 _AUDIBLE_DB = 2.0  # above a channel's floor; a fainter leak is left alone
 _LEAK_LIKENESS = 0.2  # with less, what the channel has while another talks is a sound of its own
 _SOFT_DB, _OWN_LIKENESS = 10.0, 0.35  # a sound this near a channel's own talker, and so unlike the leak, is no leak
-_FILTER_FRAMES = 4
-_WORTHWHILE_DB = 3.0  # that subtracting must gain
+_ROUNDS = (4, 3.0), (16, 1.0), (16, 0.5)  # a filter's frames, and the decibels that it must gain; rooms need long ones
 _OWN_DB, _ABOVE_LEAK_DB = 5.0, 15.0  # a channel's own speech is this far above its floor, and what is left of a leak
 _LEAK_QUANTILE = 0.1  # low, since the channel's own talker may have spoken in most of the frames
 _MARGIN_FRAMES = 13  # kept on either side of it
@@ -62,7 +61,7 @@ class Crosstalk:
         if np.median(effect.levels[loud]) > effect.floor + _AUDIBLE_DB:
             lag, likeness = cause.delay_in(effect, loud)
             if likeness > _LEAK_LIKENESS:
-                self._sounds[target] = _subtracted(cause, effect, lag, solo, loud)
+                self._sounds[target] = _without_leak(cause, effect, lag, solo, loud)
                 self._leaks[source, target] = lag, np.roll(loud, lag)
 
     def _could_be_leak(self, source: int, target: int) -> np.ndarray:
@@ -77,12 +76,31 @@ class Crosstalk:
         return (excess < usual + _ABOVE_LEAK_DB) & ~(is_strong & is_unlike)
 
 
-def _subtracted(source: Sound, target: Sound, n_frames_late: int, solo: np.ndarray, loud: np.ndarray) -> Sound:
+def _without_leak(source: Sound, target: Sound, n_frames_late: int, solo: np.ndarray, loud: np.ndarray) -> Sound:
+    """Subtract filters, each fitted to what the last one left, for as long as that pays.
+
+    The levels stay those after the first. A long filter suits its own frames best, so its levels would mislead.
+    """
+    rests = [target]
+    for n_frames, worthwhile in _ROUNDS:
+        rest = _subtracted(source, rests[-1], n_frames_late, solo, n_frames)
+        if np.median((rests[-1].levels - rest.levels)[np.roll(loud, n_frames_late)]) < worthwhile:
+            break
+        rests.append(rest)
+    first = rests[min(1, len(rests) - 1)]
+    first.samples = rests[-1].samples
+    return first
+
+
+def _subtracted(source: Sound, target: Sound, n_frames_late: int, solo: np.ndarray, n_frames: int) -> Sound:
     """Fit a filter by least squares in each frequency, and again with less trust where it fitted badly."""
     hop, n_samples = source.frame_length, len(source.samples)
-    length, lag = _FILTER_FRAMES * hop, n_frames_late * hop
+    length, lag = n_frames * hop, n_frames_late * hop
     delayed = np.pad(source.samples, (max(lag, 0), max(-lag, 0)))[max(-lag, 0) :][:n_samples]
-    window, firsts = np.hanning(length).astype(np.float32), (np.flatnonzero(solo)[::2] * hop + lag).clip(0, n_samples)
+    window, firsts = (
+        np.hanning(length).astype(np.float32),
+        (np.flatnonzero(solo)[:: n_frames // 4 + 1] * hop + lag).clip(0, n_samples),
+    )
     causes, effects = (
         np.fft.rfft(sliding_window_view(np.pad(samples, length // 2), length)[firsts] * window, norm="forward")
         for samples in (delayed, target.samples)
@@ -94,8 +112,7 @@ def _subtracted(source: Sound, target: Sound, n_frames_late: int, solo: np.ndarr
         response = np.einsum("t,tf->f", trust, products) / (weighted + 1e-7 * weighted.mean() + 1e-30)
         errors = np.abs(effects - response.astype(np.complex64) * causes)
     leak = _filtered(delayed, np.fft.fftshift(np.fft.irfft(response)).astype(np.float32))
-    rest = Sound(target.samples - leak, target.sample_rate, target.silent_db)
-    return rest if np.median((target.levels - rest.levels)[np.roll(loud, n_frames_late)]) > _WORTHWHILE_DB else target
+    return Sound(target.samples - leak, target.sample_rate, target.silent_db)
 
 
 def _filtered(samples: np.ndarray, taps: np.ndarray) -> np.ndarray:

@@ -171,17 +171,17 @@ class ChannelMixer:
         band = np.empty((n, self._window), np.float32)
         state = Mix(shares.astype(np.float32), np.zeros(n, np.float32), np.zeros((n, n)), np.zeros((n, n)), band)
         self._mix_down, self._stride = partial(mix_down, state), math.ceil(sample_rate / self._JUDGED_RATE)
-        self._held = np.empty((0, n), np.float32)
+        self._held = np.empty((n, 0), np.float32)
 
     def feed(self, frames: np.ndarray, last: bool = False) -> np.ndarray:
         """Take float32 frames of shape (frames, channels), and return the samples that they complete."""
-        joined = np.empty((len(self._held) + len(frames), self._held.shape[1]), np.float32)
-        joined[: len(self._held)], joined[len(self._held) :] = self._held, frames
-        mixed = np.empty(len(joined) if last else len(joined) - len(joined) % self._window, np.float32)
-        self._mix_down(joined[: len(mixed)], self._window, self._stride, mixed)
-        self._held = joined[len(mixed) :]
+        joined = np.empty((frames.shape[1], self._held.shape[1] + len(frames)), np.float32)
+        np.concatenate([self._held, frames.T], axis=1, out=joined)
+        n_frames = joined.shape[1] if last else joined.shape[1] - joined.shape[1] % self._window
+        self._mix_down(joined, self._window, self._stride, mixed := np.empty(n_frames, np.float32))
+        self._held = joined[:, n_frames:]
         return mixed
 
     def finish(self) -> np.ndarray:
         """Return the samples that were still held back."""
-        return self.feed(self._held[:0], last=True)
+        return self.feed(self._held[:, :0].T, last=True)

@@ -35,7 +35,9 @@ class Sound:
         spectra = np.fft.rfft(frames * np.hanning(length).astype(np.float32), norm="forward")  # faster than unscaled
         self._powers = np.abs(spectra[:, round(_LOW_HZ * FRAME_SECONDS) : round(_HIGH_HZ * FRAME_SECONDS)]) ** 2
         self._silence = 10 ** (silent_db / 10)
-        self.levels = 10 * np.log10(around(self._powers.sum(axis=1, dtype=float), 1).mean(axis=1) + self._silence)
+        self.levels = 10 * np.log10(
+            around(np.einsum("tf->t", self._powers).astype(float), 1).mean(axis=1) + self._silence
+        )
         self.floor, self.peak = float(np.quantile(self.levels, _FLOOR_QUANTILE)), float(self.levels.max())
         self.active = self.levels > max(self.floor + _ACTIVE_DB, self.peak - _RANGE_DB)
         self.is_active = self.active.sum() >= _WORD_FRAMES

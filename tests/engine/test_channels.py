@@ -11,9 +11,11 @@ import pytest
 import soundfile
 from click.testing import CliRunner
 
-from cortivox import Aligner, KeywordSpotter, Recognizer
+from cortivox import Aligner, KeywordSpotter, Recognizer, Word
 from cortivox.cli.main import cli
 from cortivox.engine.inputs import channels
+from cortivox.engine.results.doubles import doubled_words
+from cortivox.frontend import crosstalk, talkers
 from tests.frontend.media import RATE, placed, sentence, side_by_side, words_of, write_media
 from tests.frontend.test_audio import saved
 
@@ -178,3 +180,20 @@ def test_real_files(recognizer, shared_data, name):
     for segment, (channel, text, start) in zip(segments, REAL[name], strict=True):
         assert (segment.channel, segment.text[: len(text)]) == (channel, text)
         assert segment.start == pytest.approx(start, abs=0.08)
+
+
+def test_talk_that_both_channels_give_comes_once(recognizer, monkeypatch):
+    """A different loud noise on each channel can make one talk pass for two."""
+    monkeypatch.setattr(talkers.Pair, "has_two_talkers", True)
+    monkeypatch.setattr(crosstalk.Crosstalk, "shared_share", 0.0)
+    monkeypatch.setattr(crosstalk, "_muted", lambda sound, _: sound.samples)
+    stereo, said = side_by_side(ANN, ANN, noise=3e-3), f"{words_of(1)} {words_of(2)}"
+    assert recognizer.transcribe(stereo, RATE).text == said
+    assert len(recognizer.transcribe(stereo, RATE, channel="separate").words) == 2 * len(said.split())
+
+
+def test_other_readings_between_twins_go_too_but_a_reply_stays():
+    one = [Word(text, start, start + 0.3, 0.9, channel=1) for start, text in enumerate(["we", "sat", "down", "yes"])]
+    other = [Word(text, start, start + 0.32, 0.5, channel=2) for start, text in enumerate(["We", "set", "down."])]
+    reply = Word("yes", 3.2, 3.5, 0.5, channel=2)
+    assert list(filter(doubled_words([*one, *other, reply]), [*one, *other, reply])) == other

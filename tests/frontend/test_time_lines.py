@@ -185,3 +185,10 @@ def test_no_real_speech_is_taken_for_another_kind_of_pcm(shared_data):
         for path in sorted(path for path in (shared_data / name).rglob("*") if path.suffix in (".wav", ".flac"))[:60]:
             pcm = soundfile.read(path, dtype="int16", frames=170_000)[0]
             assert len(read_samples(io.BytesIO(pcm.tobytes()), RATE, RATE)) == len(pcm)
+
+
+def test_dts_that_poses_as_a_wav_file_is_read(tmp_path):
+    words = np.frombuffer(Path(__file__).with_name("tone.dts").read_bytes() * 8, ">i2").astype(np.int16)
+    soundfile.write(tmp_path / "disc.wav", words.reshape(-1, 2), 44100, "PCM_16")
+    samples, _ = read(tmp_path / "disc.wav")
+    assert np.abs(np.fft.rfft(samples[2000:3600])).argmax() == 44

@@ -152,7 +152,8 @@ class Pipeline(Generic[Outcome]):
 
     def _process_channels(self, channels: Channels, **options: Any) -> Draft:
         """Return what the task makes of one input."""
-        return Draft.of_channels(channels.each(partial(self._process, **options)))
+        draft = Draft.of_channels(drafts := channels.each(partial(self._process, **options)))
+        return draft.said_once() if len(drafts) > 1 and channels.utterance.selection.channel == "auto" else draft
 
     def _run(
         self,

@@ -3,8 +3,10 @@
 import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
+from cortivox.engine.results.doubles import doubled_words
 from cortivox.engine.results.record import Rejection
 from cortivox.engine.results.result import Result
 from cortivox.engine.results.segments import interleaved
@@ -42,6 +44,16 @@ class Draft(NamedTuple):
             key=lambda hypotheses: min((one.words[0].start or 0 for one in hypotheses if one.words), default=0)
         )
         return next(iter(drafts.values()))._replace(utterances=utterances)
+
+    def said_once(self) -> "Draft":
+        """Return the draft without the words in which one channel only repeats another."""
+        is_double = doubled_words(word for hypotheses in self.utterances for word in hypotheses[0].words)
+
+        def without_doubles(heard: Hypothesis) -> Hypothesis:
+            words = tuple(filterfalse(is_double, heard.words))
+            return heard._replace(words=words, match=heard.match if words else None)
+
+        return self._replace(utterances=[list(map(without_doubles, hypotheses)) for hypotheses in self.utterances])
 
     @classmethod
     def of_results(cls, results: Sequence[Result]) -> "Draft":

@@ -24,38 +24,38 @@ class Mix(NamedTuple):
 
 
 @kernel
-def mix_down(mix: Mix, frames: np.ndarray, window: int, stride: int, mixed: np.ndarray) -> None:
-    """Add up (n_frames, n_channels) frames, turning over, window by window, any channel that opposes the others."""
-    for first in range(0, frames.shape[0], window):
-        part, out = frames[first : first + window], mixed[first : first + window]
-        _correlate(mix, _band_pass(part, stride, mix.band))
+def mix_down(mix: Mix, channels: np.ndarray, window: int, stride: int, mixed: np.ndarray) -> None:
+    """Add up the start of (n_channels, n_samples), turning over, window by window, any that opposes the others."""
+    for first in range(0, len(mixed), window):
+        out = mixed[first : first + window]
+        for channel in range(len(channels)):
+            _band_pass(channels[channel, first : first + len(out)], stride, mix.band[channel])
+        _correlate(mix, len(out) // stride)
         leader = _leader(mix)
         out[:] = 0
-        for channel in range(frames.shape[1]):
+        for channel in range(len(channels)):
+            part = channels[channel, first : first + len(out)]
             gain = -mix.shares[channel] if _is_opposed(mix, leader, channel) else mix.shares[channel]
             earlier = gain if mix.gains[channel] == 0 else mix.gains[channel]
             mix.gains[channel] = gain
             if gain == earlier:
                 for frame in range(len(out)):
-                    out[frame] += gain * part[frame, channel]
+                    out[frame] += gain * part[frame]
             else:  # a sudden turn would click
                 for frame in range(len(out)):
-                    out[frame] += (earlier + (gain - earlier) * min(8 * frame / window, 1)) * part[frame, channel]
+                    out[frame] += (earlier + (gain - earlier) * min(8 * frame / window, 1)) * part[frame]
 
 
 @step
-def _band_pass(frames: np.ndarray, stride: int, band: np.ndarray) -> int:
-    """Write second differences of sums of `stride` samples, which hold neither hum nor hiss; return how many."""
-    n_points = frames.shape[0] // stride
-    for channel in range(frames.shape[1]):
-        earlier = earliest = np.float32(0)
-        for point in range(n_points):
-            total = np.float32(0)
-            for frame in range(np.uint64(point * stride), np.uint64((point + 1) * stride)):
-                total += frames[frame, channel]
-            band[channel, point] = total - 2 * earlier + earliest if point > 1 else 0
-            earlier, earliest = total, earlier
-    return n_points
+def _band_pass(samples: np.ndarray, stride: int, band: np.ndarray) -> None:
+    """Write second differences of sums of `stride` samples, which hold neither hum nor hiss."""
+    earlier = earliest = np.float32(0)
+    for point in range(len(samples) // stride):
+        total = np.float32(0)
+        for frame in range(np.uint64(point * stride), np.uint64((point + 1) * stride)):
+            total += samples[frame]
+        band[point] = total - 2 * earlier + earliest if point > 1 else 0
+        earlier, earliest = total, earlier
 
 
 @step
