@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -26,6 +25,7 @@ from cortivox.errors import CortivoxError, InputError
 
 Origin = Literal["transcript", "teacher", "itself"]
 
+_NO_WORDS = "the teacher heard no words"
 _MOST_HELD = 0.2  # of the speech
 _HELD_PER_ROOT = 6.0  # seconds that are held aside, over the square root of all seconds: six minutes of an hour
 
@@ -80,6 +80,8 @@ class LessonMaker:
                 name = name_of(utterances[number])
                 self.skipped[name] = faults[0]
                 _log.warning("Skipped %s: %s", name, faults[0])
+            elif unfit := [fault for fault in faults if fault != _NO_WORDS]:
+                _log.warning("Left out %d of the parts of %s: %s", len(unfit), name_of(utterances[number]), unfit[0])
             on_work(1 / len(utterances))
 
     def _work_on(self, utterance: Utterance, taught: AnyResult | None) -> Iterator[_Work]:
@@ -93,10 +95,12 @@ class LessonMaker:
             yield partial(self._recognised, self._decoder, utterance)
         else:
             source = self._backend.sources(self._backend.alignment).audio
-            with suppress(CortivoxError):  # the teacher has just read all of it
+            try:
                 for samples, text in texts_of_cuts(source, utterance, self._sample_rate, taught):
                     yield partial(self._with_text, "teacher", text, samples)
-            yield partial(_refuse, "the teacher heard no words")
+            except CortivoxError as error:
+                yield partial(_refuse, str(error))
+            yield partial(_refuse, _NO_WORDS)
 
     def _transcribed(self, utterance: Utterance) -> list[Lesson]:
         samples = spoken_part(utterance, self._backend.model.features.sample_rate, self._sample_rate, MAX_SECONDS)

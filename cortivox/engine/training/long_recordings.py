@@ -68,15 +68,17 @@ def in_sentences(
 
 
 def _intervals(utterance: Utterance) -> list[Utterance]:
-    """Return the intervals of a TextGrid, the words of subtitles, and plain text as it is."""
+    """Return the intervals of a TextGrid, and of other text what is spoken."""
+    if utterance.error or not utterance.text:
+        return [utterance]
     try:
-        if utterance.error or not utterance.text or is_plain(utterance.text, "its text"):
-            return [utterance]
         lines, _ = parse_transcript(utterance.text, "its text")
     except CortivoxError as error:
         return [replace(utterance, error=str(error))]
     if lines and lines[0].is_timed:
         return [part_of(utterance, line.text, line.start, line.end) for line in lines]
+    if is_plain(utterance.text, "its text") and not any(line.speaker for line in lines):
+        return [utterance]  # with its notes, since "[noise]" may be a word of the dictionary
     return [replace(utterance, text="\n".join(line.text for line in lines))]
 
 
