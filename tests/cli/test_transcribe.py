@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 from cortivox.cli.main import cli
 from cortivox.engine.stream import Stream
+from tests.cli.test_outputs import posix
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 COMMAND, WORDS = SAMPLES / "corpus" / "01.flac", "please call me when you get home"
@@ -80,7 +81,9 @@ def test_equal_names_never_collide_and_ids_stay_inside_the_folder():
     assert {Path("out", name).read_text() for name in listing("out")} == {WORDS + "\n"}
 
 
-@pytest.mark.parametrize("output", ["data/a.flac", "link.txt", "data/text", "data/wav.scp", "phrases.txt"])
+@pytest.mark.parametrize(
+    "output", ["data/a.flac", pytest.param("link.txt", marks=posix), "data/text", "data/wav.scp", "phrases.txt"]
+)
 def test_no_input_is_overwritten(output):
     copies("data/a.flac")
     Path("link.txt").symlink_to("data/a.flac")
@@ -140,7 +143,10 @@ def test_resuming_jsonl_goes_by_recording_however_its_path_is_spelled():
     transcribe("x", "-o", "o.jsonl")
     run = transcribe("y", Path("x").absolute(), "-o", "o.jsonl", "--skip-existing")
     assert "1 done, 1 skipped" in run.stderr and "Warning" not in run.stderr
-    assert [record["path"] for record in records(Path("o.jsonl").read_text())] == ["x/a.flac", "y/a.flac"]
+    assert [Path(record["path"]) for record in records(Path("o.jsonl").read_text())] == [
+        Path("x/a.flac"),
+        Path("y/a.flac"),
+    ]
 
 
 def test_resuming_jsonl_refuses_a_recording_that_may_be_another():
@@ -173,6 +179,7 @@ def test_a_failed_run_keeps_the_earlier_output():
     assert listing(".") == ["o.txt"] and Path("o.txt").read_text() == "earlier"
 
 
+@posix
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_is_one_line():
     run = transcribe(COMMAND, "-o", "/dev/full")
