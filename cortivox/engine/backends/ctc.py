@@ -8,6 +8,7 @@ import numpy as np
 
 from cortivox.engine.backends.graph import GraphBackend
 from cortivox.engine.ctc.lang import TokenLang
+from cortivox.engine.ctc.noises import scores_of_speech
 from cortivox.engine.ctc.prefixes import PrefixSearch
 from cortivox.engine.ctc.presets import LETTERS, SUBWORDS, CTCPreset
 from cortivox.engine.ctc.search import CTCSearch
@@ -24,6 +25,7 @@ from cortivox.engine.tuning.preset import Preset
 from cortivox.errors import InputError
 from cortivox.models.ctc.model import BLANK_PHONE, CTCModel, Network
 from cortivox.models.grammar.keywords import Keywords
+from cortivox.models.pretrained.ctc_network import ParakeetNetwork
 from cortivox.models.scores import checked_scores
 from cortivox.models.word_graph import WordGraph
 
@@ -93,7 +95,10 @@ class _NetworkSource(AudioSource):
     def new_scorer(self, live: bool = False) -> Scorer:
         if self._model.network is None:
             raise InputError("the CTC model has no network and so takes scores, not audio")
-        return _NetworkScorer(self._model.network, len(self._model.vocabulary), self.step_seconds)
+        network = self._model.network
+        if isinstance(network, ParakeetNetwork):
+            network = partial(scores_of_speech, network)
+        return _NetworkScorer(network, len(self._model.vocabulary), self.step_seconds)
 
     def scored(self, scorer: Scorer, signal: np.ndarray) -> tuple[Scorer, np.ndarray]:
         """Run the network once, and go on with its scores."""

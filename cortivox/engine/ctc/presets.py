@@ -13,7 +13,7 @@ from cortivox.engine.tuning.calibration import Calibration, fit, language, log_m
 from cortivox.engine.tuning.preset import PRESET_NAMES, Preset, ScriptCosts, Spotting, Tuning, by_width
 from cortivox.engine.tuning.rejection import RejectionSettings
 
-_SPELLING = SpellingCosts(word=14, letter=1.5)
+_SPELLING = SpellingCosts(word=14, letter=1.8)
 _LISTED_BEAM, _LISTED_ROOM = 40, 200  # more than any one token can cost, so that a path can always go on
 
 
@@ -66,11 +66,11 @@ def _free_speech(
 
 
 CTC_PRESETS = _free_speech(
-    0.55, 0.6, _SPELLING, Calibration(3.786, {log_odds: 0.309, log_misfit: -1.004, language: 0.129})
+    0.42, 0.4, _SPELLING, Calibration(3.786, {log_odds: 0.309, log_misfit: -1.004, language: 0.129})
 )
 # A network of subwords has learnt the language, so n-grams only break its ties, and a word is repaid its usual cost.
 _SUBWORD_PRESETS = _free_speech(
-    0.1, 0.62, SpellingCosts(word=10, letter=1, added=30), Calibration(2.2, {log_odds: 0.43, language: 0.117})
+    0.1, 0.62, SpellingCosts(word=8, letter=1.5, added=30), Calibration(2.2, {log_odds: 0.43, language: 0.117})
 )
 
 # A grammar's only path may lie far below what the network heard, and keywords are measured against free pauses.

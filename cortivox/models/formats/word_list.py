@@ -59,7 +59,13 @@ def read_word_list(words: WordList, pronouncer: Pronouncer | None, phones: Colle
         entry = entries.setdefault(fold(word), _Entry(word, where))
         for detail in details:
             entry.add(detail, where, phones)
-    return [entry.complete(pronouncer) for entry in entries.values()]
+    if pronouncer:
+        unspoken = [entry for entry in entries.values() if not entry.pronunciations]
+        for entry, found in zip(unspoken, pronouncer.of_phrases([entry.word for entry in unspoken]), strict=True):
+            if not found:
+                raise InputError(f"{entry.where}: cannot pronounce {quoted(entry.word)}; give its phones")
+            entry.pronunciations += found
+    return [AddedWord(one.word, tuple(dict.fromkeys(one.pronunciations)), one.boost) for one in entries.values()]
 
 
 def joined_lists(*lists: WordList | None) -> list[Any]:
@@ -73,9 +79,9 @@ def joined_lists(*lists: WordList | None) -> list[Any]:
 
 class _Entry:
     def __init__(self, word: str, where: str) -> None:
-        self._word, self._where = word, where
-        self._pronunciations: list[Pronunciation] = []
-        self._boost = 1.0
+        self.word, self.where = word, where
+        self.pronunciations: list[Pronunciation] = []
+        self.boost = 1.0
 
     def add(self, detail: Any, where: str, phones: Collection[str]) -> None:
         """Take a boost or a pronunciation, told apart by their form."""
@@ -84,17 +90,11 @@ class _Entry:
         if isinstance(detail, Real):
             if not 0 < float(detail) <= MAX_BOOST:
                 raise InputError(f"{where}: a boost is a factor above 0 and up to {MAX_BOOST:,.0f}, not {detail}")
-            self._boost = float(detail)
+            self.boost = float(detail)
         elif isinstance(detail, str):
             self._add_pronunciation(detail, where, phones)
         elif detail is not None:
             raise InputError(f"{where}: expected phones in one string or a boost, found {type(detail).__name__}")
-
-    def complete(self, pronouncer: Pronouncer | None) -> AddedWord:
-        pronunciations = tuple(dict.fromkeys(self._pronunciations))
-        if pronouncer and not (pronunciations := pronunciations or pronouncer.phrase_pronunciations(self._word)):
-            raise InputError(f"{self._where}: cannot pronounce {quoted(self._word)}; give its phones")
-        return AddedWord(self._word, pronunciations, self._boost)
 
     def _add_pronunciation(self, text: str, where: str, phones: Collection[str]) -> None:
         spelled = _in_model_spelling(text, phones)
@@ -102,7 +102,7 @@ class _Entry:
             some = " ".join(sorted(phones)[:60])
             raise InputError(f"{where}: {quoted(unknown[0])} is not one of the model's phones ({some})")
         if spelled:
-            self._pronunciations.append(spelled)
+            self.pronunciations.append(spelled)
 
 
 def _rows(words: WordList, phones: Collection[str]) -> Iterator[tuple[str, Any, list[Any]]]:

@@ -21,7 +21,7 @@ from cortivox.models.pretrained.features import count_frames, mel_bank, mel_fram
 from cortivox.models.pretrained.projections import new_room
 from cortivox.models.pretrained.shape import HOP, SAMPLE_RATE, ConformerShape
 
-FAST_TEMPO = 1.25
+FAST_TEMPO = 1.3
 
 _ROWS_AT_ONCE = 300  # through a layer: enough to hide the reading of its weights, while their codes stay in the cache
 _FEWEST_ROWS = 16  # for a thread, which reads all weights however few its rows are

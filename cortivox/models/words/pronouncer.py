@@ -1,11 +1,15 @@
 """Any text can be said: dictionary words as listed, all others by rule."""
 
+import json
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from cortivox.models.cache import Arrays, cached_arrays
 from cortivox.models.words.lexicon import Lexicon, Pronunciation
 from cortivox.models.words.strings import fold
 from cortivox.models.words.text import Memo, Reading, TextReader, Token, clean, likeliest_combinations
@@ -15,6 +19,7 @@ if TYPE_CHECKING:
 
 REMEMBERED_WORDS = 1 << 16
 
+_WORTH_CACHING = 1000  # phrases, which take a fifth of a second by rule
 _SIBILANTS = frozenset({"S", "Z", "SH", "ZH", "CH", "JH"})
 _VOICELESS = frozenset({"P", "T", "K", "F", "TH"})
 
@@ -81,6 +86,17 @@ class Pronouncer:
             for token in self.tokens(text)
         ]
         return _concatenations(choices) if choices else ()
+
+    def of_phrases(self, texts: list[str]) -> list[tuple[Pronunciation, ...]]:
+        """Return the `phrase_pronunciations` of each text. Those of a long list are kept in the cache."""
+        if len(texts) < _WORTH_CACHING:
+            return list(map(self.phrase_pronunciations, texts))
+
+        def pronounce() -> Arrays:
+            return {"json": np.frombuffer(json.dumps(list(map(self.phrase_pronunciations, texts))).encode(), np.uint8)}
+
+        kept = cached_arrays("phrases", (self.lexicon.digest, self.language, self._added, texts), pronounce)
+        return [tuple(map(tuple, pronunciations)) for pronunciations in json.loads(kept["json"].tobytes())]
 
     def _sayable(self, readings: tuple[Reading, ...]) -> tuple[Reading, ...]:
         return tuple(reading for reading in readings if all(map(self.pronunciations, reading)))
