@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import pytest
 
@@ -90,3 +91,12 @@ def test_an_error_in_a_file_names_its_line(tmp_path):
     (tmp_path / "words.txt").write_text("ten\n\nnu | noo\n")
     with pytest.raises(InputError, match=r"words\.txt, line 3: 'noo'"):
         read(tmp_path / "words.txt")
+
+
+def test_a_long_list_is_pronounced_only_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("CORTIVOX_CACHE", str(tmp_path))
+    names = [" ".join(words) for words in product(["plan", "b", "ten", "new"], repeat=5)]
+    expected = [read([name])[0] for name in names]
+    assert read(names) == expected and read(names[::-1]) == expected[::-1]
+    monkeypatch.delattr(Pronouncer, "phrase_pronunciations")
+    assert read(names) == expected
