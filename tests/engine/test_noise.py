@@ -8,6 +8,7 @@ import pytest
 from benchmarks import noise as trials
 from cortivox import KeywordSpotter, Recognizer, load_model, read_samples
 from cortivox.engine.backends.senones import SenoneBackend
+from cortivox.engine.ctc.noises import scores_of_speech
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 from cortivox.engine.scoring.scorer import ready_rows
@@ -109,6 +110,15 @@ def test_a_tune_between_two_sentences_gives_no_words(model, shared_data):
     assert words[0].start < INTERLUDE[0] < INTERLUDE[1] < words[-1].end
 
 
+def test_parakeets_ctc_network_may_write_only_near_speech():
+    def network(samples):
+        return np.tile(np.float32([0, -9]), (round(len(samples) / RATE / network.frame_seconds), 1))
+
+    network.frame_seconds, network.blank = 0.08, 1
+    times = np.flatnonzero(scores_of_speech(network, AROUND_A_TUNE).argmax(axis=1) == network.blank) * 0.08
+    assert len(COMMAND) / RATE < times[0] < len(AROUND_A_TUNE) / RATE / 2 < times[-1] < len(COMMAND) / RATE + 3
+
+
 def test_a_short_word_is_not_taken_for_another_command(shared_data):
     folder = shared_data / "faults" / "commands"
     result = Recognizer(phrases=folder / "phrases.txt").transcribe(folder / "four.wav")
@@ -122,9 +132,9 @@ def test_repeated_digits_are_heard_but_for_one(speaker, shared_data):
     assert count_errors(["four four nine nine nine two two eight eight six six one one"], [text]).rate <= 1 / 13
 
 
-@pytest.mark.parametrize(("snr", "least"), [(24, 0.93), (6, 0.87)])
+@pytest.mark.parametrize(("snr", "least"), [(24, 0.975), (6, 0.93)])
 def test_long_orders_are_understood_in_a_kitchen(ordering, snr, least):
-    orders = [(slots, trials.in_kitchen(samples, snr, n)) for n, (slots, samples) in enumerate(trials.coffee_orders(3))]
+    orders = [(slots, trials.in_kitchen(samples, snr, n)) for n, (slots, samples) in enumerate(trials.coffee_orders())]
     assert np.mean([ordering.transcribe(samples, RATE).slots == slots for slots, samples in orders]) >= least
     heard = [[result.slots for result in trials.streamed(ordering, samples)] == [slots] for slots, samples in orders]
     assert np.mean(heard) >= least

@@ -48,7 +48,7 @@ _FAST = _quantiser_alone(
         block_steps=16,
     ),
     Calibration(
-        -3.137, {log_odds: 0.299, fit: 0.212, log_length: 0.74, language: 0.179}, {log_odds: 0.726, fit: 0.057}
+        -3.542, {log_odds: 0.293, fit: 0.207, log_length: 0.724, language: 0.175}, {log_odds: 0.83, fit: 0.333}
     ),
     tempo=1.3,
     detector_weight=_DETECTOR_WEIGHT,
@@ -82,9 +82,7 @@ _ACCURATE = Preset(
         max_active=1600,
         phone_change=-7.5,
     ),
-    Calibration(
-        2.903, {log_odds: 0.382, fit: 0.304, log_length: 0.224, language: 0.075}, {log_odds: -0.127, fit: 1.513}
-    ),
+    Calibration(0.85, {log_odds: 0.367, fit: 0.292, log_length: 0.215, language: 0.072}, {log_odds: 0.113, fit: 0.699}),
     codebook_weight=0.45,
     quantiser_weight=0.85,
     detector_weight=_DETECTOR_WEIGHT,

@@ -56,6 +56,11 @@ def _phone_and_position(positioned: int) -> tuple[np.uint32, np.uint32]:
 
 
 @step
+def _with_phone(token: Token, positioned: np.int32) -> Token:
+    return Token(*token[:6], positioned, token.word)
+
+
+@step
 def _along(token: Token, arc: Struct, node: np.int32, word: np.int32) -> Token:
     return Token(
         token.score + arc.weight, token.source, token.backpointer, arc.history, node, token.left, token.phone, word
@@ -227,7 +232,7 @@ def _expand(search: SearchState, index: int, offset: np.uint32, n_offers: int) -
         return True, n_offers
     if token.node != ROOT:  # the node's phone may end some words, and go on in others
         here = graph.nodes[np.uint32(token.node)]
-        ending = Token(*token[:6], _positioned(here.phone, here.position | END), token.word)
+        ending = _with_phone(token, _positioned(here.phone, here.position | END))
         _end_words(pool[first:middle], paths, ending, progress.word_cutoff - entries[np.uint32(here.phone), ANY_PHONE])
         paths.tokens[np.uint32(index)].phone = _positioned(here.phone, here.position)
     return True, _offer_phones(search, index, (middle, stop), entries, n_offers)

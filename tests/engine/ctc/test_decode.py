@@ -54,9 +54,9 @@ def test_the_best_path_through_listed_words_is_that_of_an_enumeration(seed):
     words = ["a", "b", "aa", "ab", "bab"]
     lm = kneser_ney(Sentences.of([list(rng.choice(words, 3)) for _ in range(9)] + [words]), 2)
     preset = CTC_PRESETS["accurate"]
-    preset = replace(
-        preset, search=replace(preset.search, beam=1e3, lattice_beam=100), spelling=None, token_beam=np.inf
-    )
+    # The weights are the test's own: a lattice keeps one start for each word end, so a near tie can hide the second.
+    search = replace(preset.search, language_weight=0.55, word_penalty=0.6, beam=1e3, lattice_beam=100)
+    preset = replace(preset, search=search, spelling=None, token_beam=np.inf)
     rows = rng.normal(0, 3, (7, 4))
     rows[:, 1] = np.minimum(rows[:, 1], rows[:, 0])  # a spare delimiter, which is forgiven, is never worth taking
     weight, penalty = preset.search.language_weight, preset.search.word_penalty

@@ -192,6 +192,18 @@ def test_open_searches_share_one_cache_of_arcs():
     assert [len(caches) for caches in buffers._idle_arcs[graph].values()] == [1]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_forgetting_arcs_all_the_time_changes_nothing(seed, monkeypatch):
+    def decoded():
+        phones, _, graph, rows = random_task(seed, random_backoff_model, 3, 60)
+        return decode(graph, phones, UNPRUNED, rows)
+
+    expected = decoded()
+    for name in "_LASTING_ARCS", "_PASSING_ARCS", "_LISTS":
+        monkeypatch.setattr(buffers, name, 4)
+    assert decoded() == expected
+
+
 def test_alternatives_differ_and_get_worse_and_homophones_share_the_posterior():
     phones, _, _, rows = random_task(1, random_grammar, 3, 40)
     loop = automaton_of([(0, word, 0, -1.0) for word in range(5)], [0.0], [-1], [0.0])
