@@ -19,7 +19,7 @@ from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.results import AnyResult
 from cortivox.engine.training.adapted_parts import NETWORK_SECONDS, with_gaussians, with_network, with_topic
 from cortivox.engine.training.inputs import Corpus, claimed_output, partly_transcribed, why_skipped
-from cortivox.engine.training.lessons import Lesson, LessonMaker, Origin, divided
+from cortivox.engine.training.labelling import CorpusLabeller, LabelledUtterance, Origin, divided
 from cortivox.engine.training.long_recordings import in_sentences
 from cortivox.engine.training.report import AdaptationReport
 from cortivox.engine.training.teacher import Teacher
@@ -75,15 +75,15 @@ def adapt(
         stages = _Stages(progress, teacher=teacher is not None, network=original.quantiser is not None)
         utterances = in_sentences(utterances, MAX_SECONDS, partial(backend.text_aligner, None), sample_rate, jobs)
         taught = _taught(utterances, teacher, backend.lang.language, sample_rate, jobs, stages.begin("teacher"))
-        maker = LessonMaker(backend, lm, sample_rate)
-        learned, held = divided(maker.lessons(utterances, taught, jobs, stages.begin("labels")))
-        if not (lessons := learned + held):
-            raise InputError(f"there is no usable speech to adapt to{why_skipped(maker.skipped)}")
+        labeller = CorpusLabeller(backend, lm, sample_rate)
+        learned, held = divided(labeller.labelled(utterances, taught, jobs, stages.begin("labels")))
+        if not (labelled := learned + held):
+            raise InputError(f"there is no usable speech to adapt to{why_skipped(labeller.skipped)}")
 
         has_words = original.ngrams is not None or backend.lang.language == "en"
-        is_plenty = sum(lesson.seconds for lesson in lessons) >= NETWORK_SECONDS
+        is_plenty = sum(one.seconds for one in labelled) >= NETWORK_SECONDS
         if not (has_words and (is_plenty or taught)):
-            learned, held = lessons, []
+            learned, held = labelled, []
         adapted = with_network(original, learned if is_plenty else [], stages.begin("network"))
         on_rest = stages.begin("rest")
         adapted, method = with_gaussians(adapted, learned, has_new_network=adapted is not original)
@@ -95,11 +95,13 @@ def adapt(
         adapted.save(output)
         on_rest(1.0)
     transcribed, by_teacher, recognised = (
-        speech_seconds(original, (lesson.frames for lesson in lessons if lesson.origin == origin))
+        speech_seconds(original, (one.frames for one in labelled if one.origin == origin))
         for origin in get_args(Origin)
     )
     changed = _changed_parts(original, adapted)
-    return AdaptationReport(adapted, method, transcribed, recognised, maker.skipped, by_teacher, changed, before, after)
+    return AdaptationReport(
+        adapted, method, transcribed, recognised, labeller.skipped, by_teacher, changed, before, after
+    )
 
 
 class _Stages:
@@ -140,20 +142,20 @@ def _taught(
     return dict(zip(textless, Teacher(teacher, language).transcribe(textless, sample_rate, jobs, on_work), strict=True))
 
 
-def _errors(model: AcousticModel, held: Sequence[Lesson], jobs: int) -> ErrorCounts | None:
+def _errors(model: AcousticModel, held: Sequence[LabelledUtterance], jobs: int) -> ErrorCounts | None:
     """Return the errors that a model makes by default, or None if nothing is held aside."""
     if not held:
         return None
     backend = SenoneBackend(model)
     decoder, rate = backend.decoder(DecoderConfig()), model.features.sample_rate
 
-    def heard(lesson: Lesson) -> str:
-        assert lesson.samples is not None
-        cuts = [Cut(0.0, len(lesson.samples) / rate, lesson.samples)]
+    def heard(one: LabelledUtterance) -> str:
+        assert one.samples is not None
+        cuts = [Cut(0.0, len(one.samples) / rate, one.samples)]
         utterances = decoder.decode(decoder.sources.audio, cuts, 1, map)
         return " ".join(word.word for hypotheses in utterances for word in hypotheses[0].words)
 
-    references = [" ".join(lesson.words) for lesson in held]
+    references = [" ".join(one.words) for one in held]
     words_of = partial(normalised_words, language=backend.lang.language or "")
     return count_errors(references, ordered_map(heard, held, jobs=jobs), words_of)
 

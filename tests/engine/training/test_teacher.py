@@ -12,8 +12,9 @@ from cortivox.cli.main import cli
 from cortivox.engine.batch.corpus import Utterance, read_corpus
 from cortivox.engine.neural.labels import Example
 from cortivox.engine.output.error_rate import count_errors
-from cortivox.engine.training import adapted_parts
-from cortivox.engine.training.lessons import Lesson, divided
+from cortivox.engine.training import adapted_parts, labelling
+from cortivox.engine.training.labelling import LabelledUtterance, divided
+from cortivox.engine.training.long_recordings import in_sentences
 from cortivox.engine.training.teacher import Teacher, texts_of_cuts
 from cortivox.models.acoustic.model import Topic
 from cortivox.models.ngram.kneser_ney import kneser_ney
@@ -50,6 +51,28 @@ def test_the_teachers_words_reach_the_pupil_and_its_file(pupil, tmp_path, monkey
     assert report.taught_seconds > 20 and report.transcribed_seconds == report.recognised_seconds == 0
     assert report.errors_before.rate > 0.7 > 0.4 > report.errors_after.rate
     assert Recognizer(tmp_path / "model").transcribe(CORPUS[0].path).text == "please call me when you get home"
+
+
+def test_parts_that_do_not_fit_the_teachers_words_are_reported(pupil, untranscribed, tmp_path, monkeypatch, caplog):
+    def with_a_wrong_text(*arguments):
+        for samples, text in texts_of_cuts(*arguments):
+            yield from ((samples, text), (samples, "unquestionably " * 30))
+
+    monkeypatch.setattr(labelling, "texts_of_cuts", with_a_wrong_text)
+    adapt(untranscribed, tmp_path / "model", model=pupil, teacher="en-us")
+    assert "Left out 1 of the parts of 01: it does not fit its text" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        ("DOCTOR: please call me\nPATIENT: when you get home", "please call me when you get home"),
+        ("please [noise] call me", "please [noise] call me"),
+    ],
+)
+def test_speaker_labels_are_not_learned_as_words(text, spoken):
+    (utterance,) = in_sentences([replace(CORPUS[0], text=text)], 30, None, None, 1)
+    assert utterance.text.split() == spoken.split()
 
 
 def test_each_talker_of_a_call_keeps_their_own_words(tmp_path):
@@ -97,15 +120,15 @@ def test_a_topics_new_words_are_pronounced_by_rule_unless_another_language_model
 
 def test_a_second_topic_keeps_the_first(pupil):
     for word in ("first", "second"):
-        pupil = adapted_parts.with_topic(pupil, [Lesson("teacher", None, words=[word] * 300)])
+        pupil = adapted_parts.with_topic(pupil, [LabelledUtterance("teacher", None, words=[word] * 300)])
     assert {"first", "second"} <= set(pupil.topic.ngrams.words)
 
 
-@pytest.mark.parametrize(("n_lessons", "n_held"), [(4, 0), (12, 2), (720, 72)])
-def test_the_share_that_is_held_aside_shrinks_and_only_it_keeps_its_samples(n_lessons, n_held):
-    lesson = Lesson("teacher", None, Example(None, np.zeros(500)), samples=np.zeros(1))
-    learned, held = divided([lesson] * n_lessons + [Lesson("itself", None)])
-    assert (len(learned), len(held)) == (n_lessons + 1 - n_held, n_held)
+@pytest.mark.parametrize(("n_labelled", "n_held"), [(4, 0), (12, 2), (720, 72)])
+def test_the_share_that_is_held_aside_shrinks_and_only_it_keeps_its_samples(n_labelled, n_held):
+    one = LabelledUtterance("teacher", None, Example(None, np.zeros(500)), samples=np.zeros(1))
+    learned, held = divided([one] * n_labelled + [LabelledUtterance("itself", None)])
+    assert (len(learned), len(held)) == (n_labelled + 1 - n_held, n_held)
     assert all(each.samples is None for each in learned) and all(each.samples is not None for each in held)
 
 

@@ -32,7 +32,7 @@ _HELD_PER_ROOT = 6.0  # seconds that are held aside, over the square root of all
 _log = logging.getLogger(__name__)
 
 
-class Lesson(NamedTuple):
+class LabelledUtterance(NamedTuple):
     """One labelled utterance. What the model recognised by itself has only its frames."""
 
     origin: Origin
@@ -47,10 +47,10 @@ class Lesson(NamedTuple):
         return len(self.example.senones) / FRAME_RATE if self.example else 0.0
 
 
-_Work = Callable[[], list[Lesson]]
+_Work = Callable[[], list[LabelledUtterance]]
 
 
-class LessonMaker:
+class CorpusLabeller:
     """Labels a corpus, and notes in `skipped` why an utterance gave nothing."""
 
     def __init__(self, backend: SenoneBackend, lm: LanguageModel, sample_rate: int | None) -> None:
@@ -59,14 +59,14 @@ class LessonMaker:
         self._decoder: GraphDecoder | None = None
         self.skipped: dict[str, str] = {}
 
-    def lessons(
+    def labelled(
         self,
         utterances: Sequence[Utterance],
         taught: Mapping[Utterance, AnyResult],
         jobs: int,
         on_work: Callable[[float], None],
-    ) -> Iterator[Lesson]:
-        """Yield the lessons in order. `taught` has the teacher's results, and `on_work` is told each further share."""
+    ) -> Iterator[LabelledUtterance]:
+        """Yield them in order. `taught` has the teacher's results, and `on_work` is told each further share."""
         tasks = ((n, work) for n, one in enumerate(utterances) for work in self._work_on(one, taught.get(one)))
         for number, outcomes in groupby(ordered_map(_outcome, tasks, jobs=jobs), itemgetter(0)):
             faults, is_used = [], False
@@ -102,11 +102,11 @@ class LessonMaker:
                 yield partial(_refuse, str(error))
             yield partial(_refuse, _NO_WORDS)
 
-    def _transcribed(self, utterance: Utterance) -> list[Lesson]:
+    def _transcribed(self, utterance: Utterance) -> list[LabelledUtterance]:
         samples = spoken_part(utterance, self._backend.model.features.sample_rate, self._sample_rate, MAX_SECONDS)
         return self._with_text("transcript", utterance.text or "", samples)
 
-    def _with_text(self, origin: Origin, text: str, samples: np.ndarray) -> list[Lesson]:
+    def _with_text(self, origin: Origin, text: str, samples: np.ndarray) -> list[LabelledUtterance]:
         model, pronouncer, preset = self._backend.model, self._backend.lang.pronouncer, self._backend.speech
         words = [word for readings in readings_of_text(pronouncer, text) for word in readings[0]]
         for word in words:
@@ -117,19 +117,19 @@ class LessonMaker:
         if example is None or example.fit < -preset.rejection.tolerance:
             raise InputError("it does not fit its text")
         features = adapter_for(model).fit(samples, preset.adapt).features(samples)
-        labelled = np.arange(len(features)) * FRAME_RATE // model.features.frame_rate
-        frames = LabelledFrames(features, example.senones.take(labelled, mode="clip"))
-        return [Lesson(origin, frames, example, words, samples)]
+        steps = np.arange(len(features)) * FRAME_RATE // model.features.frame_rate
+        frames = LabelledFrames(features, example.senones.take(steps, mode="clip"))
+        return [LabelledUtterance(origin, frames, example, words, samples)]
 
-    def _recognised(self, decoder: GraphDecoder, utterance: Utterance) -> list[Lesson]:
-        source, adapter, lessons = decoder.sources.audio, adapter_for(self._backend.model), []
+    def _recognised(self, decoder: GraphDecoder, utterance: Utterance) -> list[LabelledUtterance]:
+        source, adapter, labelled = decoder.sources.audio, adapter_for(self._backend.model), []
         for cut in source.cuts(source.open(utterance, None, self._sample_rate)):
             if frames := recognised_frames(decoder, adapter.fit(cut.signal, self._backend.speech.adapt), cut.signal):
-                lessons.append(Lesson("itself", frames))
-        return lessons or _refuse("no words were recognised with confidence")
+                labelled.append(LabelledUtterance("itself", frames))
+        return labelled or _refuse("no words were recognised with confidence")
 
 
-def _outcome(task: tuple[int, _Work]) -> tuple[int, list[Lesson] | str]:
+def _outcome(task: tuple[int, _Work]) -> tuple[int, list[LabelledUtterance] | str]:
     number, work = task
     try:
         return number, work()
@@ -137,19 +137,19 @@ def _outcome(task: tuple[int, _Work]) -> tuple[int, list[Lesson] | str]:
         return number, str(error)
 
 
-def _refuse(fault: str) -> list[Lesson]:
+def _refuse(fault: str) -> list[LabelledUtterance]:
     raise InputError(fault)
 
 
-def divided(lessons: Iterable[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
-    """Return the lessons to learn from, and some with a text to hold aside: a share that shrinks as they add up."""
+def divided(labelled: Iterable[LabelledUtterance]) -> tuple[list[LabelledUtterance], list[LabelledUtterance]]:
+    """Return the utterances to learn from, and some with a text to hold aside: a share that shrinks as they add up."""
     learned, held, seconds, held_seconds = [], [], 0.0, 0.0
-    for lesson in lessons:
+    for one in labelled:
         is_due = held_seconds < _HELD_PER_ROOT * math.sqrt(seconds)  # whatever its length, which would favour the short
-        seconds += lesson.seconds
-        if is_due and 0 < lesson.seconds <= _MOST_HELD * seconds - held_seconds:
-            held.append(lesson)
-            held_seconds += lesson.seconds
+        seconds += one.seconds
+        if is_due and 0 < one.seconds <= _MOST_HELD * seconds - held_seconds:
+            held.append(one)
+            held_seconds += one.seconds
         else:
-            learned.append(lesson._replace(samples=None))
+            learned.append(one._replace(samples=None))
     return learned, held
