@@ -12,7 +12,6 @@ from cortivox.engine.backends.loading import Model, load_backend
 from cortivox.engine.batch.corpus import Utterance
 from cortivox.engine.batch.pipeline import Job, Pipeline, Progress
 from cortivox.engine.batch.recipe import rereadable
-from cortivox.engine.inputs.sources import Cut
 from cortivox.engine.recognition.decoder import (
     CorticalMode,
     DecoderConfig,
@@ -204,17 +203,10 @@ class Recognizer(Pipeline[Result]):
 
     def _configure(self, config: _Config) -> None:
         self._config, self._decoder = config, self._backend.decoder(config)
-        self._group_seconds = self._decoder.group_seconds
         super().__init__(config, self._decoder.sources)
 
-    def _primed(self, recordings: list[list[Cut]], n_threads: int) -> Self:
-        twin = copy(self)
-        twin._decoder = self._decoder.on_threads(n_threads).primed(recordings)
-        return twin
-
     def _process(self, job: Job, alternatives: int) -> Draft:
-        decoder = self._decoder.on_threads(job.n_threads)
-        return Draft(list(decoder.decode(job.source, job.cuts(), max(alternatives, 1), job.map)), alternatives)
+        return Draft(list(self._decoder.decode(job.source, job.cuts(), max(alternatives, 1), job.map)), alternatives)
 
 
 def _checked_count(alternatives: int) -> int:

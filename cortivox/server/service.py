@@ -183,7 +183,7 @@ class Service:
 
 
 def _kept(count: int, make: Callable[..., Value]) -> Callable[..., Value]:
-    """Remember the latest values. They are large and refer to themselves, so those dropped are collected at once."""
+    """Remember the latest values. Large parts of them refer to themselves, so those dropped are collected at once."""
 
     def made(*key: Any) -> Value:
         gc.collect()

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import noise as trials
 from cortivox import KeywordSpotter, Recognizer, load_model, read_samples
 from cortivox.engine.backends.senones import SenoneBackend
-from cortivox.engine.ctc.noises import scores_of_speech
+from cortivox.engine.ctc.source import blank_without_speech
 from cortivox.engine.output.error_rate import count_errors
 from cortivox.engine.scoring.quantiser_scorer import QuantiserScorer
 from cortivox.engine.scoring.scorer import ready_rows
@@ -111,11 +111,8 @@ def test_a_tune_between_two_sentences_gives_no_words(model, shared_data):
 
 
 def test_parakeets_ctc_network_may_write_only_near_speech():
-    def network(samples):
-        return np.tile(np.float32([0, -9]), (round(len(samples) / RATE / network.frame_seconds), 1))
-
-    network.frame_seconds, network.blank = 0.08, 1
-    times = np.flatnonzero(scores_of_speech(network, AROUND_A_TUNE).argmax(axis=1) == network.blank) * 0.08
+    scores = np.tile(np.float32([0, -9]), (round(len(AROUND_A_TUNE) / RATE / 0.08), 1))
+    times = np.flatnonzero(blank_without_speech(scores, AROUND_A_TUNE, 0.08, blank=1).argmax(axis=1)) * 0.08
     assert len(COMMAND) / RATE < times[0] < len(AROUND_A_TUNE) / RATE / 2 < times[-1] < len(COMMAND) / RATE + 3
 
 

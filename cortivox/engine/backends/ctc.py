@@ -8,25 +8,21 @@ import numpy as np
 
 from cortivox.engine.backends.graph import GraphBackend
 from cortivox.engine.ctc.lang import TokenLang
-from cortivox.engine.ctc.noises import scores_of_speech
 from cortivox.engine.ctc.prefixes import PrefixSearch
 from cortivox.engine.ctc.presets import LETTERS, SUBWORDS, CTCPreset
 from cortivox.engine.ctc.search import CTCSearch
+from cortivox.engine.ctc.source import network_source
 from cortivox.engine.ctc.spotting import CTCKeywordSearch
 from cortivox.engine.inputs.scores import ScoreSource
-from cortivox.engine.inputs.sources import AudioSource, Sources
+from cortivox.engine.inputs.sources import Sources
 from cortivox.engine.recognition.decoder import DecoderConfig
 from cortivox.engine.recognition.graph_decoder import GraphDecoder
 from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.recognition.vocabulary import Vocabulary
-from cortivox.engine.scoring.scorer import RowScorer, Scorer, ready_rows
 from cortivox.engine.search.beam import BeamSearch
 from cortivox.engine.tuning.preset import Preset
-from cortivox.errors import InputError
-from cortivox.models.ctc.model import BLANK_PHONE, CTCModel, Network
+from cortivox.models.ctc.model import BLANK_PHONE, CTCModel
 from cortivox.models.grammar.keywords import Keywords
-from cortivox.models.pretrained.ctc_network import ParakeetNetwork
-from cortivox.models.scores import checked_scores
 from cortivox.models.word_graph import WordGraph
 
 if TYPE_CHECKING:  # it brings SciPy
@@ -53,7 +49,7 @@ class CTCBackend(GraphBackend):
         model = self.model
         quiet = [BLANK_PHONE, *map(model.phones.names.index, model.units.closer)]  # the tokens that spell nothing
         scores = ScoreSource(model.frame_seconds, np.isin(model.phone_of_token, quiet))
-        return Sources(_NetworkSource(model), scores, takes_audio=model.network is not None, guesses_scores=True)
+        return Sources(network_source(model), scores, takes_audio=model.network is not None, guesses_scores=True)
 
     def boundaries(self) -> "Boundaries":
         from cortivox.engine.ctc.alignment import TokenBoundaries
@@ -86,38 +82,3 @@ class CTCBackend(GraphBackend):
 
 def _for_ctc(preset: Preset) -> CTCPreset:
     return preset if isinstance(preset, CTCPreset) else CTCPreset(**vars(preset))
-
-
-class _NetworkSource(AudioSource):
-    def __init__(self, model: CTCModel) -> None:
-        self._model, self.rate, self.step_seconds = model, model.sample_rate, model.frame_seconds
-
-    def new_scorer(self, live: bool = False) -> Scorer:
-        if self._model.network is None:
-            raise InputError("the CTC model has no network and so takes scores, not audio")
-        network = self._model.network
-        if isinstance(network, ParakeetNetwork):
-            network = partial(scores_of_speech, network)
-        return _NetworkScorer(network, len(self._model.vocabulary), self.step_seconds)
-
-    def scored(self, scorer: Scorer, signal: np.ndarray) -> tuple[Scorer, np.ndarray]:
-        """Run the network once, and go on with its scores."""
-        super().scored(scorer, signal)
-        return super().scored(RowScorer(self.step_seconds), ready_rows(scorer, len(self._model.vocabulary)))
-
-
-class _NetworkScorer(RowScorer):
-    """Keeps an utterance's samples until its end, since a network may listen to all of them at once."""
-
-    def __init__(self, network: Network, n_tokens: int, step_seconds: float) -> None:
-        self._network, self._n_tokens = network, n_tokens
-        super().__init__(step_seconds)
-
-    def start(self) -> None:
-        super().start()
-        self._samples: list[np.ndarray] = []
-
-    def feed(self, samples: np.ndarray, final: bool) -> None:
-        self._samples.append(samples)
-        if final:
-            super().feed(checked_scores(self._network(np.concatenate(self._samples)), self._n_tokens), final)

@@ -1,15 +1,15 @@
 """The backend of token-and-duration transducers such as Parakeet, with their tuning."""
 
 from dataclasses import replace
-from typing import NoReturn
 
 from cortivox.engine.backends.backend import Backend
-from cortivox.engine.inputs.sources import AudioSource, Sources
+from cortivox.engine.inputs.sources import Sources
 from cortivox.engine.recognition.decoder import DecoderConfig
 from cortivox.engine.recognition.lang import Dictionary
 from cortivox.engine.transducer import words as word
 from cortivox.engine.transducer.decoder import TransducerDecoder, TransducerPreset
 from cortivox.engine.transducer.search import Beam, TokenSearch
+from cortivox.engine.transducer.source import NoScores, PassageSource
 from cortivox.engine.transducer.timing import english_timer
 from cortivox.engine.tuning.calibration import Calibration
 from cortivox.engine.tuning.preset import checked_name
@@ -58,17 +58,5 @@ class TransducerBackend(Backend):
         encoder, model = Encoder(self._checkpoint, preset.is_fast), Transducer(self._checkpoint)
         search = TokenSearch(model.head, model.tokens, ALPHABETS.get(self._language or ""), boosts, _BONUS)
         preset = replace(preset, beam=_BOOSTED_BEAM) if boosts else preset
-        sources = Sources(_Audio(encoder), _NoScores(encoder))
-        return TransducerDecoder(sources, encoder, search, preset, word.Respeller(boosts), self._language)
-
-
-class _Audio(AudioSource):
-    def __init__(self, encoder: Encoder) -> None:
-        self.rate, self.step_seconds = encoder.sample_rate, encoder.step_seconds
-
-    def new_scorer(self, *_: object, **__: object) -> NoReturn:
-        raise InputError(f"{TransducerBackend.kind} has no rows of scores and so takes only audio; use a CTC model")
-
-
-class _NoScores(_Audio):
-    open = new_converter = _Audio.new_scorer
+        audio = PassageSource(encoder, self._language)
+        return TransducerDecoder(Sources(audio, NoScores(encoder, None)), audio, search, preset, word.Respeller(boosts))

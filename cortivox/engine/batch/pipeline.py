@@ -65,7 +65,6 @@ class Job:
 
     def __init__(self, utterance: Utterance, source: Source, cuts: Iterator[Cut], run: _Run) -> None:
         self.utterance, self.source, self._cuts, self.map = utterance, source, cuts, run.map
-        self.n_threads = run.jobs  # of the whole run
 
     def cuts(self) -> Iterator[Cut]:
         """Yield the utterances, timed in the whole recording."""
@@ -132,8 +131,6 @@ class Pipeline(Generic[Outcome]):
     frozen dataclass of the arguments of its constructor, and a process that unpickles it many times constructs it once.
     """
 
-    _group_seconds = 0.0  # of short inputs that `_primed` should get together
-
     def __init__(self, config: object, sources: Sources) -> None:
         self._recipe, self._sources = Recipe.of(type(self), config), sources
         self.sample_rate = sources.audio.rate
@@ -167,9 +164,8 @@ class Pipeline(Generic[Outcome]):
         """Process one input, sharing its utterances among `jobs` threads. A bad input raises `CortivoxError`."""
         jobs, source = job_count(jobs), self._sources.scores if is_scores else self._sources.audio
         with _threads(jobs - 1) as (threads, stop):
-            return self._result(
-                source, _Run(sample_rate, options, jobs, threads, stop=stop), _as_input(given, selection)
-            )
+            run = _Run(sample_rate, options, jobs, threads, stop=stop)
+            return self._result(source.on_threads(jobs), run, _as_input(given, selection))
 
     def _run_many(
         self,
@@ -189,7 +185,8 @@ class Pipeline(Generic[Outcome]):
         if executor is None:
             with _threads(jobs if jobs > 1 else 0) as (threads, stop):
                 run = _Run(sample_rate, options, jobs, threads, progress, stop)
-                seconds = 0.0 if isinstance(inputs, Iterator) else self._group_seconds  # its next item may be long due
+                # The next item of an iterator may be long due.
+                seconds = 0.0 if isinstance(inputs, Iterator) else self._sources.audio.group_seconds
                 groups = short_together(_expanded(inputs, selection), partial(self._stated_seconds, run), seconds)
                 with closing(ordered_map(partial(self._results_of_group, run), groups, threads, jobs)) as results:
                     yield from chain.from_iterable(results)
@@ -201,10 +198,6 @@ class Pipeline(Generic[Outcome]):
                 if progress:
                     progress(result.duration, 1.0)
                 yield result
-
-    def _primed(self, recordings: list[list[Cut]], n_threads: int) -> Self:
-        """Return a pipeline that has done what is cheaper for these short recordings together, with equal results."""
-        raise NotImplementedError
 
     def _stated_seconds(self, run: _Run, item: _Input) -> float | None:
         """Return the length of an input that states it, and that can be read again."""
@@ -218,18 +211,19 @@ class Pipeline(Generic[Outcome]):
         return None
 
     def _results_of_group(self, run: _Run, group: list[_Input]) -> list[Outcome]:
+        source = self._sources.audio.on_threads(run.jobs)
         if len(group) == 1:
-            return [self._result_or_failure(run, group[0])]
-        source, recordings = self._sources.audio, list[list[Cut]]()
+            return [self._result_or_failure(source, run, group[0])]
+        recordings = list[list[Cut]]()
         for utterance, given in group:
             with suppress(Exception):  # likewise
                 blocks = source.open(utterance, given, run.sample_rate)
                 channels = Channels(utterance, source, blocks, replace(run, progress=None))
-                recordings += channels.each(partial(_first_cuts, self._group_seconds)).values()
+                recordings += channels.each(_first_cuts).values()
         run.check()
-        task = partial(self._result_or_failure, run)
         with suppress(Exception):  # likewise
-            task = partial(self._primed(recordings, run.jobs)._result_or_failure, run)
+            source = source.primed(recordings)
+        task = partial(self._result_or_failure, source, run)
         return list(helped_map(task, group, run.threads, run.jobs) if run.threads else map(task, group))
 
     def _result(self, source: Source, run: _Run, item: _Input) -> Any:
@@ -242,10 +236,10 @@ class Pipeline(Generic[Outcome]):
         origin = {"id": utterance.id, "path": utterance.path, "offset": utterance.start, "duration": reader.duration}
         return finished(draft, reader.warnings, file_and_channel=utterance.file_and_channel, **origin)
 
-    def _result_or_failure(self, run: _Run, item: _Input) -> Any:
+    def _result_or_failure(self, source: Source, run: _Run, item: _Input) -> Any:
         utterance = item[0]
         try:
-            return self._result(self._sources.audio, run, item)
+            return self._result(source, run, item)
         except CancelledError:
             raise
         except CortivoxError as error:
@@ -271,9 +265,9 @@ def _threads(count: int) -> Iterator[tuple[ThreadPoolExecutor | None, threading.
             threads.shutdown(cancel_futures=True)
 
 
-def _first_cuts(seconds: float, job: Job) -> list[Cut]:
+def _first_cuts(job: Job) -> list[Cut]:
     """A header may understate the length."""
-    return list(takewhile(lambda cut: cut.end - job.utterance.start <= seconds, job.cuts()))
+    return list(takewhile(lambda cut: cut.end - job.utterance.start <= job.source.group_seconds, job.cuts()))
 
 
 def _as_input(audio: Audio | Utterance, selection: Selection) -> _Input:
@@ -298,10 +292,10 @@ def _expanded(inputs: Any, selection: Selection) -> Iterator[_Input]:
 def _in_worker(pipeline: Any, client_folder: Path, run: _Run, item: _Input) -> Any:
     """Process one input, whose path is relative to the client's folder, and name it as the client does."""
     pipeline = pipeline.built() if isinstance(pipeline, Recipe) else pipeline
-    utterance, audio = item
+    process, (utterance, audio) = partial(pipeline._result_or_failure, pipeline._sources.audio, run), item
     if audio is not None or utterance.error or utterance.path in (None, STANDARD_INPUT):
-        return pipeline._result_or_failure(run, item)
+        return process(item)
     given, absolute = utterance.usable_path, str(client_folder / utterance.usable_path)
-    result = pipeline._result_or_failure(run, (replace(utterance, path=absolute), None))
+    result = process((replace(utterance, path=absolute), None))
     warnings = tuple(warning.replace(absolute, given) for warning in result.warnings)
     return replace(result, path=given, error=result.error and result.error.replace(absolute, given), warnings=warnings)

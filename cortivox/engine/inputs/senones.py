@@ -1,9 +1,11 @@
 """Audio as an acoustic model of phones scores it: by its codebook, its quantiser or both."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from cortivox.engine.batch.workspaces import Workspaces
 from cortivox.engine.inputs.scores import ScoreSource
 from cortivox.engine.inputs.sources import AudioSource
 from cortivox.engine.scoring.endpointer import Endpointer
@@ -41,6 +43,10 @@ class SenoneSource(AudioSource):
     def new_endpointer(self, live: bool) -> Endpointer | None:
         """Return one if the preset uses a quantiser: Gaussians take noise for speech too often."""
         return Endpointer(*self._new_scorer(live), self.scores.is_quiet) if self._quantiser else None
+
+    @cached_property
+    def pause_scorers(self) -> Workspaces[Scorer]:
+        return Workspaces(lambda: self.new_endpointer(live=False) or self.new_scorer())
 
     def _new_scorer(self, live: bool, known: Speaker | None = None) -> tuple[Scorer, Callable[[], np.ndarray]]:
         """Return a scorer, and what previews the rows of its middle network."""

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import repeat
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -95,6 +95,7 @@ class Source(ABC):
 
     rate: float  # samples or rows in a second
     step_seconds: float  # between the rows that its scorers give
+    group_seconds = 0.0  # of short recordings that it is faster for if `primed` gets them together
 
     @abstractmethod
     def open(self, utterance: Utterance, given: Any, sample_rate: float | None) -> Reader:
@@ -120,6 +121,19 @@ class Source(ABC):
     def scorers(self) -> Workspaces[Scorer]:
         """Scorers for whole utterances."""
         return Workspaces(self.new_scorer)
+
+    @property
+    def pause_scorers(self) -> Workspaces[Scorer]:
+        """The same, but endpointers if the source has them."""
+        return self.scorers
+
+    def on_threads(self, n_threads: int) -> Self:
+        """Return a source that may share even one utterance among so many threads, if this kind can."""
+        return self
+
+    def primed(self, recordings: list[list[Cut]]) -> Self:
+        """Return a source that has done its work on these recordings ahead."""
+        return self
 
     def scored(self, scorer: Scorer, signal: np.ndarray) -> tuple[Scorer, np.ndarray]:
         """Give a scorer one utterance. Return one with those rows ready, and the cheapest signal that repeats them."""

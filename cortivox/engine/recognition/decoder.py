@@ -74,7 +74,6 @@ class Decoder(ABC):
     """A model and what it may say. Threads may share it."""
 
     sources: Sources
-    group_seconds = 0.0  # of short recordings that it decodes faster if `primed` gets them together
 
     @abstractmethod
     def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
@@ -83,11 +82,3 @@ class Decoder(ABC):
     @abstractmethod
     def online(self, source: Source, n_best: int) -> OnlineDecoder:
         """Return the state for one live signal."""
-
-    def on_threads(self, n_threads: int) -> "Decoder":
-        """Return a decoder that may share even one utterance among so many threads, if this kind can."""
-        return self
-
-    def primed(self, recordings: list[list[Cut]]) -> "Decoder":
-        """Return a decoder that has done part of the work on these recordings, and gives the same hypotheses."""
-        return self

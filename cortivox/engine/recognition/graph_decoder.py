@@ -35,7 +35,6 @@ class GraphDecoder(Decoder):
         self.sources, self.preset, self.vocabulary = sources, preset, vocabulary
         self.searches = Workspaces(new_search)
         self.spellings = Spellings(word.written for word in vocabulary.added if word.written)
-        self._scorers = {source: Workspaces(partial(self._new_scorer, source)) for source in sources[:2]}
 
     def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
         return chain.from_iterable(each(partial(self._utterances_in, source, n_best), cuts))
@@ -98,12 +97,8 @@ class GraphDecoder(Decoder):
             return Rejection(self.spellings.in_text(guess), reason, confidence)
         return Rejection("", "mismatch", 0.0) if rejection.finds_speech(path) else None
 
-    def _new_scorer(self, source: Source) -> Scorer:
-        """Commands may have noise between them, so their scorer notes the pauses if it can."""
-        return (source.new_endpointer(live=False) if self.vocabulary.is_closed else None) or source.new_scorer()
-
     def _utterances_in(self, source: Source, n_best: int, cut: Cut) -> list[list[Hypothesis]]:
-        with self._scorers[source].borrowed() as scorer:
+        with (source.pause_scorers if self.vocabulary.is_closed else source.scorers).borrowed() as scorer:
             whole = self.decode_cut(scorer, n_best, cut)
             # Noise hides pauses from the segmenter, so what a grammar rejects may be several commands.
             pauses = scorer.pauses(FILE_PAUSE_SECONDS) if not whole[0].words and isinstance(scorer, Endpointer) else []

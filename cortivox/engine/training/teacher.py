@@ -40,7 +40,7 @@ class Teacher(Pipeline[AnyResult]):
         return results
 
     def _process(self, job: Job) -> Draft:
-        return Draft(list(self._decoder.on_threads(job.n_threads).decode(job.source, job.cuts(), 1, job.map)))
+        return Draft(list(self._decoder.decode(job.source, job.cuts(), 1, job.map)))
 
 
 def texts_of_cuts(

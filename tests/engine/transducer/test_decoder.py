@@ -28,10 +28,10 @@ class ToneEncoder:
     sample_rate, step_seconds, deaf_past = RATE, STEP / RATE, np.inf
 
     def __init__(self, *_):
-        self.seconds_heard = []
+        ToneEncoder.seconds_heard = []
 
     def encode(self, signals, threads=1):
-        self.seconds_heard += [len(signal) / RATE for signal in signals]
+        ToneEncoder.seconds_heard += [len(signal) / RATE for signal in signals]
         return list(map(self.frames, signals))
 
     def frames(self, signal):
@@ -84,7 +84,7 @@ def test_utterances_are_heard_together_and_timed_in_the_recording():
     assert [reading.text for reading in result.alternatives] == ["Uno dos", "Uno dós"]
     assert [word.start for word in result.words] == pytest.approx([0.5, 30.9], abs=0.09)
     assert result.words[0].confidence > result.words[1].confidence
-    (seconds,) = recognizer._decoder.encoder.seconds_heard
+    (seconds,) = ToneEncoder.seconds_heard
     assert seconds < 3
 
 
@@ -115,7 +115,7 @@ def test_a_stream_gives_each_word_once_and_hears_it_after_the_last(size):
     assert [result.text for result in results] == ["Uno", "dos", "Uno"]
     assert [result.words[0].start for result in results] == pytest.approx([0.5, 2.9, 5.7], abs=0.09)
     assert size > RATE or partials == {"", "Uno", "dos"}
-    assert recognizer._decoder.encoder.seconds_heard[-1] > 3
+    assert ToneEncoder.seconds_heard[-1] > 3
 
 
 @pytest.mark.parametrize(
