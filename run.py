@@ -59,7 +59,7 @@ def main(arguments: "list[str]") -> None:
         os.chdir(ROOT)
         hand_over("pytest", ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments[1:]])
     elif arguments[0] == "benchmark":
-        install(["benchmarks"])
+        install(["kernel-benchmark" if arguments[1:2] == ["kernels"] else "benchmarks"])
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         hand_over("benchmarks", arguments[1:])
     else:

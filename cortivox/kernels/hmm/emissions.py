@@ -35,6 +35,15 @@ def count_symbols(symbols: np.ndarray, posteriors: np.ndarray, counts: np.ndarra
 
 
 @kernel
+def are_within(values: np.ndarray, limit: float) -> bool:
+    """Return whether all values are numbers of less than this size. BLAS would wake its threads, which takes longer."""
+    n_within = 0
+    for place in range(len(values)):
+        n_within += abs(values[place]) < limit
+    return n_within == len(values)
+
+
+@kernel
 def are_counts(values: np.ndarray, largest: float) -> bool:
     """Return whether all values but NaN are whole numbers from 0 to `largest`."""
     n_wrong = 0

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cortivox.errors import InputError
+from cortivox.kernels.hmm.emissions import are_within
 
 TOLERANCE = 1e-4  # how far from 1 probabilities may sum: single precision and printed tables pass
 MOST_TABLE_ENTRIES = 1 << 27  # of a table that training has to create
@@ -68,9 +69,8 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...], others: str = 
 
 def check_finite(name: str, values: np.ndarray, gaps: bool = False, hint: str = "") -> None:
     """Require numbers that can be squared and summed or, with `gaps`, NaN."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.vdot(values, values) < _LARGEST_VALUE**2:  # one quick pass
-            return
+    if are_within(values.ravel(), _LARGEST_VALUE):
+        return
     wrong = abs(values) >= _LARGEST_VALUE if gaps else ~(abs(values) < _LARGEST_VALUE)
     refuse_first(name, values, wrong, f"a finite number within ±{_LARGEST_VALUE:g}{hint}")
 
