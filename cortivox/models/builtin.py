@@ -48,3 +48,9 @@ def _cmu_file(name: str) -> Path:
 def builtin_sample_path() -> Path:
     """Return a recording of a synthetic voice, which says "turn on the kitchen light"."""
     return Path(__file__).parent / "data" / "sample.flac"
+
+
+def builtin_primer_path(language: str) -> Path:
+    """Return where a synthetic sentence in a language lies, if there is one."""
+    sample = builtin_sample_path()
+    return sample if language == "en" else sample.with_name("primers") / f"{language}.opus"

@@ -11,7 +11,7 @@ from cortivox.engine.inputs.sources import Cut
 from cortivox.engine.transducer.passages import Passage, passages
 from cortivox.errors import InputError
 from cortivox.frontend.audio import read_samples
-from cortivox.models.builtin import builtin_sample_path
+from cortivox.models.builtin import builtin_primer_path
 from cortivox.models.pretrained.encoder import Encoder
 
 _WORD_OR_TWO_SECONDS = 1.5
@@ -35,10 +35,10 @@ class PassageSource(BatchingSource):
         return map(self.in_language, passages(cuts, self.rate))
 
     def in_language(self, passage: Passage) -> Passage:
-        """Return a lone word or two that are known to be English after a sentence of English, as loud as they are."""
-        if self.language != "en" or passage.edges[-1] >= _WORD_OR_TWO_SECONDS:
+        """Put a lone word or two after an equally loud sentence of their language, or they may become English."""
+        if passage.edges[-1] >= _WORD_OR_TWO_SECONDS or (primer := _primer(self.language, self.rate)) is None:
             return passage
-        return Passage(passage.cuts, passage.rate, _english_speech(passage.rate) * passage.samples.std())
+        return Passage(passage.cuts, passage.rate, primer * passage.samples.std())
 
 
 class NoScores(PassageSource):
@@ -48,6 +48,8 @@ class NoScores(PassageSource):
 
 
 @cache
-def _english_speech(rate: int) -> np.ndarray:
-    samples = read_samples(builtin_sample_path(), rate)
+def _primer(language: str | None, rate: int) -> np.ndarray | None:
+    if language is None or not (path := builtin_primer_path(language)).exists():
+        return None
+    samples = read_samples(path, rate)
     return samples / samples.std()

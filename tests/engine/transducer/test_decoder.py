@@ -162,6 +162,19 @@ def test_parakeet_takes_each_of_its_languages():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("language", ["de", "es", "fr"])
+def test_parakeet_keeps_two_lone_words_in_the_language_that_it_is_given(language, shared_data):
+    recognizer, english = Recognizer("parakeet", language=language), {"yeah", "okay", "sure", "mm-hmm", "uncle"}
+    endings = []
+    for whole in recognizer.transcribe_many([shared_data / "languages" / language]):
+        endings.append(read_samples(whole.path, RATE, None, whole.words[-2:][0].start, whole.words[-1].end + 0.2))
+    heard = [
+        result.text.lower().strip(".?!").split() for result in recognizer.transcribe_many(endings, sample_rate=RATE)
+    ]
+    assert sum(not words or bool(english & set(words)) for words in heard) <= 0.1 * len(heard)
+
+
+@pytest.mark.slow
 def test_parakeet_from_the_command_line(request, tmp_path):
     (tmp_path / "names.txt").write_text("KitChën\n", encoding="utf-8")
     audio, output = request.config.rootpath / "samples" / "command.flac", tmp_path / "out.jsonl"
