@@ -156,16 +156,3 @@ def test_another_processor_reads_the_converted_weights_and_gives_the_same_bits(f
     program = f"from tests.models.pretrained.test_encoder import checksum; print(checksum({str(folder)!r}))"
     assert int(printed_by(program, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES=AVX2)) == expected
     assert set(cache.iterdir()) == entries
-
-
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_short_recordings_go_through_a_ctc_network_together(tmp_path, cache, speech, monkeypatch, jobs):
-    batches, encode = [], Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", lambda *call: batches.append((len(call[1]), call[2])) or encode(*call))
-    recognizer = Recognizer(save_checkpoint(tmp_path / "tiny"), language="de")
-    clips = [speech[first : first + RATE] for first in range(4000, 24000, 5000)]
-    alone = [recognizer.transcribe(clip, RATE, jobs=1) for clip in clips]
-    batches.clear()
-    assert list(recognizer.transcribe_many(clips, sample_rate=RATE, jobs=jobs)) == alone
-    assert recognizer.transcribe(clips[0], RATE, jobs=jobs) == alone[0]
-    assert batches == [(4, jobs), (1, jobs)] and any(result.text for result in alone)

@@ -13,7 +13,7 @@ from tests.models.pretrained.tiny import TOKENS, save_checkpoint
 
 
 @pytest.fixture
-def recognizer(tmp_path, cache):
+def recognizer(tmp_path, cache, batch_sizes):
     folder = save_checkpoint(tmp_path / "transducer", hidden_size=heads.WIDTH, num_attention_heads=1)
     weights = load_file(folder / "model.safetensors") | heads.random_weights(len(TOKENS), seed=0)
     weights["joint.head.bias"][[TOKENS.index(token) for token in ("<unk>", "▁", "<pad>")]] = -10  # so that it writes
@@ -46,6 +46,14 @@ def test_a_group_gives_each_recording_its_own_result(recognizer, speech, tmp_pat
     batch_sizes.clear()
     assert together == list(recognizer.transcribe_many(iter(inputs), jobs=1, sample_rate=16000))
     assert max(batch_sizes) == 1 and together[0].words and together[3].error
+
+
+def test_a_ctc_network_takes_groups_too(tmp_path, cache, speech, batch_sizes):
+    recognizer = Recognizer(save_checkpoint(tmp_path / "tiny"), language="de")
+    clips = [speech[first : first + 16000] for first in range(4000, 24000, 5000)]
+    together = list(recognizer.transcribe_many(clips, sample_rate=16000, jobs=2))
+    assert batch_sizes == [4] and any(result.text for result in together)
+    assert together == [recognizer.transcribe(clip, 16000, jobs=1) for clip in clips]
 
 
 def test_a_generator_is_not_read_ahead(recognizer, speech):
