@@ -58,5 +58,5 @@ class TransducerBackend(Backend):
         encoder, model = Encoder(self._checkpoint, preset.is_fast), Transducer(self._checkpoint)
         search = TokenSearch(model.head, model.tokens, ALPHABETS.get(self._language or ""), boosts, _BONUS)
         preset = replace(preset, beam=_BOOSTED_BEAM) if boosts else preset
-        audio = PassageSource(encoder, self._language)
-        return TransducerDecoder(Sources(audio, NoScores(encoder, None)), audio, search, preset, word.Respeller(boosts))
+        sources = Sources(PassageSource(encoder, self._language), NoScores(encoder, None))
+        return TransducerDecoder(sources, search, preset, word.Respeller(boosts))

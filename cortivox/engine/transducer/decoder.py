@@ -43,14 +43,19 @@ class TransducerDecoder(Decoder):
     """It keeps nothing from one passage to the next, so results do not depend on threads or order."""
 
     sources: Sources
-    audio: PassageSource
     search: TokenSearch
     preset: TransducerPreset
     respeller: Respeller
 
+    @property
+    def audio(self) -> PassageSource:
+        """What runs the encoder."""
+        return cast(PassageSource, self.sources.audio)
+
     def decode(self, source: Source, cuts: Iterable[Cut], n_best: int, each: Map) -> Iterable[list[Hypothesis]]:
         audio = cast(PassageSource, source)  # a copy of its own, which may have threads and passages ready
-        return each(partial(replace(self, audio=audio).hypotheses, n_best), audio.passages(cuts))
+        twin = replace(self, sources=self.sources._replace(audio=audio))
+        return each(partial(twin.hypotheses, n_best), audio.passages(cuts))
 
     def online(self, source: Source, n_best: int) -> OnlineDecoder:
         return _Online(self, n_best)
